@@ -1,0 +1,1 @@
+"""Picture in, detections out. No HTTP and no PyTorch."""

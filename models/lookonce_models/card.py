@@ -1,0 +1,72 @@
+"""The model card: what a model file says about itself."""
+
+from collections.abc import Mapping
+from typing import Literal, Self
+
+from pydantic import BaseModel, Field, PositiveInt, ValidationError
+
+from lookonce_models.errors import ModelError, OptionError, explain
+
+METADATA_KEY = "lookonce"
+FORMAT = 1
+LARGEST_SIZE = 2048
+
+Precision = Literal["fp32", "fp16", "int8"]
+
+
+class Card(BaseModel, frozen=True):
+    """Stored as JSON in the metadata of every ONNX file and checkpoint that lookonce writes."""
+
+    format: int = Field(FORMAT, description="Version of this record and of the file around it.")
+    name: str
+    labels: tuple[str, ...] = Field(min_length=1, description="Class names, by `class_id`.")
+    network: str = Field(description="The architecture, as `lookonce train --network` names it.")
+    head: Literal["yolov1"] = Field("yolov1", description="How the output tensor is decoded.")
+    width: PositiveInt = Field(448, description="Input width in pixels.")
+    height: PositiveInt = Field(448, description="Input height in pixels.")
+    size_step: PositiveInt | None = Field(
+        None, description="If set, the model also runs at any multiple of this size."
+    )
+    resize: Literal["stretch"] = Field("stretch", description="How a picture becomes the input.")
+    grid: PositiveInt = Field(7, description="S: cells along each side.")
+    boxes: PositiveInt = Field(2, description="B: boxes that each cell predicts.")
+    precision: Precision = "fp32"
+    trained: bool = Field(True, description="False if the weights are random.")
+    training_data: str = ""
+
+    @property
+    def longest_side(self) -> int:
+        return max(self.width, self.height)
+
+    @property
+    def output_shape(self) -> tuple[int, int, int]:
+        return self.grid, self.grid, 5 * self.boxes + len(self.labels)
+
+    @property
+    def metadata(self) -> dict[str, str]:
+        return {METADATA_KEY: self.model_dump_json()}
+
+    @classmethod
+    def from_metadata(cls, metadata: Mapping[str, str], source: object) -> Self:
+        if METADATA_KEY not in metadata:
+            raise ModelError(f"{source} has no model card; expected a file that lookonce wrote")
+        try:
+            card = cls.model_validate_json(metadata[METADATA_KEY])
+        except ValidationError as error:
+            raise ModelError(f"{source} has a broken model card: {explain(error)}") from None
+        if card.format > FORMAT:
+            raise ModelError(f"{source} has format {card.format}; upgrade lookonce to read it")
+        return card
+
+    def at_size(self, size: int | None) -> Self:
+        """The card of the same weights, run on size × size pixels."""
+        if size is None or size == self.width == self.height:
+            return self
+        if self.size_step is None:
+            raise OptionError(f"{self.name} only runs at {self.width}×{self.height}; got {size}")
+        if size % self.size_step or not 0 < size <= LARGEST_SIZE:
+            raise OptionError(
+                f"size must be a multiple of {self.size_step}, up to {LARGEST_SIZE}; got {size}"
+            )
+        grid = self.grid * size // self.width
+        return self.model_copy(update={"width": size, "height": size, "grid": grid})

@@ -1,0 +1,60 @@
+"""Read labelled pictures in VOC, YOLO or COCO form."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from lookonce_models.datasets import coco, voc, yolo
+from lookonce_models.datasets.sample import WHOLE, Dataset, Sample, Splits
+from lookonce_models.errors import DatasetError
+
+__all__ = [
+    "FOR_TESTING",
+    "FOR_TRAINING",
+    "Dataset",
+    "Sample",
+    "find_splits",
+    "merge",
+    "read_dataset",
+]
+
+# CVAT calls the split of an undivided data set `default`.
+FOR_TRAINING = ("trainval", "train", WHOLE, "default")
+FOR_TESTING = ("test", "val", WHOLE, "default")
+
+
+def read_dataset(path: Path, splits: Sequence[str]) -> Dataset:
+    """Read the first of `splits` that the folder, `data.yaml` or COCO file at `path` has."""
+    available = find_splits(path)
+    if not available:
+        raise DatasetError(f"{path} holds no labels; expected VOC XML, a data.yaml or COCO JSON")
+    split = next((split for split in splits if split in available), None)
+    if split is None:
+        raise DatasetError(f"{path} has no split '{splits[0]}'; it has {', '.join(available)}")
+    dataset = available[split]()
+    if not any(len(sample.xyxy) for sample in dataset.samples):
+        raise DatasetError(f"{path} has no labelled object in its split '{split}'")
+    return dataset
+
+
+def merge(datasets: Sequence[Dataset]) -> Dataset:
+    """Join data sets, matching their classes by name."""
+    labels = tuple(dict.fromkeys(label for dataset in datasets for label in dataset.labels))
+    samples = []
+    for dataset in datasets:
+        class_ids = np.array([labels.index(label) for label in dataset.labels])
+        samples += [replace(each, class_id=class_ids[each.class_id]) for each in dataset.samples]
+    return Dataset(labels, samples)
+
+
+def find_splits(path: Path) -> Splits:
+    """The name of each split, and a function that reads it."""
+    if not path.exists():
+        raise DatasetError(f"{path} does not exist")
+    if path.is_file():
+        return coco.find_splits(path) if path.suffix.lower() == ".json" else yolo.find_splits(path)
+    if description := next(path.glob("data*.y*ml"), None):
+        return yolo.find_splits(description)
+    return voc.find_splits(path) or coco.find_splits(path)

@@ -1,0 +1,98 @@
+"""COCO: one JSON file for each split."""
+
+import re
+from functools import partial
+from pathlib import Path
+
+from pydantic import BaseModel, ValidationError
+
+from lookonce_models.datasets.common import PictureIndex, split_named_in
+from lookonce_models.datasets.sample import WHOLE, Annotation, Dataset, Splits, make_sample
+from lookonce_models.errors import DatasetError, explain
+from lookonce_models.files import files_under, read_text
+
+Id = int | str
+# Published data sets keep these beside their `instances_*.json`.
+OTHER_TASKS = ("captions", "person_keypoints", "image_info", "panoptic", "stuff")
+
+
+class Category(BaseModel, str_strip_whitespace=True, coerce_numbers_to_str=True):
+    id: Id
+    name: str
+
+
+class Picture(BaseModel):
+    id: Id
+    file_name: str
+    width: float | None = None
+    height: float | None = None
+
+
+class Instance(BaseModel):
+    image_id: Id
+    category_id: Id
+    bbox: tuple[float, float, float, float]
+    iscrowd: bool | None = None
+
+
+class Document(BaseModel):
+    categories: list[Category]
+    images: list[Picture]
+    annotations: list[object]
+
+
+def find_splits(path: Path) -> Splits:
+    if path.is_file():
+        root = path.parent.parent if path.parent.name == "annotations" else path.parent
+        return {WHOLE: partial(_read, root, path)}
+    files: dict[str, Path] = {}
+    for file in files_under(path, [".json"]):
+        if not file.name.startswith(OTHER_TASKS):
+            split = split_named_in(file.relative_to(path)) or WHOLE
+            if files.setdefault(split, file) != file:
+                raise DatasetError(f"{path} holds {files[split].name} and {file.name}; name one")
+    return {split: partial(_read, path, file) for split, file in files.items()}
+
+
+def _read(root: Path, path: Path) -> Dataset:
+    text = read_text(path)
+    try:
+        document = Document.model_validate_json(text)
+    except ValidationError as error:
+        raise DatasetError(f"{path}: {explain(error)}") from None
+
+    labels = tuple(dict.fromkeys(category.name for category in document.categories))
+    class_ids = {str(each.id): labels.index(each.name) for each in document.categories}
+    annotations: dict[str, list[Annotation]] = {str(each.id): [] for each in document.images}
+    lines = _annotation_lines(text)
+    for index, entry in enumerate(document.annotations):
+        where = f"{path}:{lines[min(index, len(lines) - 1)]} (annotation {index + 1})"
+        try:
+            instance = Instance.model_validate(entry)
+            x, y, width, height = instance.bbox
+            class_id, xyxy = class_ids[str(instance.category_id)], (x, y, x + width, y + height)
+            annotation = Annotation(where, class_id, xyxy, bool(instance.iscrowd))
+            annotations[str(instance.image_id)].append(annotation)
+        except ValidationError as error:
+            raise DatasetError(f"{where}: {explain(error)}") from None
+        except KeyError as error:
+            raise DatasetError(f"{where}: no image or category has the id {error}") from None
+
+    pictures = PictureIndex(root)
+    near = (*path.parts, path.stem.rpartition("_")[2])
+    samples = [
+        make_sample(
+            pictures.find(each.file_name, str(path), near),
+            annotations[str(each.id)],
+            (each.width or 0, each.height or 0),
+        )
+        for each in document.images
+    ]
+    return Dataset(labels, samples)
+
+
+def _annotation_lines(text: str) -> list[int]:
+    """The line of each annotation's `category_id`, since a JSON parser keeps no positions."""
+    marks = re.findall(r'\n|"category_id"', text)
+    positions = (position for position, mark in enumerate(marks) if mark != "\n")
+    return [position - earlier + 1 for earlier, position in enumerate(positions)] or [1]

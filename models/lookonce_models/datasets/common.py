@@ -1,0 +1,50 @@
+"""What the readers of all label formats need."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from pathlib import Path, PureWindowsPath
+
+from lookonce_models.errors import DatasetError
+from lookonce_models.files import files_under
+from lookonce_models.formats import SUFFIXES
+
+SPLIT_NAME = re.compile(r"(?<![a-z])(trainval|train|val|test)(?:ing|id|idation)?(?![a-z])")
+
+
+def number(text: object, where: str) -> float:
+    try:
+        return float(str(text))
+    except ValueError:
+        raise DatasetError(f"{where}: expected a number; got {text!r}") from None
+
+
+class PictureIndex:
+    """Finds a picture by name, wherever under `root` the labelling tool put it."""
+
+    def __init__(self, root: Path) -> None:
+        self._root = root
+        self._by_stem = defaultdict(list)
+        for path in files_under(root, SUFFIXES):
+            self._by_stem[path.stem].append(path)
+
+    def find(self, name: str, where: str, near: Iterable[str] = ()) -> Path:
+        """Among namesakes, take the one that shares most folder names with `name` and `near`."""
+        wanted = PureWindowsPath(name)  # It splits at either kind of slash.
+        hints = {*wanted.parts, *near, "JPEGImages"}
+        ranked = sorted(
+            (len(hints.intersection(path.parts)), path) for path in self._by_stem[wanted.stem]
+        )
+        if not ranked:
+            raise DatasetError(f"{where}: found no picture named {wanted.stem} in {self._root}")
+        if len(ranked) > 1 and ranked[-1][0] == ranked[-2][0]:
+            raise DatasetError(f"{where}: could mean {ranked[-2][1]} or {ranked[-1][1]}")
+        return ranked[-1][1]
+
+
+def split_named_in(path: Path) -> str | None:
+    """The split that a path such as `valid/a.xml` or `instances_train2017.json` speaks of."""
+    for part in (*path.parent.parts, path.stem):
+        if found := SPLIT_NAME.search(part.lower()):
+            return found[1]
+    return None

@@ -1,0 +1,103 @@
+"""A labelled picture, and the checks that its labels pass whatever their format."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from lookonce_models import boxes, images
+from lookonce_models.arrays import Flags, Floats, Ints
+from lookonce_models.errors import DatasetError, LookonceError
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Sample:
+    """One picture and its n objects. `xyxy` is [n, 4], in pixels of the upright picture."""
+
+    image: Path
+    width: int
+    height: int
+    xyxy: Floats
+    class_id: Ints
+    difficult: Flags
+
+    def picture(self, at_least: int | None = None) -> images.Picture:
+        with _blaming(self.image):
+            return images.decode(self.image.read_bytes(), at_least)
+
+
+@dataclass(frozen=True, slots=True)
+class Dataset:
+    labels: tuple[str, ...]
+    samples: list[Sample]
+
+
+Splits = dict[str, Callable[[], Dataset]]
+# The name of the only split of a data set that is not divided.
+WHOLE = "all"
+
+
+@dataclass(frozen=True, slots=True)
+class Annotation:
+    """One object as a label file gives it. `where` names the file and line, for errors."""
+
+    where: str
+    class_id: int
+    xyxy: tuple[float, float, float, float]
+    difficult: bool = False
+
+
+def make_sample(
+    image: Path,
+    annotations: list[Annotation],
+    stated_size: tuple[float, float] = (0, 0),
+    *,
+    in_fractions: bool = False,
+) -> Sample:
+    """Check the annotations against the picture, and put them into its upright pixels."""
+    with _blaming(image), images.opened(image.read_bytes()) as header:
+        stored, turn = header.size, images.turn_of(header)
+        # Pillow reports a TIFF's size as upright already.
+        swapped = turn[0] and header.format != "TIFF"
+    width, height = stored[::-1] if swapped else stored
+
+    xyxy = np.array([each.xyxy for each in annotations], np.float32).reshape(-1, 4)
+    for annotation, box in zip(annotations, xyxy, strict=True):
+        if not np.isfinite(box).all() or (box[2:] < box[:2]).any():
+            raise DatasetError(f"{annotation.where}: the box has a negative or undefined size")
+    if in_fractions:
+        xyxy *= boxes.corner(width, height)
+    elif annotations and all(stated_size) and stated_size != (width, height):
+        if stated_size != stored:
+            raise DatasetError(
+                f"{annotations[0].where}: labelled for {stated_size[0]:g}×{stated_size[1]:g} "
+                f"pixels, but {image.name} has {width}×{height}"
+            )
+        xyxy = _turn(xyxy, turn, width, height)  # The labelling tool ignored EXIF.
+
+    inside = boxes.clip(xyxy, width, height)
+    # A stray click in a labelling tool leaves a box with no area, which marks nothing.
+    real = boxes.area(xyxy) > 0
+    for index in np.flatnonzero(real & (boxes.area(inside) == 0)):
+        raise DatasetError(
+            f"{annotations[index].where}: the box lies outside the {width}×{height} picture"
+        )
+    class_id = np.array([each.class_id for each in annotations], np.intp)
+    difficult = np.array([each.difficult for each in annotations], bool)
+    return Sample(image, width, height, inside[real], class_id[real], difficult[real])
+
+
+def _turn(xyxy: Floats, turn: images.Turn, width: int, height: int) -> Floats:
+    corners = xyxy.reshape(-1, 2, 2)[..., ::-1]
+    corners = np.where(turn[1:], np.array([width, height], np.float32) - corners, corners)
+    return np.sort(corners, axis=1).reshape(-1, 4)
+
+
+@contextmanager
+def _blaming(image: Path) -> Iterator[None]:
+    try:
+        yield
+    except (LookonceError, OSError) as error:
+        raise DatasetError(f"{image}: {error}") from None

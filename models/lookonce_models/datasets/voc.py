@@ -1,0 +1,83 @@
+"""PASCAL VOC: one XML file for each picture."""
+
+from collections import defaultdict
+from functools import partial
+from pathlib import Path
+
+from lxml import etree
+
+from lookonce_models.datasets.common import PictureIndex, number, split_named_in
+from lookonce_models.datasets.sample import WHOLE, Annotation, Dataset, Splits, make_sample
+from lookonce_models.errors import DatasetError
+from lookonce_models.files import files_under, read_text
+
+PARSER = etree.XMLParser(resolve_entities=False, remove_comments=True)
+
+
+def find_splits(root: Path) -> Splits:
+    lists = files_under(root / "ImageSets" / "Main", [".txt"])
+    # The other lists, such as `dog_train.txt`, are for VOC's classification task.
+    if lists := [path for path in lists if "_" not in path.stem]:
+        return {path.stem: partial(_read_listed, root, path) for path in lists}
+    if nested := sorted(root.glob("*/ImageSets")):
+        raise DatasetError(f"{root} holds data sets; name one, such as {nested[0].parent}")
+    files = defaultdict(list)
+    for path in files_under(root, [".xml"]):
+        files[split_named_in(path.relative_to(root).with_name("_")) or WHOLE].append(path)
+    return {name: partial(_read, root, paths) for name, paths in files.items()}
+
+
+def _read_listed(root: Path, listing: Path) -> Dataset:
+    names = filter(None, map(str.strip, read_text(listing).splitlines()))
+    return _read(root, [root / "Annotations" / f"{name}.xml" for name in names])
+
+
+def _read(root: Path, paths: list[Path]) -> Dataset:
+    pictures = PictureIndex(root)
+    documents = [_parse(path) for path in paths]
+    objects = (node for document in documents for node in document.iterfind("object"))
+    labels = tuple(sorted({_text(node, "name") for node in objects}))
+    samples = []
+    for path, document in zip(paths, documents, strict=True):
+        # The file's own name is surer than its <filename>, which renaming leaves behind.
+        image = pictures.find(path.name, str(path), near=path.parts)
+        width, height = (
+            number(document.findtext(f"size/{side}") or 0, _where(document))
+            for side in ("width", "height")
+        )
+        annotations = [_annotation(node, labels) for node in document.iterfind("object")]
+        samples.append(make_sample(image, annotations, (width, height)))
+    return Dataset(labels, samples)
+
+
+def _parse(path: Path) -> etree._Element:
+    try:
+        document = etree.fromstring(path.read_bytes(), PARSER, base_url=str(path))
+    except etree.XMLSyntaxError as error:
+        raise DatasetError(f"{path}:{error.lineno}: {error.msg}") from None
+    except OSError as error:
+        raise DatasetError(f"{path}: {error.strerror}") from None
+    if document.tag != "annotation":
+        raise DatasetError(f"{_where(document)}: expected <annotation>; got <{document.tag}>")
+    return document
+
+
+def _annotation(node: etree._Element, labels: tuple[str, ...]) -> Annotation:
+    left, top, right, bottom = (
+        number(_text(node, f"bndbox/{edge}"), _where(node, f"bndbox/{edge}"))
+        for edge in ("xmin", "ymin", "xmax", "ymax")
+    )
+    difficult = (node.findtext("difficult") or "").strip().lower() in ("1", "true")
+    # VOC counts pixels from 1, and includes the last one.
+    xyxy = (left - 1, top - 1, right, bottom)
+    return Annotation(_where(node, "bndbox"), labels.index(_text(node, "name")), xyxy, difficult)
+
+
+def _text(node: etree._Element, child: str) -> str:
+    if text := (node.findtext(child) or "").strip():
+        return text
+    raise DatasetError(f"{_where(node)}: the object has no <{child}>")
+
+
+def _where(node: etree._Element, child: str = ".") -> str:
+    return f"{node.base}:{node.findall(child)[0].sourceline}"

@@ -1,0 +1,20 @@
+"""What this machine can run a model on."""
+
+import math
+import os
+from contextlib import suppress
+from pathlib import Path
+from typing import Literal
+
+Device = Literal["auto", "cpu", "cuda"]
+
+
+def usable_cores(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
+    """The cores this process may run on, within its container's quota, which ORT ignores."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    for files in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
+        with suppress(OSError):
+            quota, period = " ".join((cgroup / name).read_text() for name in files).split()
+            if quota.isdecimal():  # No quota reads `max` or `-1`.
+                return min(cores or 1, math.ceil(int(quota) / int(period)))
+    return cores or 1

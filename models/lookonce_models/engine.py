@@ -1,0 +1,87 @@
+"""Run a model's network on the CPU or CUDA."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+from queue import SimpleQueue
+from typing import Protocol
+
+from lookonce_models import sessions
+from lookonce_models.arrays import Floats, Pixels
+from lookonce_models.card import Card
+from lookonce_models.devices import usable_cores
+from lookonce_models.lanes import Lane
+
+# Past this many threads, one picture's convolutions stop getting faster.
+MOST_THREADS = 8
+CPU_BATCH, CUDA_BATCH = 4, 32
+
+
+class Engine(Protocol):
+    """Thread-safe. Up to `concurrency` batches of up to `max_batch` are worth running at once."""
+
+    provider: str
+    concurrency: int
+    max_batch: int
+
+    def run(self, tensors: Sequence[Pixels], *, alone: bool = False) -> Floats:
+        """`alone` says that no other work is waiting, so the batch may take every core."""
+
+    def warm(self, blank: Pixels) -> None:
+        """Do the slow first runs now."""
+
+
+class CpuEngine:
+    """All cores on a lone picture give the least latency; one core a batch, the most throughput."""
+
+    provider = sessions.CPU
+
+    def __init__(self, path: Path, card: Card, max_batch: int | None = None) -> None:
+        self.concurrency = usable_cores()
+        self.max_batch = max_batch or CPU_BATCH
+        sizes = range(1, self.max_batch + 1)
+        threads = min(self.concurrency, MOST_THREADS)
+        narrow = sessions.cpu_session(path, card, threads=1)
+        wide = sessions.cpu_session(path, card, threads) if threads > 1 else narrow
+
+        self._wide: SimpleQueue[Lane] = SimpleQueue()
+        self._narrow: SimpleQueue[Lane] = SimpleQueue()
+        self._wide.put(Lane(lambda _: wide, sizes, "cpu"))
+        for _ in range(self.concurrency):
+            self._narrow.put(Lane(lambda _: narrow, sizes, "cpu"))
+
+    def run(self, tensors: Sequence[Pixels], *, alone: bool = False) -> Floats:
+        free = self._wide if alone and not self._wide.empty() else self._narrow
+        lane = free.get()
+        try:
+            return lane.run(tensors)
+        finally:
+            free.put(lane)
+
+    def warm(self, blank: Pixels) -> None:
+        for alone in (True, False):
+            self.run([blank], alone=alone)
+
+
+class CudaEngine:
+    """One CUDA graph for each of a few batch sizes."""
+
+    provider = sessions.CUDA
+    # While one batch is on the GPU, the one before it is postprocessed.
+    concurrency = 2
+
+    def __init__(self, path: Path, card: Card, max_batch: int | None = None) -> None:
+        self.max_batch = max_batch or CUDA_BATCH
+        powers = (2**power for power in range(self.max_batch.bit_length()))
+        self._sizes = sorted({*powers, self.max_batch})
+        self._lane = Lane(partial(sessions.cuda_session, path, card), self._sizes, "cuda")
+        # ORT keeps a CUDA graph with the thread that captured it.
+        self._thread = ThreadPoolExecutor(1, "lookonce-cuda")
+
+    def run(self, tensors: Sequence[Pixels], *, alone: bool = False) -> Floats:
+        return self._thread.submit(self._lane.run, tensors).result()
+
+    def warm(self, blank: Pixels) -> None:
+        for size in self._sizes:
+            self.run([blank] * size)

@@ -1,0 +1,57 @@
+"""Every error that lookonce raises on purpose. Each message names its cause."""
+
+from pydantic import ValidationError
+
+
+class LookonceError(Exception):
+    """The base of all the others."""
+
+
+class ImageError(LookonceError):
+    """The bytes are not a whole picture in a supported format."""
+
+
+class TooLargeError(LookonceError):
+    """The input has more bytes or pixels than the limit."""
+
+
+class OptionError(LookonceError):
+    """A setting is out of range, or does not fit the model."""
+
+
+class ModelError(LookonceError):
+    """A model file or checkpoint cannot be read, written or run."""
+
+
+class UnknownModelError(ModelError):
+    """No model has that name."""
+
+
+class DeviceError(LookonceError):
+    """The requested device cannot run the model."""
+
+
+class DatasetError(LookonceError):
+    """A data set is missing or has a broken label."""
+
+
+class UnauthorizedError(LookonceError):
+    """The API key is missing or wrong."""
+
+
+class ForbiddenError(LookonceError):
+    """A web page from another origin tried to open a stream."""
+
+
+class TooSlowError(LookonceError):
+    """The client took too long to send its request."""
+
+
+class UnavailableError(LookonceError):
+    """The server cannot take the work now; a later try may succeed."""
+
+
+def explain(error: ValidationError) -> str:
+    """One line that names each field at fault, and repeats none of the input."""
+    faults = error.errors(include_input=False)[:5]
+    return "; ".join(": ".join([*map(str, fault["loc"]), fault["msg"]]) for fault in faults)

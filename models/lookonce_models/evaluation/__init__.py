@@ -1,0 +1,1 @@
+"""Measure a detector against labelled pictures."""

@@ -1,0 +1,67 @@
+"""Line up each class's detections with the labelled objects."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from lookonce_models.arrays import Flags, Floats
+from lookonce_models.boxes import pairwise_iou
+from lookonce_models.datasets import Sample
+from lookonce_models.detections import Detections
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Guess:
+    """One detection, with its IoU against every object in its picture."""
+
+    confidence: float
+    sample: Sample
+    ious: Floats
+
+
+def rank(samples: Sequence[Sample], found: Sequence[Detections], classes: int) -> list[list[Guess]]:
+    """Each class's guesses over all pictures, most confident first."""
+    guesses: list[list[Guess]] = [[] for _ in range(classes)]
+    for sample, detections in zip(samples, found, strict=True):
+        rows = zip(
+            detections.class_id.tolist(),
+            detections.confidence.tolist(),
+            pairwise_iou(detections.xyxy, sample.xyxy),
+            strict=True,
+        )
+        for class_id, confidence, ious in rows:
+            guesses[class_id].append(Guess(confidence, sample, ious))
+    return [sorted(each, key=lambda guess: -guess.confidence) for each in guesses]
+
+
+def voc_hits(guesses: list[Guess], class_id: int) -> Flags:
+    """VOC's rule: a guess aims at the object it overlaps most, and only the first one hits.
+
+    Guesses at difficult objects count neither way, and are left out of the result.
+    """
+    hits, taken = [], set()
+    for guess in guesses:
+        ious = guess.ious * (guess.sample.class_id == class_id)
+        if not len(ious) or ious[best := int(ious.argmax())] < 0.5:
+            hits.append(False)
+        elif not guess.sample.difficult[best]:
+            hits.append((guess.sample, best) not in taken)
+            taken.add((guess.sample, best))
+    return np.array(hits, bool)
+
+
+def coco_hits(guesses: list[Guess], class_id: int, threshold: float) -> Flags:
+    """COCO's rule: a guess takes the best object that is still free."""
+    hits = []
+    free: dict[Sample, Flags] = {}
+    for guess in guesses:
+        sample = guess.sample
+        close = (guess.ious >= threshold) & (sample.class_id == class_id)
+        open_objects = close & free.setdefault(sample, ~sample.difficult)
+        if open_objects.any():
+            free[sample][(guess.ious * open_objects).argmax()] = False
+            hits.append(True)
+        elif not (close & sample.difficult).any():
+            hits.append(False)
+    return np.array(hits, bool)

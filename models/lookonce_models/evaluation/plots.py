@@ -1,0 +1,23 @@
+"""Precision-recall curves as a picture."""
+
+from pathlib import Path
+
+from matplotlib.figure import Figure
+
+from lookonce_models.evaluation.scores import Report
+
+COLUMNS = 5
+
+
+def plot_curves(report: Report, path: Path) -> None:
+    columns = min(COLUMNS, len(report.curves))
+    rows = -(-len(report.curves) // columns)
+    figure = Figure((2.6 * columns + 0.5, 2.4 * rows + 0.5), layout="constrained")
+    for number, (label, curve) in enumerate(report.curves.items(), start=1):
+        axes = figure.add_subplot(rows, columns, number, xlim=(0, 100), ylim=(0, 101))
+        axes.plot(curve)
+        axes.set_title(f"{label}: AP {report.ap[label]:.1f}", parse_math=False)
+    figure.supxlabel("recall, %")
+    figure.supylabel("precision, %")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    figure.savefig(path)

@@ -1,0 +1,42 @@
+"""Detect in every picture of a data set, by the steps that serving takes."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from lookonce_models.arrays import Floats, Pixels
+from lookonce_models.card import Card
+from lookonce_models.datasets import Dataset, Sample
+from lookonce_models.detections import Detections
+from lookonce_models.errors import DatasetError
+from lookonce_models.frames import fit
+from lookonce_models.labels import index_of
+from lookonce_models.options import Options
+from lookonce_models.parallel import in_order
+from lookonce_models.postprocess import postprocess
+
+# Average precision sweeps the threshold, so it needs the unsure detections too.
+OPTIONS = Options(confidence=0.001, max_detections=100)
+
+
+def detect_all(
+    dataset: Dataset, card: Card, network: Callable[[list[Pixels]], Floats], threads: int
+) -> Iterator[Detections]:
+    """Each sample's detections, in the data set's class ids. Classes are matched by name."""
+    matches = [index_of(label, dataset.labels) for label in card.labels]
+    shared = [label for label, match in zip(card.labels, matches, strict=True) if match is not None]
+    if not shared:
+        raise DatasetError(
+            f"the data set's classes ({', '.join(dataset.labels[:20])}) "
+            f"include none of the model's ({', '.join(card.labels[:20])})"
+        )
+    options = OPTIONS.model_copy(update={"classes": shared})
+    class_ids = np.array([match or 0 for match in matches])
+
+    def detect(sample: Sample) -> Detections:
+        frame = fit(sample.picture(card.longest_side), card)
+        found = postprocess(network([frame.tensor])[0], frame, card, options)
+        return replace(found, class_id=class_ids[found.class_id])
+
+    return in_order(detect, dataset.samples, threads)

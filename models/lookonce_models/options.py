@@ -1,0 +1,53 @@
+"""The settings of one detection, shared by every interface."""
+
+from collections.abc import Mapping
+from typing import Self
+
+from pydantic import BaseModel, Field, ValidationError, field_validator
+
+from lookonce_models.errors import OptionError, explain
+from lookonce_models.labels import index_of
+
+
+class Options(BaseModel, frozen=True, extra="forbid"):
+    confidence: float = Field(0.2, ge=0, le=1, description="Lowest score to report.")
+    iou: float = Field(
+        0.5, ge=0, le=1, description="Overlap above which the weaker box of a class is dropped."
+    )
+    classes: list[str] = Field(
+        [], description="Labels or class ids to keep, repeated or comma-separated. Default: all."
+    )
+    max_detections: int = Field(300, ge=1, le=10_000, description="Most boxes to report.")
+
+    @field_validator("classes", mode="before")
+    @classmethod
+    def _as_list(cls, value: object) -> object:
+        if isinstance(value, list | tuple | set):
+            return [str(each) for each in value]
+        return [] if value is None else [str(value)]
+
+    @classmethod
+    def parse(cls, values: Mapping[str, object]) -> Self:
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            raise OptionError(explain(error)) from None
+
+    def class_ids(self, labels: tuple[str, ...]) -> list[int]:
+        """The ids that `classes` names; empty if it does not filter."""
+        # A label may itself hold a comma.
+        names = (name for each in self.classes for name in _split(each, labels))
+        return [_class_id(name, labels) for name in names if name]
+
+
+def _split(text: str, labels: tuple[str, ...]) -> list[str]:
+    return [text] if text in labels else [name.strip() for name in text.split(",")]
+
+
+def _class_id(name: str, labels: tuple[str, ...]) -> int:
+    if (index := index_of(name, labels)) is not None:
+        return index
+    if name in map(str, range(len(labels))):
+        return int(name)
+    known = ", ".join(labels[:100])
+    raise OptionError(f"classes: the model has no class {name[:50]!r}; it has {known}")

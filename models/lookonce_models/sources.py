@@ -1,0 +1,54 @@
+"""The forms in which Python callers hand over a picture."""
+
+import os
+from pathlib import Path
+
+import cv2
+import numpy as np
+from PIL import Image
+
+from lookonce_models.arrays import Pixels
+from lookonce_models.errors import ImageError
+from lookonce_models.formats import MAX_PIXELS
+from lookonce_models.images import Picture, decode, from_pillow
+
+# A path, the bytes of an image file, a Pillow image, or a uint8 array in RGB order.
+ImageLike = str | os.PathLike[str] | bytes | bytearray | memoryview | Image.Image | Pixels
+
+
+def to_picture(
+    image: ImageLike, at_least: int | None = None, max_pixels: int = MAX_PIXELS
+) -> Picture:
+    if isinstance(image, np.ndarray):
+        return _from_array(image, at_least)
+    if isinstance(image, Image.Image):
+        return from_pillow(image, at_least)
+    return decode(file_bytes(image), at_least, max_pixels)
+
+
+def file_bytes(image: str | os.PathLike[str] | bytes | bytearray | memoryview) -> bytes:
+    if isinstance(image, bytes | bytearray | memoryview):
+        return bytes(image)
+    try:
+        return Path(image).read_bytes()
+    except OSError as error:
+        raise ImageError(f"cannot read {image}: {error.strerror}") from None
+
+
+def _from_array(array: Pixels, at_least: int | None) -> Picture:
+    channels = array.shape[2:]
+    if (
+        array.dtype != np.uint8
+        or array.ndim < 2
+        or channels not in ((), (3,), (4,))
+        or not array.size
+    ):
+        raise ImageError(
+            f"expected a uint8 array of [height, width, 3], in RGB order; "
+            f"got {array.dtype} {list(array.shape)}"
+        )
+    if channels != (3,):
+        return from_pillow(Image.fromarray(array), at_least)
+    if array.strides[2] == -1:  # `bgr[..., ::-1]`, which NumPy copies twenty times slower.
+        array = np.asarray(cv2.cvtColor(array[..., ::-1], cv2.COLOR_BGR2RGB), np.uint8)
+    return Picture(np.ascontiguousarray(array), array.shape[1], array.shape[0])

@@ -1,0 +1,21 @@
+"""Account for where one picture's time went."""
+
+from time import perf_counter
+
+from lookonce_models.results import Timing
+
+
+class Stopwatch:
+    def __init__(self) -> None:
+        self._last = perf_counter()
+        self._seconds = {"decode": 0.0, "queue": 0.0, "inference": 0.0, "postprocess": 0.0}
+
+    def lap(self, stage: str) -> None:
+        """Charge the time since the previous lap to `stage`."""
+        now = perf_counter()
+        self._seconds[stage] += now - self._last
+        self._last = now
+
+    def timing(self) -> Timing:
+        stages = self._seconds | {"total": sum(self._seconds.values())}
+        return Timing(**{stage: round(1000 * seconds, 2) for stage, seconds in stages.items()})
