@@ -1,0 +1,42 @@
+"""Pictures to calibrate int8 on, and to check an export with."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from lookonce_models.arrays import Pixels
+from lookonce_models.card import Card
+from lookonce_models.errors import DatasetError, LookonceError
+from lookonce_models.files import files_under
+from lookonce_models.formats import SUFFIXES
+from lookonce_models.frames import fit, resize
+from lookonce_models.images import decode
+
+PICTURES = 64
+
+
+def photos_in(folder: Path) -> list[Path]:
+    # A VOC folder also holds segmentation masks, which are no photos.
+    voc = folder / "JPEGImages"
+    if photos := files_under(voc if voc.is_dir() else folder, SUFFIXES):
+        return photos
+    raise DatasetError(f"{folder} holds no pictures to calibrate on")
+
+
+def inputs_from(photos: Sequence[Path], card: Card) -> list[Pixels]:
+    """Network inputs from photos spread evenly over the list."""
+    inputs = []
+    for photo in photos[:: max(1, len(photos) // PICTURES)][:PICTURES]:
+        try:
+            inputs.append(fit(decode(photo.read_bytes(), card.longest_side), card).tensor)
+        except (LookonceError, OSError) as error:
+            raise DatasetError(f"{photo}: {error}") from None
+    return inputs
+
+
+def blotches(card: Card) -> list[Pixels]:
+    """Smooth random colours, for when the user gave no photos."""
+    random = np.random.default_rng(0)
+    coarse = (random.integers(256, size=(side, side, 3), dtype=np.uint8) for side in (5, 11, 23))
+    return [resize(pixels, card.width, card.height) for pixels in coarse]

@@ -1,0 +1,61 @@
+"""Checkpoints: safetensors files, so that opening one never runs code."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Self
+
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
+from torch import Tensor, nn
+
+from lookonce_exporter import networks
+from lookonce_exporter.files import replacing
+from lookonce_models import embedded
+from lookonce_models.card import Card
+from lookonce_models.errors import ModelError, UnknownModelError
+
+TRAINING = "training/"
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """A network's weights and card. The rest is what a training run needs to go on."""
+
+    card: Card
+    weights: Mapping[str, Tensor]
+    training_tensors: Mapping[str, Tensor] = field(default_factory=dict)
+    training_record: str = ""
+
+    @classmethod
+    def load(cls, source: str | Path) -> Self:
+        path = embedded.CHECKPOINT if source == embedded.NAME else Path(source)
+        if not path.is_file():
+            raise UnknownModelError(f"no checkpoint {source}")
+        try:
+            with safe_open(path, "pt") as file:
+                metadata = file.metadata() or {}
+                tensors = {name: file.get_tensor(name) for name in file.offset_keys()}
+        except SafetensorError as error:
+            raise ModelError(
+                f"{path} is not a safetensors checkpoint ({error}); pickled files are never opened"
+            ) from None
+        training = [name for name in tensors if name.startswith(TRAINING)]
+        state = {name.removeprefix(TRAINING): tensors.pop(name) for name in training}
+        return cls(Card.from_metadata(metadata, path), tensors, state, metadata.get("training", ""))
+
+    def save(self, path: Path) -> None:
+        state = {TRAINING + name: tensor for name, tensor in self.training_tensors.items()}
+        tensors = {name: each.contiguous() for name, each in {**self.weights, **state}.items()}
+        with replacing(path) as draft:
+            draft.write_bytes(
+                save(tensors, self.card.metadata | {"training": self.training_record})
+            )
+
+    def network(self) -> nn.Module:
+        network = networks.build(self.card)
+        try:
+            network.load_state_dict(self.weights)
+        except RuntimeError as error:
+            raise ModelError(f"the weights do not fit {self.card.network}: {error}") from None
+        return network.eval()

@@ -1,0 +1,72 @@
+"""Write a network as one ONNX file, checked against PyTorch."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import onnx
+import torch
+from torch import nn
+
+from lookonce_exporter import calibration, graphs, precision
+from lookonce_exporter.files import replacing
+from lookonce_exporter.layers import Normalise
+from lookonce_models.arrays import Pixels
+from lookonce_models.card import Card, Precision
+from lookonce_models.errors import ModelError, OptionError
+from lookonce_models.loading import load
+
+# The largest difference from PyTorch's output, relative to that output's norm.
+TOLERANCES = {"fp32": 0.001, "fp16": 0.02, "int8": 0.2}
+CHECKED_PICTURES = 3
+
+
+class Exporter:
+    """`photos` calibrate int8, and should be like those that the model will see."""
+
+    def __init__(self, network: nn.Module, card: Card, photos: Sequence[Path] = ()) -> None:
+        self._network, self._card = network.eval(), card
+        self._calibration = calibration.inputs_from(photos, card)
+
+    def export(self, out: Path, kind: Precision) -> float:
+        """Return the file's relative difference from PyTorch."""
+        return self.write(self.graph(kind), out, kind)
+
+    def graph(self, kind: Precision) -> onnx.ModelProto:
+        if kind == "int8":
+            if not self._calibration:
+                raise OptionError("int8 needs --calibration, a folder of typical pictures")
+            layers = self._network.modules()
+            normalise = next(layer for layer in layers if isinstance(layer, Normalise))
+            return precision.to_int8(self._traced, self._calibration, normalise)
+        if kind == "fp16":
+            return precision.to_fp16(self._traced)
+        return self._traced
+
+    def write(self, model: onnx.ModelProto, out: Path, kind: Precision) -> float:
+        """Add the card and check the file. One that fails never appears at `out`."""
+        card = self._card.model_copy(update={"precision": kind})
+        onnx.helper.set_model_props(model, card.metadata)
+        with replacing(out) as draft:
+            draft.write_bytes(model.SerializeToString())
+            return self.check(draft, kind)
+
+    def check(self, path: Path, kind: Precision) -> float:
+        pictures: list[Pixels] = self._calibration[:CHECKED_PICTURES] or calibration.blotches(
+            self._card
+        )
+        with torch.inference_mode():
+            expected = self._network(torch.from_numpy(np.stack(pictures))).numpy()
+        actual = load(path, "cpu", None, len(pictures)).engine.run(pictures, alone=True)
+        difference = float(np.linalg.norm(actual - expected) / np.linalg.norm(expected))
+        if not difference <= TOLERANCES[kind]:
+            raise ModelError(
+                f"the {kind} graph differs from PyTorch by {difference:.1%}; "
+                f"expected at most {TOLERANCES[kind]:.1%}"
+            )
+        return difference
+
+    @cached_property
+    def _traced(self) -> onnx.ModelProto:
+        return graphs.trace(self._network, self._card)

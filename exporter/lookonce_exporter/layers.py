@@ -1,0 +1,52 @@
+"""Building blocks that the networks share."""
+
+from statistics import fmean
+from typing import Self
+
+from timm.data.config import resolve_model_data_config
+from torch import Tensor, nn
+
+
+class Normalise(nn.Module):
+    """Maps uint8 [N, H, W, 3] to floats [N, 3, H, W].
+
+    One whole mean and one spread serve all channels, so int8 can take the pixels as they are.
+    """
+
+    def __init__(self, mean: int = 0, spread: float = 255) -> None:
+        super().__init__()
+        self.mean, self.spread = mean, spread
+
+    @classmethod
+    def for_timm(cls, backbone: nn.Module) -> Self:
+        config = resolve_model_data_config(backbone)
+        return cls(round(255 * fmean(config["mean"])), 255 * fmean(config["std"]))
+
+    def forward(self, images: Tensor) -> Tensor:
+        return (images.permute(0, 3, 1, 2).float() - self.mean) / self.spread
+
+
+def convolution(inputs: int, outputs: int, kernel: int, stride: int = 1) -> nn.Sequential:
+    """Convolution, batch normalisation and ReLU, which int8 runs as one step."""
+    return nn.Sequential(
+        nn.Conv2d(inputs, outputs, kernel, stride, padding=(kernel - 1) // 2, bias=False),
+        nn.BatchNorm2d(outputs),
+        nn.ReLU(inplace=True),
+    )
+
+
+class Bottleneck(nn.Module):
+    """A residual block that widens each cell's view by one cell on every side."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        narrow = channels // 2
+        self.branch = nn.Sequential(
+            convolution(channels, narrow, 1),
+            convolution(narrow, narrow, 3),
+            convolution(narrow, channels, 1),
+        )
+
+    def forward(self, features: Tensor) -> Tensor:
+        refined: Tensor = features + self.branch(features)
+        return refined
