@@ -1,0 +1,84 @@
+"""Make varied training pictures: scale, shift, flip, colour jitter and mosaic."""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+
+from lookonce_models import boxes
+from lookonce_models.arrays import Floats, Pixels
+from lookonce_models.datasets import Sample
+
+GREY = (114, 114, 114)
+ZOOM = (0.7, 1.5)
+MOSAIC_ZOOM = (0.5, 1.1)
+STRETCH = 1.25
+SHIFT = 0.1
+HUE_DEGREES, SATURATION, EXPOSURE = 12, 1.5, 1.4
+LEAST_VISIBLE, LEAST_PIXELS = 0.25, 6
+
+
+def augment(
+    samples: Sequence[Sample], size: int, random: np.random.Generator
+) -> tuple[Pixels, Floats]:
+    """Draw one sample, or a mosaic of four, on a square canvas.
+
+    Returns the canvas and its objects as [n, 5]: xyxy in fractions of the canvas, then class.
+    """
+    if len(samples) == 1:
+        tiles, zoom = [(0, 0, size, size)], ZOOM
+    else:
+        x, y = (random.uniform(0.3, 0.7, 2) * size).astype(int)
+        tiles = [(0, 0, x, y), (x, 0, size, y), (0, y, x, size), (x, y, size, size)]
+        zoom = MOSAIC_ZOOM
+
+    canvas = np.empty((size, size, 3), np.uint8)
+    objects = []
+    for sample, (left, top, right, bottom) in zip(samples, tiles, strict=True):
+        extent = size * _log_uniform(*zoom, random)
+        pixels, found = _place(sample, right - left, bottom - top, extent, random)
+        canvas[top:bottom, left:right] = _jitter_colour(pixels, random)
+        found[:, :4] = (found[:, :4] + boxes.corner(left, top)) / size
+        objects.append(found)
+    return canvas, np.concatenate(objects)
+
+
+def _place(
+    sample: Sample, width: int, height: int, extent: float, random: np.random.Generator
+) -> tuple[Pixels, Floats]:
+    """Show the sample, about `extent` pixels wide and high, through a width × height window."""
+    window = np.array([width, height])
+    stretch = _log_uniform(1 / STRETCH, STRETCH, random)
+    drawn = extent * np.array([stretch, 1 / stretch]) ** 0.5
+    origin = (window - drawn) * random.random(2) + window * random.uniform(-SHIFT, SHIFT, 2)
+    if random.random() < 0.5:
+        origin[0], drawn[0] = origin[0] + drawn[0], -drawn[0]
+
+    source = sample.picture(at_least=round(extent)).pixels
+    scale = drawn / source.shape[1::-1]
+    # OpenCV maps the centres of pixels, where boxes measure from their edges.
+    matrix = np.column_stack([np.diag(scale), origin + (scale - 1) / 2])
+    pixels = cv2.warpAffine(source, matrix, (width, height), borderValue=GREY)
+
+    corners = sample.xyxy.reshape(-1, 2, 2) / (sample.width, sample.height) * drawn + origin
+    whole = np.sort(corners, axis=1).reshape(-1, 4).astype(np.float32)
+    visible = boxes.clip(whole, width, height)
+    keep = boxes.area(visible) >= LEAST_VISIBLE * boxes.area(whole)
+    keep &= (visible[:, 2:] - visible[:, :2]).min(axis=1) >= LEAST_PIXELS
+    objects = np.column_stack([visible, sample.class_id]).astype(np.float32)
+    return np.asarray(pixels, np.uint8), objects[keep]
+
+
+def _jitter_colour(pixels: Pixels, random: np.random.Generator) -> Pixels:
+    """Turn the hue and scale saturation and exposure, all in one colour matrix."""
+    angle = np.radians(random.uniform(-HUE_DEGREES, HUE_DEGREES))
+    grey = np.full((3, 3), 1 / 3)
+    quarter_turn = np.cross(np.eye(3), np.full(3, 3**-0.5))
+    chroma = np.cos(angle) * (np.eye(3) - grey) + np.sin(angle) * quarter_turn
+    saturation = _log_uniform(1 / SATURATION, SATURATION, random)
+    exposure = _log_uniform(1 / EXPOSURE, EXPOSURE, random)
+    return np.asarray(cv2.transform(pixels, exposure * (grey + saturation * chroma)), np.uint8)
+
+
+def _log_uniform(low: float, high: float, random: np.random.Generator) -> float:
+    return float(np.exp(random.uniform(np.log(low), np.log(high))))

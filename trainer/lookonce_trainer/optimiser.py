@@ -1,0 +1,82 @@
+"""Muon for the hidden convolutions, and AdamW for everything else."""
+
+from collections.abc import Mapping
+
+import torch
+from torch import Tensor, nn
+
+WEIGHT_DECAY, LARGEST_GRADIENT = 0.05, 10.0
+# Pretrained weights come at any scale, so their step is set in proportion to their size.
+BACKBONE_RATE = 8.0
+
+
+class Optimiser:
+    def __init__(self, network: nn.Module, pretrained: nn.Module | None) -> None:
+        """`network` must be in channels-last form, in which a kernel can be viewed as a matrix."""
+        self._parameters = [each for each in network.parameters() if each.requires_grad]
+        self._pretrained = set(pretrained.parameters()) if pretrained else set()
+        # Only convolutions without a bias are followed by a normalisation, and surely hidden.
+        self._kernels = [
+            layer.weight
+            for layer in network.modules()
+            if isinstance(layer, nn.Conv2d)
+            and layer.weight.requires_grad
+            and layer.bias is None
+            and layer.groups == 1
+        ]
+        kernels = set(self._kernels)
+        rest = [each for each in self._parameters if each not in kernels]
+        groups = [
+            {"params": [each for each in rest if each.ndim > 1]},
+            {"params": [each for each in rest if each.ndim <= 1], "weight_decay": 0},
+        ]
+        self._adam = torch.optim.AdamW(groups, weight_decay=WEIGHT_DECAY, fused=True)
+        self._muons = [
+            torch.optim.Muon(
+                [_as_matrix(kernel.detach())],
+                weight_decay=0 if kernel in self._pretrained else WEIGHT_DECAY,
+                momentum=0.9,
+                ns_steps=4,
+                adjust_lr_fn="match_rms_adamw",
+            )
+            for kernel in self._kernels
+        ]
+        self._all = [self._adam, *self._muons]
+
+    def step(self, rate: float) -> None:
+        nn.utils.clip_grad_norm_(self._parameters, LARGEST_GRADIENT)
+        for group in self._adam.param_groups:
+            group["lr"] = rate
+        for kernel, muon in zip(self._kernels, self._muons, strict=True):
+            [group] = muon.param_groups
+            [matrix] = group["params"]
+            assert kernel.grad is not None
+            matrix.grad = _as_matrix(kernel.grad)
+            scale = BACKBONE_RATE * matrix.std().item() if kernel in self._pretrained else 1
+            group["lr"] = rate * scale
+        for optimiser in self._all:
+            optimiser.step()
+        for parameter in self._parameters:
+            parameter.grad = None
+
+    def state(self) -> dict[str, Tensor]:
+        return {
+            f"{number}/{index}/{name}": tensor
+            for number, optimiser in enumerate(self._all)
+            for index, tensors in optimiser.state_dict()["state"].items()
+            for name, tensor in tensors.items()
+        }
+
+    def restore(self, state: Mapping[str, Tensor]) -> None:
+        saved = [optimiser.state_dict() for optimiser in self._all]
+        for key, tensor in state.items():
+            number, index, name = key.split("/")
+            if tensor.ndim == 4:  # The fused step takes for granted that layouts agree.
+                tensor = tensor.contiguous(memory_format=torch.channels_last)
+            saved[int(number)]["state"].setdefault(int(index), {})[name] = tensor
+        for optimiser, each in zip(self._all, saved, strict=True):
+            optimiser.load_state_dict(each)
+
+
+def _as_matrix(kernel: Tensor) -> Tensor:
+    return kernel.permute(0, 2, 3, 1).view(len(kernel), -1)

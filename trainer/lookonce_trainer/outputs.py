@@ -1,0 +1,62 @@
+"""What a finished run leaves beside its checkpoint: models to serve, curves and samples."""
+
+import csv
+import logging
+from pathlib import Path
+
+from matplotlib.figure import Figure
+from PIL import Image, ImageOps
+
+from lookonce_exporter.checkpoints import Checkpoint
+from lookonce_exporter.export import Exporter
+from lookonce_models.datasets import Sample
+from lookonce_models.detector import Detector
+from lookonce_trainer.run import CHECKPOINT, Run
+
+TILE, COLUMNS, ROWS = 400, 4, 3
+
+log = logging.getLogger("lookonce")
+
+
+def write_outputs(run: Run) -> None:
+    out, history = run.out, run.record.history
+    columns = list(dict.fromkeys(name for row in history for name in row))
+    with (out / "history.csv").open("w", newline="") as file:
+        writer = csv.DictWriter(file, ["epoch", *columns])
+        writer.writeheader()
+        writer.writerows({"epoch": epoch} | row for epoch, row in enumerate(history, start=1))
+    _plot_curves(history, columns, out / "curves.png")
+
+    log.info("Exporting")
+    photos = [sample.image for sample in run.training.samples]
+    exporter = Exporter(Checkpoint.load(out / CHECKPOINT).network(), run.card, photos)
+    exporter.export(out / "model-fp16.onnx", "fp16")
+    exporter.export(out / "model.onnx", "int8")
+    samples = run.validation.samples or run.training.samples
+    _draw_sheet(Detector(out / "model.onnx", device="cpu"), samples, out / "samples.jpg")
+    log.info("Done. Serve it with: lookonce serve --model %s", out / "model.onnx")
+
+
+def _plot_curves(history: list[dict[str, float]], columns: list[str], path: Path) -> None:
+    panels = {"training loss": [name for name in columns if name != "map"]}
+    if "map" in columns:
+        panels["held-out mAP, %"] = ["map"]
+    figure = Figure((5 * len(panels), 4), layout="constrained")
+    for number, (title, names) in enumerate(panels.items(), start=1):
+        axes = figure.add_subplot(1, len(panels), number, title=title, xlabel="epoch")
+        for name in names:
+            values = [row.get(name, float("nan")) for row in history]
+            axes.plot(range(1, len(history) + 1), values, marker=".", label=name)
+        axes.locator_params("x", integer=True)
+        axes.legend()
+    figure.savefig(path)
+
+
+def _draw_sheet(detector: Detector, samples: list[Sample], path: Path) -> None:
+    shown = samples[: COLUMNS * ROWS]
+    sheet = Image.new("RGB", (TILE * COLUMNS, TILE * -(-len(shown) // COLUMNS)))
+    for index, sample in enumerate(shown):
+        drawn = detector.detect(sample.image).draw(sample.image)
+        row, column = divmod(index, COLUMNS)
+        sheet.paste(ImageOps.pad(drawn, (TILE, TILE)), (column * TILE, row * TILE))
+    sheet.save(path, quality=90)

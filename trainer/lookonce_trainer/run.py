@@ -1,0 +1,159 @@
+"""The training loop, and the checkpoint from which it resumes."""
+
+import logging
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import torch
+from pydantic import BaseModel, ValidationError
+from torch.utils.data import DataLoader
+from tqdm import tqdm
+
+from lookonce_exporter.checkpoints import Checkpoint
+from lookonce_models.devices import Device, usable_cores
+from lookonce_models.errors import DatasetError, DeviceError, ModelError, OptionError, explain
+from lookonce_models.evaluation.runner import detect_all
+from lookonce_models.evaluation.scores import score
+from lookonce_trainer.batches import Batches
+from lookonce_trainer.data import read_data
+from lookonce_trainer.learner import Learner
+from lookonce_trainer.recipe import Recipe
+from lookonce_trainer.schedule import Schedule
+from lookonce_trainer.starting import starting_point
+
+CHECKPOINT = "checkpoint.safetensors"
+SECONDS_BETWEEN_SAVES = 180
+
+log = logging.getLogger("lookonce")
+
+
+class Record(BaseModel):
+    """How far a run has come. `history` has a row for each finished epoch."""
+
+    recipe: Recipe
+    pictures: int
+    step: int = 0
+    history: list[dict[str, float]] = []
+    epoch_losses: dict[str, float] = {}
+
+
+class Run:
+    def __init__(
+        self,
+        data: Sequence[Path],
+        out: Path,
+        settings: Mapping[str, object],
+        *,
+        resume: bool = False,
+        device: Device = "auto",
+    ) -> None:
+        """`settings` are the fields of `Recipe` that the user gave."""
+        self.out, self.device = out, _choose_device(device)
+        saved = _saved_run(out / CHECKPOINT, resume)
+        record = Record.model_validate_json(saved.training_record) if saved else None
+        self.recipe = recipe = _recipe(settings, record)
+        self.training, self.validation = read_data(data, recipe.holdout)
+        labels, pictures = self.training.labels, len(self.training.samples)
+        self.record = record or Record(recipe=recipe, pictures=pictures)
+        self.record.recipe = recipe
+
+        torch.manual_seed(recipe.seed)
+        card, network = (saved.card, saved.network()) if saved else starting_point(recipe, labels)
+        if (card.labels, self.record.pictures) != (labels, pictures):
+            raise DatasetError(
+                f"the run in {out} has {self.record.pictures} pictures of {', '.join(card.labels)}"
+                f"; this data has {pictures} of {', '.join(labels)}"
+            )
+        self.learner = Learner(network, card, recipe, self.device)
+        if saved:
+            self.learner.restore(saved.weights, saved.training_tensors)
+        else:
+            names = " + ".join(path.resolve().name for path in data)
+            sources = filter(None, [card.training_data, f"{names} ({pictures} images)"])
+            update = {"trained": True, "training_data": ", then ".join(sources)}
+            card = card.model_copy(update=update)
+        self.card = card
+        self._epoch_steps = -(-pictures // recipe.batch)
+        self._schedule = Schedule(recipe.epochs * self._epoch_steps, card)
+
+    def train(self) -> None:
+        record, schedule = self.record, self._schedule
+        log.info(
+            "Training %s on %s: %d pictures, %d held out, %d classes",
+            self.card.name, self.device, record.pictures, len(self.validation.samples),
+            len(self.card.labels),
+        )  # fmt: skip
+        loader = DataLoader(
+            Batches(self.training.samples, self.recipe, schedule),
+            batch_size=None,
+            sampler=range(record.step, schedule.steps),
+            # On the CPU, the network already keeps every core busy.
+            num_workers=min(usable_cores() - 1, 16) if self.device == "cuda" else 0,
+        )
+        saved_at = time.monotonic()
+        progress = tqdm(
+            loader, initial=record.step, total=schedule.steps, unit="step", disable=None
+        )
+        for pictures, objects in progress:
+            torch.manual_seed(self.recipe.seed + record.step)  # Dropout too must resume exactly.
+            rate = self.recipe.learning_rate * schedule.rate(record.step)
+            terms = self.learner.learn(pictures, objects, rate, record.step)
+            record.step += 1
+            for name, term in terms.items():
+                so_far = record.epoch_losses.get(name, 0)
+                record.epoch_losses[name] = so_far + term / self._epoch_steps
+            progress.set_postfix(loss=f"{sum(terms.values()):.2f}", refresh=False)
+
+            if epoch_ended := record.step % self._epoch_steps == 0:
+                progress.clear()
+                self._end_epoch()
+            if epoch_ended or time.monotonic() - saved_at > SECONDS_BETWEEN_SAVES:
+                self.checkpoint().save(self.out / CHECKPOINT)
+                saved_at = time.monotonic()
+
+    def checkpoint(self) -> Checkpoint:
+        weights = self.learner.average.state_dict()
+        return Checkpoint(self.card, weights, self.learner.state(), self.record.model_dump_json())
+
+    def _end_epoch(self) -> None:
+        record = self.record
+        row = {"loss": sum(record.epoch_losses.values()), **record.epoch_losses}
+        if self.validation.samples:
+            found = detect_all(self.validation, self.card, self.learner.predict, threads=1)
+            row["map"] = score(self.validation, list(found)).map
+        record.history.append({name: round(value, 4) for name, value in row.items()})
+        record.epoch_losses = {}
+        summary = ", ".join(f"{name} {value:.2f}" for name, value in row.items())
+        log.info("Epoch %d of %d: %s", len(record.history), self.recipe.epochs, summary)
+
+
+def _choose_device(device: Device) -> str:
+    if device == "auto":
+        return "cuda" if torch.cuda.is_available() else "cpu"
+    if device != "cpu" and not torch.cuda.is_available():
+        raise DeviceError("CUDA is unavailable: PyTorch finds no GPU")
+    return "cpu" if device == "cpu" else "cuda"
+
+
+def _saved_run(path: Path, resume: bool) -> Checkpoint | None:
+    if not path.exists():
+        return None
+    if not resume:
+        raise OptionError(f"{path} exists; pass --resume to go on with it, or choose another --out")
+    saved = Checkpoint.load(path)
+    if not saved.training_record:
+        raise ModelError(f"{path} holds no training state; pass it to --start instead")
+    return saved
+
+
+def _recipe(settings: Mapping[str, object], resumed: Record | None) -> Recipe:
+    earlier = resumed.recipe.model_dump() if resumed else {}
+    try:
+        recipe = Recipe.model_validate({**earlier, **settings})
+    except ValidationError as error:
+        raise OptionError(explain(error)) from None
+    for name, value in earlier.items():
+        if name != "epochs" and getattr(recipe, name) != value:
+            raise OptionError(f"the run has {name} {value}; only its epochs can change on resuming")
+    return recipe
