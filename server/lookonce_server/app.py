@@ -1,0 +1,64 @@
+"""Assemble the FastAPI application."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from importlib.metadata import version
+
+from fastapi import FastAPI
+from fastapi.middleware.cors import CORSMiddleware
+from starlette.exceptions import HTTPException
+
+from lookonce_server.observer import Observer
+from lookonce_server.routes import deepstack, detect, kserve, operations, page, stream
+from lookonce_server.service import Service
+from lookonce_server.settings import Settings
+from lookonce_server.statuses import STATUSES, ErrorReplies
+
+DESCRIPTION = """
+Real-time object detection.
+
+`WS /stream` takes the query of `/detect`. Each binary message is an image, and each text message
+is JSON that changes the settings. A reply is that of `/detect`, plus `frame` and `dropped`.
+When images come faster than answers, the newest wins.
+"""
+
+
+def create_app(settings: Settings) -> FastAPI:
+    """Load and warm the models, and return an application that is ready to answer."""
+    service = Service(settings)
+
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        chores = asyncio.create_task(service.do_chores())
+        yield
+        chores.cancel()
+
+    app = FastAPI(
+        title="lookonce",
+        version=version("lookonce"),
+        description=DESCRIPTION,
+        lifespan=lifespan,
+        redoc_url=None,
+        # `Observer` counts and logs requests already.
+        telemetry={"tracing": False, "metrics": False, "logs": False},
+    )
+    app.state.service = service
+    for module in (detect, stream, deepstack, kserve, operations, page):
+        app.include_router(module.router)
+    replies = ErrorReplies()
+    for error in (*STATUSES, HTTPException):
+        app.add_exception_handler(error, replies.reply)
+    if settings.allowed_origins:
+        app.add_middleware(
+            CORSMiddleware,
+            allow_origins=settings.allowed_origins,
+            allow_methods=["GET", "POST"],
+            allow_headers=["*"],
+            expose_headers=["Retry-After", "X-Request-ID"],
+        )
+    app.add_middleware(Observer, metrics=service.metrics)
+    app.openapi()["components"]["securitySchemes"] = {
+        "apiKey": {"type": "http", "scheme": "bearer"}
+    }
+    return app

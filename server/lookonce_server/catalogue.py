@@ -1,0 +1,127 @@
+"""The models being served, each kept in step with its file."""
+
+import asyncio
+import logging
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from lookonce_models import embedded
+from lookonce_models.detector import Detector
+from lookonce_models.errors import LookonceError, ModelError, UnavailableError, UnknownModelError
+from lookonce_server.batcher import Batcher
+from lookonce_server.metrics import Metrics
+from lookonce_server.schemas import Query
+from lookonce_server.settings import Settings
+
+Version = tuple[int, int, int] | None
+# A white pixel, to try an engine with.
+PROBE = b"GIF87a\1\0\1\0\x80\0\0\xff\xff\xff\0\0\0,\0\0\0\0\1\0\1\0\0\2\2D\1\0;"
+
+log = logging.getLogger("lookonce")
+
+
+@dataclass
+class Entry:
+    source: str
+    batcher: Batcher
+    tried: Version
+    seen: Version
+
+
+class Catalogue:
+    """A model goes by the name on its card, or by its file's where two cards share a name."""
+
+    def __init__(self, settings: Settings, metrics: Metrics) -> None:
+        self._settings, self._metrics = settings, metrics
+        versions = [_version(source) for source in settings.models]
+        detectors = [self._load(source) for source in settings.models]
+        claimed = [detector.card.name for detector in detectors]
+        self._entries: dict[str, Entry] = {}
+        for source, version, detector in zip(settings.models, versions, detectors, strict=True):
+            name = detector.card.name
+            if claimed.count(name) > 1 and source != embedded.NAME:
+                name = Path(source).stem
+            if name in self._entries:
+                raise ModelError(f"two models are named {name}; rename one of the files")
+            self._entries[name] = Entry(source, self._serve(detector, name), version, version)
+
+    @property
+    def batchers(self) -> list[Batcher]:
+        return [entry.batcher for entry in self._entries.values()]
+
+    @property
+    def names(self) -> list[str]:
+        return list(self._entries)
+
+    def check_health(self) -> None:
+        if any(batcher.broken for batcher in self.batchers):
+            raise UnavailableError("an engine keeps failing; see the server log")
+
+    def find(self, name: str) -> Batcher:
+        """By name, by file name, or as `default`: the embedded model, or else the first."""
+        if entry := self._entries.get(name):
+            return entry.batcher
+        for entry in self._entries.values():
+            if not name or name == Path(entry.source).stem:
+                return entry.batcher
+        if name == embedded.NAME:
+            return self.batchers[0]
+        raise UnknownModelError(f"no model {name[:50]!r}; there is {', '.join(self.names)}")
+
+    def choose(self, query: Query) -> Batcher:
+        """The query's model, once it is sure that the model has the query's classes."""
+        batcher = self.find(query.model)
+        query.class_ids(batcher.detector.card.labels)
+        return batcher
+
+    async def tend(self) -> None:
+        for entry in self._entries.values():
+            version = _version(entry.source)
+            # A file that has changed since the last look may still be being copied.
+            if version and version == entry.seen and version != entry.tried:
+                entry.tried = version
+                await self._replace(entry)
+            entry.seen = version
+            # Health must not depend on traffic, which stops once a check fails.
+            if entry.batcher.failures:
+                with suppress(LookonceError):
+                    await entry.batcher.submit(lambda: PROBE, Query())
+
+    async def _replace(self, entry: Entry) -> None:
+        try:
+            detector = await asyncio.to_thread(self._load, entry.source)
+        except LookonceError as error:
+            log.error("Keeping the old model: %s", error)
+            return
+        # Requests under way hold the old batcher, whose threads end when the last lets go.
+        old = entry.batcher.detector
+        self._metrics.mark_model(old, in_use=False)
+        entry.batcher = self._serve(detector, old.card.name)
+
+    def _load(self, source: str) -> Detector:
+        settings = self._settings
+        detector = Detector(
+            source,
+            device=settings.device,
+            size=settings.size,
+            gpu=settings.gpu,
+            cores=settings.cores,
+            max_batch=settings.max_batch,
+            max_pixels=settings.max_pixels,
+        )
+        log.info("Loaded %s: %s", source, detector.choice)
+        return detector
+
+    def _serve(self, detector: Detector, name: str) -> Batcher:
+        detector.card = detector.card.model_copy(update={"name": name})
+        self._metrics.mark_model(detector, in_use=True)
+        return Batcher(detector, self._metrics, self._settings.cores)
+
+
+def _version(source: str) -> Version:
+    try:
+        status = Path(source).stat()
+    except OSError:
+        return None
+    return status.st_ino, status.st_size, status.st_mtime_ns

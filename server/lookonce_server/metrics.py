@@ -1,0 +1,103 @@
+"""Prometheus metrics. No label takes a value that a client chose."""
+
+import os
+from collections.abc import Iterator
+from time import monotonic
+from typing import Literal
+
+from prometheus_client import (
+    CollectorRegistry,
+    Counter,
+    Gauge,
+    Histogram,
+    ProcessCollector,
+    generate_latest,
+)
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.multiprocess import MultiProcessCollector
+from prometheus_client.registry import Collector
+
+from lookonce_models import gpus
+from lookonce_models.detector import Detector
+from lookonce_models.results import Result
+
+SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.015, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10)
+BATCH_SIZES = (1, 2, 3, 4, 8, 16, 32, 64)
+SHARED_FOLDER = "PROMETHEUS_MULTIPROC_DIR"
+
+Merge = Literal["livesum", "livemax"]
+
+
+class Metrics:
+    def __init__(self) -> None:
+        self._registry = registry = CollectorRegistry()
+        if SHARED_FOLDER in os.environ:  # Workers write to files there, and any one sums them.
+            self._registry = CollectorRegistry()
+            MultiProcessCollector(self._registry)
+        self._registry.register(GpuCollector())
+        self._process = ProcessCollector(registry=None)
+
+        def counter(name: str, meaning: str, *labels: str) -> Counter:
+            return Counter(name, meaning, labels, "lookonce", registry=registry)
+
+        def gauge(name: str, meaning: str, *labels: str, merge: Merge = "livesum") -> Gauge:
+            return Gauge(
+                name, meaning, labels, "lookonce", registry=registry, multiprocess_mode=merge
+            )
+
+        def histogram(name: str, meaning: str, label: str, buckets: tuple[float, ...]) -> Histogram:
+            return Histogram(name, meaning, [label], "lookonce", registry=registry, buckets=buckets)
+
+        self.requests = counter("requests", "HTTP requests.", "route", "status")
+        self.dropped = counter("dropped_frames", "Stream frames skipped for a newer one.")
+        self.streams = gauge("open_streams", "Open WebSocket streams.")
+        self.queue_depth = gauge("queue_depth", "Pictures accepted and not yet answered.")
+        self.batch_size = histogram("batch_size", "Pictures in a batch.", "model", BATCH_SIZES)
+        self._frames = counter("frames", "Pictures answered.", "model")
+        self._detections = counter("detections", "Objects reported.", "model", "label")
+        self._stages = histogram("stage_seconds", "A picture's time, by stage.", "stage", SECONDS)
+        self._rate = gauge("frames_per_second", "Pictures answered in the last second.")
+        self._models = gauge(
+            "model_info", "1 if in use.", "model", "provider", "precision", "size", merge="livemax"
+        )
+        self._memory = gauge("resident_memory_bytes", "Memory in use.")
+        self._recent_frames, self._recent_since = 0, monotonic()
+
+    def count(self, result: Result) -> None:
+        self._recent_frames += 1
+        self._frames.labels(result.model).inc()
+        for stage, milliseconds in result.timing_ms:
+            self._stages.labels(stage).observe(milliseconds / 1000)
+        for detection in result.detections:
+            self._detections.labels(result.model, detection.label).inc()
+
+    def mark_model(self, detector: Detector, *, in_use: bool) -> None:
+        card = detector.card
+        size = f"{card.width}x{card.height}"
+        self._models.labels(card.name, detector.engine.provider, card.precision, size).set(in_use)
+        self._frames.labels(card.name)  # A counter that starts at 0 has a rate from the start.
+
+    def tick(self) -> None:
+        now = monotonic()
+        self._rate.set(self._recent_frames / (now - self._recent_since))
+        self._recent_frames, self._recent_since = 0, now
+        for family in self._process.collect():
+            if family.name == "process_resident_memory_bytes":
+                self._memory.set(family.samples[0].value)
+
+    def exposition(self) -> bytes:
+        return generate_latest(self._registry)
+
+
+class GpuCollector(Collector):
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        usages = gpus.usage()
+        for name, meaning, values in (
+            ("utilisation_ratio", "Share of time busy.", [each.busy_share for each in usages]),
+            ("memory_used_bytes", "Memory in use.", [each.used_bytes for each in usages]),
+            ("memory_total_bytes", "Memory in all.", [each.total_bytes for each in usages]),
+        ):
+            family = GaugeMetricFamily(f"lookonce_gpu_{name}", meaning, labels=["gpu"])
+            for index, value in enumerate(values):
+                family.add_metric([str(index)], value)
+            yield family

@@ -1,0 +1,67 @@
+"""The DeepStack and CodeProject.AI API, which Frigate, Home Assistant and Blue Iris speak."""
+
+from fastapi import APIRouter, Request
+from fastapi.responses import JSONResponse
+
+from lookonce_models.labels import COCO_SPELLINGS
+from lookonce_models.results import Detection
+from lookonce_server.access import check_key
+from lookonce_server.bodies import Form, off_loop_if_large, parse_form
+from lookonce_server.schemas import Query
+from lookonce_server.service import Service
+
+CONFIDENCE = "0.4"
+# Frigate raises on a 21st prediction.
+MOST_PREDICTIONS = 20
+
+router = APIRouter(prefix="/v1/vision", include_in_schema=False)
+
+
+@router.api_route("/custom/list", methods=["GET", "POST"])
+async def list_models(request: Request) -> JSONResponse:
+    service = Service.of(request)
+    async with service.body_of(request) as body:
+        await _authorised_form(request, body)
+    return JSONResponse({"success": True, "models": service.catalogue.names})
+
+
+@router.post("/detection")
+@router.post("/custom/{model}")
+async def detect(request: Request) -> JSONResponse:
+    service = Service.of(request)
+    async with service.body_of(request) as body:
+        form = await _authorised_form(request, body)
+        query = Query.parse(
+            {
+                "model": request.path_params.get("model", ""),
+                "confidence": form.fields.get("min_confidence") or CONFIDENCE,
+                "max_detections": MOST_PREDICTIONS,
+            }
+        )
+        [result] = await service.detect(request, [form.image], query)
+    return JSONResponse(
+        {
+            "success": True,
+            "predictions": [_prediction(detection) for detection in result.detections],
+            "count": len(result.detections),
+            "inferenceMs": round(result.timing_ms.inference),
+            "processMs": round(result.timing_ms.total),
+        }
+    )
+
+
+async def _authorised_form(request: Request, body: bytes) -> Form:
+    content_type = request.headers.get("content-type", "")
+    form = await off_loop_if_large(parse_form, body, content_type) if body else Form()
+    check_key(request, Service.of(request).settings, also=form.fields.get("api_key", b""))
+    return form
+
+
+def _prediction(detection: Detection) -> dict[str, object]:
+    edges = zip(("x_min", "y_min", "x_max", "y_max"), detection.box.xyxy, strict=True)
+    return {
+        # These clients know COCO's names, and Frigate stops at the first that it does not.
+        "label": COCO_SPELLINGS.get(detection.label, detection.label),
+        "confidence": detection.confidence,
+        **{name: round(edge) for name, edge in edges},
+    }

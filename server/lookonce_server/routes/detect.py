@@ -1,0 +1,57 @@
+"""POST /detect."""
+
+from functools import partial
+from typing import Any
+
+from fastapi import APIRouter, Request, Response
+
+from lookonce_models.results import Result
+from lookonce_server.access import check_key
+from lookonce_server.bodies import image_in
+from lookonce_server.schemas import EncodedImage, Problem, Query, parse_query
+from lookonce_server.service import Service
+
+FILE = {"type": "string", "format": "binary"}
+FORM = {"type": "object", "properties": {"image": FILE}, "required": ["image"]}
+# The route reads its own query and body, which FastAPI could neither bound nor keep off the loop.
+REQUEST = {
+    "parameters": [
+        {"name": name, "in": "query", "description": schema.pop("description"), "schema": schema}
+        for name, schema in Query.model_json_schema()["properties"].items()
+    ],
+    "requestBody": {
+        "required": True,
+        "content": {
+            "multipart/form-data": {"schema": FORM},
+            "application/octet-stream": {"schema": FILE},
+            "application/json": {"schema": EncodedImage.model_json_schema()},
+        },
+    },
+    "security": [{}, {"apiKey": []}],
+}
+PROBLEMS: dict[int | str, dict[str, Any]] = {
+    status: {"model": Problem, "description": description}
+    for status, description in {
+        400: "The body holds no readable image.",
+        401: "The API key is missing or wrong.",
+        404: "No model has that name.",
+        408: "The body took too long to arrive.",
+        413: "The image has too many bytes or pixels.",
+        422: "A query parameter is out of range.",
+        503: "The queue is full, or the engine failed. Retry-After says when to try again.",
+    }.items()
+}
+
+router = APIRouter()
+
+
+@router.post("/detect", response_model=Result, responses=PROBLEMS, openapi_extra=REQUEST)
+async def detect(request: Request) -> Response:
+    """Find the objects in one image, sent as the raw body, a multipart file or base64 JSON."""
+    service = Service.of(request)
+    check_key(request, service.settings)
+    query = parse_query(Query, request.scope["query_string"])
+    async with service.body_of(request) as body:
+        read = partial(image_in, body, request.headers.get("content-type", ""))
+        [result] = await service.detect(request, [read], query)
+    return Response(result.model_dump_json(), media_type="application/json")

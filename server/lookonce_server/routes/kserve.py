@@ -1,0 +1,71 @@
+"""The Open Inference Protocol (KServe v2) over REST, which Triton's clients speak."""
+
+from fastapi import APIRouter, Request, Response
+
+from lookonce_server import tensors
+from lookonce_server.access import check_key
+from lookonce_server.bodies import off_loop_if_large
+from lookonce_server.schemas import Query
+from lookonce_server.service import Service
+
+HEADER_LENGTH = "Inference-Header-Content-Length"
+
+router = APIRouter(prefix="/v2", include_in_schema=False)
+
+
+@router.get("")
+async def server(request: Request) -> dict[str, object]:
+    return {
+        "name": "lookonce",
+        "version": request.app.version,
+        "extensions": ["binary_tensor_data"],
+    }
+
+
+@router.get("/health/live")
+@router.get("/health/ready")
+async def health(request: Request) -> dict[str, bool]:
+    Service.of(request).catalogue.check_health()
+    return {"live": True, "ready": True}
+
+
+@router.get("/models/{model}")
+async def model_metadata(request: Request, model: str) -> dict[str, object]:
+    outputs = [
+        {"name": name, "datatype": datatype, "shape": shape}
+        for name, (datatype, shape) in tensors.OUTPUTS.items()
+    ]
+    name = _served_name(request, model)
+    return {"name": name, "platform": "lookonce", "inputs": [tensors.INPUT], "outputs": outputs}
+
+
+@router.get("/models/{model}/ready")
+async def model_ready(request: Request, model: str) -> dict[str, object]:
+    name = _served_name(request, model)
+    Service.of(request).catalogue.check_health()
+    return {"name": name, "ready": True}
+
+
+@router.post("/models/{model}/infer")
+async def infer(request: Request) -> Response:
+    service, model = Service.of(request), request.path_params["model"]
+    check_key(request, service.settings)
+    async with service.body_of(request) as body:
+        length = request.headers.get(HEADER_LENGTH, "")
+        inference, reads = await off_loop_if_large(tensors.read_request, body, length)
+        given = inference.parameters
+        settings = {name: given[name] for name in Query.model_fields.keys() & given}
+        results = await service.detect(request, reads, Query.parse(settings | {"model": model}))
+    header, binary = tensors.write_reply(inference, results)
+    if not binary:
+        return Response(header, media_type="application/json")
+    headers = {HEADER_LENGTH: str(len(header))}
+    return Response(
+        b"".join([header, *binary]), headers=headers, media_type="application/octet-stream"
+    )
+
+
+def _served_name(request: Request, model: str) -> str:
+    service = Service.of(request)
+    check_key(request, service.settings)
+    return service.catalogue.find(model).detector.card.name

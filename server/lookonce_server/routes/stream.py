@@ -1,0 +1,115 @@
+"""WS /stream: frames in, detections out, and the newest frame wins."""
+
+import asyncio
+from dataclasses import dataclass
+
+from fastapi import APIRouter, WebSocket, WebSocketDisconnect, status
+from pydantic import TypeAdapter, ValidationError
+
+from lookonce_models.errors import LookonceError, OptionError, UnavailableError, explain
+from lookonce_models.tracking import Tracker
+from lookonce_server.access import check_key, check_origin
+from lookonce_server.schemas import StreamQuery, StreamResult, parse_query
+from lookonce_server.service import Service, check_size
+
+CHANGES = TypeAdapter(dict[str, object])
+LONGEST_TEXT = 65_536
+
+router = APIRouter()
+
+
+@router.websocket("/stream")
+async def stream(socket: WebSocket) -> None:
+    service = Service.of(socket)
+    check_origin(socket, service.settings)
+    check_key(socket, service.settings, also=socket.query_params.get("api_key", "").encode())
+    # A browser shows a page nothing of a refused handshake, so other faults are told inside.
+    await socket.accept()
+    try:
+        query = parse_query(StreamQuery, socket.scope["query_string"])
+        with service.streams.account() as take, service.metrics.streams.track_inprogress():
+            take(1)
+            await Stream(socket, service, query).run()
+    except LookonceError as error:
+        busy = isinstance(error, UnavailableError)
+        await socket.send_json({"detail": str(error)})
+        await socket.close(
+            status.WS_1013_TRY_AGAIN_LATER if busy else status.WS_1008_POLICY_VIOLATION
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Received:
+    number: int
+    data: bytes
+    query: StreamQuery
+
+
+class Stream:
+    """Holds two frames at most: the one being answered, and the newest since."""
+
+    def __init__(self, socket: WebSocket, service: Service, query: StreamQuery) -> None:
+        self._socket, self._service = socket, service
+        self._tracker: Tracker | None = None
+        self._adopt(query)
+        self._newest: asyncio.Queue[Received] = asyncio.Queue(1)
+        self._received = self._dropped = 0
+
+    async def run(self) -> None:
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                answering = tasks.create_task(self._answer_frames())
+                await self._listen()
+                answering.cancel()
+        except* WebSocketDisconnect:
+            pass
+
+    async def _listen(self) -> None:
+        while (message := await self._socket.receive())["type"] == "websocket.receive":
+            if (data := message.get("bytes")) is not None:
+                self._keep(data)
+                continue
+            try:
+                self._change(message["text"])
+            except LookonceError as error:
+                await self._socket.send_json({"detail": str(error)})
+
+    def _keep(self, data: bytes) -> None:
+        if self._newest.full():
+            self._newest.get_nowait()
+            self._dropped += 1
+            self._service.metrics.dropped.inc()
+        self._newest.put_nowait(Received(self._received, data, self._query))
+        self._received += 1
+
+    def _change(self, text: str) -> None:
+        if len(text) > LONGEST_TEXT:
+            raise OptionError("a text message holds settings; send images as binary messages")
+        try:
+            changes = CHANGES.validate_json(text)
+        except ValidationError as error:
+            raise OptionError(f"expected a JSON object of settings: {explain(error)}") from None
+        self._adopt(StreamQuery.parse(dict(self._query) | changes))
+
+    def _adopt(self, query: StreamQuery) -> None:
+        self._service.catalogue.choose(query)
+        if query.track and not self._tracker:
+            self._tracker = Tracker()
+        self._query = query
+
+    async def _answer_frames(self) -> None:
+        while True:
+            await self._answer(await self._newest.get())
+
+    async def _answer(self, frame: Received) -> None:
+        try:
+            check_size(len(frame.data), self._service.settings.max_frame_bytes)
+            batcher = self._service.catalogue.choose(frame.query)
+            result = await batcher.submit(lambda: frame.data, frame.query)
+        except LookonceError as error:
+            await self._socket.send_json({"frame": frame.number, "detail": str(error)})
+            return
+        if self._tracker and frame.query.track:
+            self._tracker.follow(result)
+        reply = StreamResult(**dict(result), frame=frame.number, dropped=self._dropped)
+        await self._socket.send_text(reply.model_dump_json())

@@ -1,0 +1,31 @@
+"""What an operator can set. `lookonce serve` makes them flags and variables."""
+
+from dataclasses import dataclass, field
+
+from lookonce_models import embedded
+from lookonce_models.devices import Device
+from lookonce_models.formats import MAX_PIXELS
+
+MIB = 2**20
+
+
+@dataclass(frozen=True)
+class Settings:
+    models: tuple[str, ...] = (embedded.NAME,)
+    host: str = "127.0.0.1"
+    port: int = 8000
+    device: Device = "auto"
+    size: int | None = None
+    api_key: str | None = field(default=None, repr=False)
+    allowed_origins: tuple[str, ...] = ()
+    workers: int | None = None
+    cores: int | None = None
+    gpu: int = 0
+    max_batch: int | None = None
+    max_queue: int | None = None
+    max_streams: int = 64
+    max_bytes: int = 100 * MIB
+    max_frame_bytes: int = 32 * MIB
+    max_queued_bytes: int = 512 * MIB
+    max_pixels: int = MAX_PIXELS
+    body_timeout: float = 60.0

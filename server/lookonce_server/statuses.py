@@ -1,0 +1,61 @@
+"""The one table from errors to HTTP replies."""
+
+import asyncio
+from time import monotonic
+
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect, HTTPConnection
+from starlette.responses import JSONResponse, Response
+
+from lookonce_models import errors
+
+STATUSES: dict[type[Exception], int] = {
+    errors.ImageError: 400,
+    errors.UnauthorizedError: 401,
+    errors.ForbiddenError: 403,
+    errors.UnknownModelError: 404,
+    errors.TooSlowError: 408,
+    errors.TooLargeError: 413,
+    errors.OptionError: 422,
+    ClientDisconnect: 499,  # Seen only in logs and metrics.
+    errors.UnavailableError: 503,
+}
+HEADERS = {
+    401: {"WWW-Authenticate": "Bearer"},
+    408: {"Connection": "close"},
+    503: {"Retry-After": "1"},
+}
+REFUSALS_A_SECOND, REFUSAL_BURST, LONGEST_HOLD = 250, 100, 2.0
+
+
+class ErrorReplies:
+    """The exception handler for every error in `STATUSES`."""
+
+    def __init__(self) -> None:
+        self._next_refusal = 0.0
+
+    async def reply(self, connection: HTTPConnection, error: Exception) -> Response:
+        if isinstance(error, HTTPException):  # No such route, or no such method on it.
+            status, detail, headers = error.status_code, error.detail, error.headers
+        else:
+            status = STATUSES[type(error)]
+            detail, headers = str(error) or "the client left", HEADERS.get(status)
+        connection.scope["lookonce.error"] = detail
+        if status == 503:
+            await asyncio.sleep(self._hold())
+        return JSONResponse(_wording(connection.scope["path"], detail), status, headers)
+
+    def _hold(self) -> float:
+        """Pace a flood of refusals: clients that retry at once would leave no CPU to detect."""
+        now = monotonic()
+        earliest = now - REFUSAL_BURST / REFUSALS_A_SECOND
+        due = max(self._next_refusal, earliest) + 1 / REFUSALS_A_SECOND
+        self._next_refusal = min(due, now + LONGEST_HOLD)
+        return self._next_refusal - now
+
+
+def _wording(path: str, detail: str) -> dict[str, object]:
+    """Each protocol's clients look for the cause under their own key."""
+    if path.startswith("/v1/"):
+        return {"success": False, "error": detail}
+    return {"error" if path.startswith("/v2") else "detail": detail}
