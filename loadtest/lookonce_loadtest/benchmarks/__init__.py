@@ -1,0 +1,1 @@
+"""Measurements that start their own servers, and print tables for the docs."""

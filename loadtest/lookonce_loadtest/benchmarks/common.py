@@ -1,0 +1,65 @@
+"""The pictures, measurements and tables that the benchmarks share."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from time import perf_counter
+
+from lookonce_loadtest import pictures
+from lookonce_loadtest.plan import Plan
+from lookonce_loadtest.run import run_load
+from lookonce_loadtest.tally import Summary
+from lookonce_models.detector import Detector
+from lookonce_models.errors import UnavailableError
+from lookonce_models.frames import blank_tensor
+from lookonce_models.parallel import in_order
+
+SMALL, FULL_HD, TWELVE_MEGAPIXELS = "500 px", "1080p", "12 MP"
+CLIENTS = 16
+LARGE_COPIES = 4
+
+
+def photos_by_size(folder: Path) -> dict[str, tuple[bytes, ...]]:
+    small = pictures.read_images(folder)
+    sizes = {FULL_HD: (1920, 1080), TWELVE_MEGAPIXELS: (4000, 3000)}
+    return {SMALL: small} | {
+        name: tuple(pictures.at_size(data, size) for data in small[:LARGE_COPIES])
+        for name, size in sizes.items()
+    }
+
+
+def measure(plan: Plan) -> Summary:
+    summary = run_load(replace(plan, warm_up=plan.seconds / 4))
+    if summary.errors or not summary.answered:
+        raise UnavailableError(f"requests failed during the benchmark: {summary.errors}")
+    return summary
+
+
+def lone_latency(plan: Plan) -> float:
+    return measure(replace(plan, clients=1, seconds=plan.seconds / 2)).latency_ms["p50"]
+
+
+def network_rate(detector: Detector, seconds: float) -> float:
+    """The most pictures a second that the engine runs, with nothing around it."""
+    engine, card = detector.engine, detector.card
+    blank = blank_tensor(card)
+
+    def rate(batch: int) -> float:
+        began = perf_counter()
+        batches = iter(lambda: perf_counter() < began + seconds / 2, False)
+        runs = in_order(lambda _: len(engine.run([blank] * batch)), batches, engine.concurrency)
+        return sum(runs) / (perf_counter() - began)
+
+    return max(map(rate, {1, engine.max_batch}))
+
+
+def print_row(*cells: object) -> None:
+    """One row of a Markdown table, as soon as it is known."""
+    shown = (f"{cell:.1f}" if isinstance(cell, float) else str(cell) for cell in cells)
+    print("|", " | ".join(shown), "|", flush=True)
+
+
+def print_heading(titles: Sequence[str]) -> None:
+    print()
+    print_row(*titles)
+    print_row(*["---"] * len(titles))

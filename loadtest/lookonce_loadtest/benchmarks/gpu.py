@@ -1,0 +1,60 @@
+"""Verify and time a GPU: the same detections as the CPU, no stalls, and speed over HTTP."""
+
+import random
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from statistics import median
+from time import perf_counter
+
+import numpy as np
+
+from lookonce_loadtest import servers
+from lookonce_loadtest.benchmarks import common
+from lookonce_loadtest.plan import Plan
+from lookonce_models import embedded
+from lookonce_models.arrays import Pixels
+from lookonce_models.detector import Detector
+from lookonce_models.devices import Device
+from lookonce_models.engine import Engine
+
+LARGEST_DIFFERENCE = 0.03
+# Planning a convolution anew takes hundreds of milliseconds.
+STALL_MS = 50.0
+BATCHES = 200
+CLIENTS = 128
+
+
+def verify(images: Path, device: Device, seconds: float) -> bool:
+    photos = common.photos_by_size(images)
+    tested, reference = Detector(device=device), Detector(embedded.FP16, device="cpu")
+    tensors = [tested.prepare(data).tensor for data in photos[common.SMALL]]
+    difference, stall = exercise(tested.engine, reference.engine, tensors, BATCHES)
+    print(f"{tested.choice}, over {BATCHES} batches of changing size:")
+    print(f"- largest difference from the CPU: {difference:.2%} (limit {LARGEST_DIFFERENCE:.0%})")
+    print(f"- longest delay over a size's median: {stall:.1f} ms (limit {STALL_MS:.0f})")
+    del tested
+
+    common.print_heading(["Server", *photos, "Lone client, ms"])
+    with servers.lookonce("--device", device) as server:
+        plan = Plan(server.url, photos[common.SMALL], CLIENTS, seconds=seconds)
+        rates = [common.measure(replace(plan, images=each)).throughput for each in photos.values()]
+        common.print_row(device, *rates, common.lone_latency(plan))
+    return difference <= LARGEST_DIFFERENCE and stall <= STALL_MS
+
+
+def exercise(
+    engine: Engine, reference: Engine, tensors: Sequence[Pixels], batches: int
+) -> tuple[float, float]:
+    """The worst relative difference of any picture's output, and the worst delay in ms."""
+    expected = np.stack([reference.run([tensor], alone=True)[0].ravel() for tensor in tensors])
+    chance, times, worst = random.Random(0), defaultdict(list), 0.0
+    for _ in range(batches):
+        rows = chance.choices(range(len(tensors)), k=chance.randint(1, engine.max_batch))
+        began = perf_counter()
+        actual = engine.run([tensors[row] for row in rows]).reshape(len(rows), -1)
+        times[len(rows)].append(1000 * (perf_counter() - began))
+        errors = np.linalg.norm(actual - expected[rows], axis=1)
+        worst = np.max([worst, *(errors / np.linalg.norm(expected[rows], axis=1))])
+    return float(worst), max(max(each) - median(each) for each in times.values())

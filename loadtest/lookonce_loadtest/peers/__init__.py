@@ -1,0 +1,1 @@
+"""The same detector behind other serving tools, each written as its docs advise."""

@@ -1,0 +1,51 @@
+"""What every peer runs: OpenCV to decode, then ONNX Runtime, then lookonce's head and NMS."""
+
+import argparse
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from lookonce_models import sessions
+from lookonce_models.arrays import Floats
+from lookonce_models.frames import Frame
+from lookonce_models.options import Options
+from lookonce_models.postprocess import postprocess
+
+OPTIONS = Options()
+
+
+def arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--model", type=Path)
+    for name in ("port", "workers", "threads", "batch"):
+        parser.add_argument(f"--{name}", type=int)
+    return parser.parse_known_args()[0]
+
+
+class Pipeline:
+    def __init__(self) -> None:
+        flags = arguments()
+        self._card = sessions.read_card(flags.model)
+        self._session = sessions.cpu_session(flags.model, self._card, flags.threads)
+
+    def decode(self, data: bytes) -> Frame:
+        pixels = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR_RGB)
+        assert pixels is not None
+        tensor = cv2.resize(pixels, (self._card.width, self._card.height))
+        return Frame(np.asarray(tensor, np.uint8), pixels.shape[1], pixels.shape[0])
+
+    def detect(self, frames: list[Frame]) -> list[dict[str, object]]:
+        batch = np.stack([frame.tensor for frame in frames])
+        [outputs] = self._session.run(None, {"images": batch})
+        return [self._reply(output, frame) for output, frame in zip(outputs, frames, strict=True)]
+
+    def _reply(self, output: Floats, frame: Frame) -> dict[str, object]:
+        found = postprocess(output, frame, self._card, OPTIONS)
+        rows = zip(found.class_id, found.confidence.tolist(), found.xyxy.tolist(), strict=True)
+        return {
+            "detections": [
+                {"label": self._card.labels[class_id], "confidence": confidence, "box": box}
+                for class_id, confidence, box in rows
+            ]
+        }

@@ -1,0 +1,92 @@
+"""Load over HTTP."""
+
+import asyncio
+import base64
+from itertools import cycle
+from time import perf_counter
+from urllib.parse import SplitResult
+
+from pydantic_core import from_json, to_json
+
+from lookonce_loadtest.connection import Connection
+from lookonce_loadtest.pacing import due_times
+from lookonce_loadtest.plan import Plan
+from lookonce_loadtest.tally import Tally
+
+BOUNDARY = "lookonce-7f3a9c1e5b2d4068"
+# At a fixed rate, later requests wait for a socket, and that wait counts in their latency.
+MOST_CONNECTIONS = 512
+
+
+class RestLoad:
+    def __init__(self, plan: Plan, url: SplitResult, tally: Tally) -> None:
+        self._plan, self._url, self._tally = plan, url, tally
+        self._requests = cycle([_request(plan, url, image) for image in plan.images])
+        self._idle: list[Connection] = []
+        self._sockets = asyncio.Semaphore(max(MOST_CONNECTIONS, plan.clients))
+
+    async def run(self) -> None:
+        plan, tally = self._plan, self._tally
+        async with asyncio.TaskGroup() as tasks:
+            if plan.rate:
+                async for due in due_times(tally.began, tally.closes, plan.rate):
+                    tasks.create_task(self._send(due))
+            else:
+                for _ in range(plan.clients):
+                    tasks.create_task(self._keep_sending())
+        for connection in self._idle:
+            connection.close()
+
+    async def _keep_sending(self) -> None:
+        while (now := perf_counter()) < self._tally.closes:
+            await self._send(now)
+
+    async def _send(self, due: float) -> None:
+        try:
+            async with asyncio.timeout(self._plan.timeout), self._sockets:
+                status, body = await self._exchange()
+            if status == 200:
+                self._tally.answered(due, from_json(body))
+            elif status in (429, 503):
+                self._tally.refused()
+            else:
+                self._tally.failed(f"{status} {body.decode(errors='replace')}")
+        except (OSError, ValueError) as error:
+            self._tally.failed(str(error) or "timed out")
+            await asyncio.sleep(0.05)  # A dead server fails at once, and would make this spin.
+
+    async def _exchange(self) -> tuple[int, bytes]:
+        while self._idle and not self._idle[-1].is_open:
+            self._idle.pop()
+        connection = self._idle.pop() if self._idle else await Connection.open(self._url)
+        try:
+            reply = await connection.exchange(next(self._requests))
+        except BaseException:
+            connection.close()
+            raise
+        self._idle.append(connection)
+        return reply
+
+
+def _request(plan: Plan, url: SplitResult, image: bytes) -> bytes:
+    headers: dict[str, object] = {"Host": url.netloc, **plan.headers}
+    if plan.body == "v2":
+        data = len(image).to_bytes(4, "little") + image
+        tensor = {"name": "image", "datatype": "BYTES", "shape": [1]}
+        header = to_json({"inputs": [tensor | {"parameters": {"binary_data_size": len(data)}}]})
+        headers["Inference-Header-Content-Length"] = len(header)
+        content_type, body = "application/octet-stream", header + data
+    elif plan.body == "base64":
+        content_type, body = "application/json", b'{"image": "%b"}' % base64.b64encode(image)
+    elif plan.body == "multipart":
+        content_type = f"multipart/form-data; boundary={BOUNDARY}"
+        part = 'Content-Disposition: form-data; name="image"; filename="image"'
+        body = (
+            f"--{BOUNDARY}\r\n{part}\r\n\r\n".encode() + image + f"\r\n--{BOUNDARY}--\r\n".encode()
+        )
+    else:
+        content_type, body = "application/octet-stream", image
+    headers |= {"Content-Type": content_type, "Content-Length": len(body)}
+    lines = [f"{name}: {value}" for name, value in headers.items()]
+    target = url._replace(scheme="", netloc="", fragment="").geturl()
+    return "\r\n".join([f"POST {target} HTTP/1.1", *lines, "", ""]).encode() + body

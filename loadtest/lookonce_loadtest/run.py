@@ -1,0 +1,63 @@
+"""Run one load test."""
+
+import asyncio
+import sys
+from dataclasses import replace
+from time import perf_counter
+from urllib.parse import SplitResult, urlsplit
+
+from tqdm import tqdm
+
+from lookonce_loadtest.connection import Connection
+from lookonce_loadtest.plan import Plan
+from lookonce_loadtest.rest import RestLoad
+from lookonce_loadtest.stream import Camera
+from lookonce_loadtest.tally import Summary, Tally
+from lookonce_models.errors import OptionError, UnavailableError
+
+if sys.platform == "win32":
+    from asyncio import run
+else:
+    from uvloop import run
+
+
+def run_load(plan: Plan) -> Summary:
+    """A URL without a path gets `/detect` or `/stream`. A `ws://` URL is always a stream."""
+    url = urlsplit(plan.url if "://" in plan.url else f"http://{plan.url}")
+    if url.scheme not in ("http", "https", "ws", "wss") or not url.hostname:
+        raise OptionError(f"expected a URL such as http://127.0.0.1:8000; got {plan.url}")
+    plan = replace(plan, stream=plan.stream or url.scheme.startswith("ws"))
+    path = url.path.rstrip("/") or ("/stream" if plan.stream else "/detect")
+    return run(_drive(plan, url._replace(scheme=url.scheme.replace("ws", "http"), path=path)))
+
+
+async def _drive(plan: Plan, url: SplitResult) -> Summary:
+    try:
+        (await asyncio.wait_for(Connection.open(url), plan.timeout)).close()
+    except (OSError, ValueError) as error:
+        raise UnavailableError(f"cannot reach {url.netloc}: {str(error) or 'timed out'}") from None
+
+    tally = Tally(plan)
+    progress = asyncio.create_task(_show_progress(tally))
+    if plan.stream:
+        url = url._replace(scheme=url.scheme.replace("http", "ws"))
+        await asyncio.gather(
+            *(Camera(plan, url, tally, each).run() for each in range(plan.clients))
+        )
+    else:
+        await RestLoad(plan, url, tally).run()
+    progress.cancel()
+    return tally.summary()
+
+
+async def _show_progress(tally: Tally) -> None:
+    layout = "{bar} {n:.0f}/{total:.0f} s{postfix}"
+    with tqdm(
+        total=tally.closes - tally.began, bar_format=layout, leave=False, disable=None
+    ) as bar:
+        while True:
+            await asyncio.sleep(0.5)
+            now = min(perf_counter(), tally.closes)
+            bar.n = now - tally.began
+            rate = tally.in_time / (now - tally.opens) if now > tally.opens else None
+            bar.set_postfix_str("warming up" if rate is None else f"{rate:.0f} images/s")

@@ -1,0 +1,78 @@
+"""Load over WebSockets: each client is one camera."""
+
+import asyncio
+from collections import deque
+from itertools import cycle, islice
+from time import perf_counter
+from urllib.parse import SplitResult
+
+from pydantic_core import from_json
+from websockets import ClientConnection, WebSocketException, connect
+
+from lookonce_loadtest.pacing import due_times
+from lookonce_loadtest.plan import Plan
+from lookonce_loadtest.tally import Tally
+
+
+class Camera:
+    def __init__(self, plan: Plan, url: SplitResult, tally: Tally, number: int) -> None:
+        self._plan, self._url, self._tally, self._number = plan, url, tally, number
+        self._images = islice(cycle(plan.images), number, None)
+        # The number and due time of each frame that is neither answered nor dropped yet.
+        self._waiting: deque[tuple[int, float]] = deque()
+        self._sent = 0
+        self._caught_up = asyncio.Event()
+
+    async def run(self) -> None:
+        plan = self._plan
+        try:
+            async with (
+                asyncio.timeout(plan.warm_up + plan.seconds + plan.timeout),
+                connect(
+                    self._url.geturl(),
+                    additional_headers=plan.headers,
+                    compression=None,
+                    proxy=None,
+                ) as socket,
+                asyncio.TaskGroup() as tasks,
+            ):
+                listening = tasks.create_task(self._listen(socket))
+                await self._send_frames(socket)
+                listening.cancel()
+        except* (OSError, WebSocketException) as errors:
+            self._tally.failed(str(errors.exceptions[0]) or "timed out")
+
+    async def _send_frames(self, socket: ClientConnection) -> None:
+        plan, tally = self._plan, self._tally
+        if plan.rate:
+            first = tally.began + self._number / plan.rate
+            async for due in due_times(first, tally.closes, plan.rate / plan.clients):
+                await self._send(socket, due)
+            if self._waiting:
+                await self._caught_up.wait()
+            return
+        while (now := perf_counter()) < tally.closes:
+            await self._send(socket, now)
+            await self._caught_up.wait()
+
+    async def _send(self, socket: ClientConnection, due: float) -> None:
+        self._waiting.append((self._sent, due))
+        self._sent += 1
+        self._caught_up.clear()
+        await socket.send(next(self._images))
+
+    async def _listen(self, socket: ClientConnection) -> None:
+        while True:
+            reply = from_json(await socket.recv())
+            if "frame" not in reply:
+                raise ConnectionError(reply.get("detail"))
+            while self._waiting[0][0] < reply["frame"]:
+                self._waiting.popleft()
+                self._tally.dropped()
+            _, due = self._waiting.popleft()
+            if "detail" in reply:
+                self._tally.failed(reply["detail"])
+            else:
+                self._tally.answered(due, reply)
+            if not self._waiting:
+                self._caught_up.set()
