@@ -14,6 +14,7 @@ from lookonce_exporter.files import replacing
 from lookonce_exporter.layers import Normalise
 from lookonce_models.arrays import Pixels
 from lookonce_models.card import Card, Precision
+from lookonce_models.devices import Placement
 from lookonce_models.errors import ModelError, OptionError
 from lookonce_models.loading import load
 
@@ -58,7 +59,9 @@ class Exporter:
         )
         with torch.inference_mode():
             expected = self._network(torch.from_numpy(np.stack(pictures))).numpy()
-        actual = load(path, "cpu", None, len(pictures)).engine.run(pictures, alone=True)
+        actual = load(path, Placement("cpu", max_batch=len(pictures))).engine.run(
+            pictures, alone=True
+        )
         difference = float(np.linalg.norm(actual - expected) / np.linalg.norm(expected))
         if not difference <= TOLERANCES[kind]:
             raise ModelError(

@@ -1,8 +1,8 @@
 """Building blocks that the networks share."""
 
-from statistics import fmean
 from typing import Self
 
+import torch
 from timm.data.config import resolve_model_data_config
 from torch import Tensor, nn
 
@@ -19,8 +19,22 @@ class Normalise(nn.Module):
 
     @classmethod
     def for_timm(cls, backbone: nn.Module) -> Self:
+        """Also rewrite the backbone's first layer, which expects a mean and spread by channel."""
         config = resolve_model_data_config(backbone)
-        return cls(round(255 * fmean(config["mean"])), 255 * fmean(config["std"]))
+        means, spreads = (255 * torch.tensor(config[key]).view(3, 1, 1) for key in ("mean", "std"))
+        normalise = cls(round(means.mean().item()), spreads.mean().item())
+
+        layers = list(backbone.modules())
+        first = next(layer for layer in layers if isinstance(layer, nn.Conv2d))
+        norm = next((layer for layer in layers if isinstance(layer, nn.BatchNorm2d)), None)
+        with torch.no_grad():
+            shift = (first.weight * (normalise.mean - means) / spreads).sum(dim=(1, 2, 3))
+            first.weight.mul_(normalise.spread / spreads)
+            if first.bias is not None:
+                first.bias.add_(shift)
+            elif norm and norm.running_mean is not None:
+                norm.running_mean.sub_(shift)
+        return normalise
 
     def forward(self, images: Tensor) -> Tensor:
         return (images.permute(0, 3, 1, 2).float() - self.mean) / self.spread

@@ -3,10 +3,21 @@
 import math
 import os
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-Device = Literal["auto", "cpu", "cuda"]
+Device = Literal["auto", "cpu", "cuda", "tensorrt"]
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Where a model runs, and how much of the machine it may take. None means the default."""
+
+    device: Device = "auto"
+    gpu: int = 0
+    cores: int | None = None
+    max_batch: int | None = None
 
 
 def usable_cores(cgroup: Path = Path("/sys/fs/cgroup")) -> int:

@@ -10,8 +10,8 @@ from typing import Protocol
 from lookonce_models import sessions
 from lookonce_models.arrays import Floats, Pixels
 from lookonce_models.card import Card
-from lookonce_models.devices import usable_cores
-from lookonce_models.lanes import Lane
+from lookonce_models.devices import Placement, usable_cores
+from lookonce_models.lanes import HOST, Lane
 
 # Past this many threads, one picture's convolutions stop getting faster.
 MOST_THREADS = 8
@@ -37,9 +37,9 @@ class CpuEngine:
 
     provider = sessions.CPU
 
-    def __init__(self, path: Path, card: Card, max_batch: int | None = None) -> None:
-        self.concurrency = usable_cores()
-        self.max_batch = max_batch or CPU_BATCH
+    def __init__(self, path: Path, card: Card, placement: Placement) -> None:
+        self.concurrency = placement.cores or usable_cores()
+        self.max_batch = placement.max_batch or CPU_BATCH
         sizes = range(1, self.max_batch + 1)
         threads = min(self.concurrency, MOST_THREADS)
         narrow = sessions.cpu_session(path, card, threads=1)
@@ -47,9 +47,9 @@ class CpuEngine:
 
         self._wide: SimpleQueue[Lane] = SimpleQueue()
         self._narrow: SimpleQueue[Lane] = SimpleQueue()
-        self._wide.put(Lane(lambda _: wide, sizes, "cpu"))
+        self._wide.put(Lane(lambda _: wide, sizes, HOST))
         for _ in range(self.concurrency):
-            self._narrow.put(Lane(lambda _: narrow, sizes, "cpu"))
+            self._narrow.put(Lane(lambda _: narrow, sizes, HOST))
 
     def run(self, tensors: Sequence[Pixels], *, alone: bool = False) -> Floats:
         free = self._wide if alone and not self._wide.empty() else self._narrow
@@ -65,17 +65,18 @@ class CpuEngine:
 
 
 class CudaEngine:
-    """One CUDA graph for each of a few batch sizes."""
+    """One CUDA graph for each of a few batch sizes, built by cuDNN or by TensorRT."""
 
-    provider = sessions.CUDA
     # While one batch is on the GPU, the one before it is postprocessed.
     concurrency = 2
 
-    def __init__(self, path: Path, card: Card, max_batch: int | None = None) -> None:
-        self.max_batch = max_batch or CUDA_BATCH
+    def __init__(self, path: Path, card: Card, placement: Placement) -> None:
+        self.max_batch = placement.max_batch or CUDA_BATCH
         powers = (2**power for power in range(self.max_batch.bit_length()))
         self._sizes = sorted({*powers, self.max_batch})
-        self._lane = Lane(partial(sessions.cuda_session, path, card), self._sizes, "cuda")
+        self.provider = sessions.TENSORRT if placement.device == "tensorrt" else sessions.CUDA
+        session_for = partial(sessions.gpu_session, path, card, placement)
+        self._lane = Lane(session_for, self._sizes, ("cuda", placement.gpu))
         # ORT keeps a CUDA graph with the thread that captured it.
         self._thread = ThreadPoolExecutor(1, "lookonce-cuda")
 

@@ -30,6 +30,10 @@ def fit(picture: Picture, card: Card) -> Frame:
     return Frame(resize(picture.pixels, card.width, card.height), picture.width, picture.height)
 
 
+def blank_tensor(card: Card) -> Pixels:
+    return fit(Picture(np.zeros((1, 1, 3), np.uint8), 1, 1), card).tensor
+
+
 def resize(pixels: Pixels, width: int, height: int) -> Pixels:
     """Bilinear, in steps of at most 2.5×: one long step would skip pixels and alias."""
     while (size := pixels.shape[1::-1]) != (width, height):

@@ -7,25 +7,29 @@ from onnxruntime import InferenceSession, OrtValue, RunOptions
 
 from lookonce_models.arrays import Floats, Pixels
 
+# ONNX Runtime's name for a kind of device, and which one of them.
+Memory = tuple[str, int]
+HOST: Memory = ("cpu", 0)
+
 
 class Slot:
     """A session's input and output for one batch size, at the fixed addresses of a CUDA graph."""
 
-    def __init__(self, session: InferenceSession, staging: Pixels, device: str) -> None:
-        self._session, self._staging, self._on_host = session, staging, device == "cpu"
+    def __init__(self, session: InferenceSession, staging: Pixels, device: Memory) -> None:
+        self._session, self._staging, self._on_host = session, staging, device == HOST
         # On the CPU this is a view of `staging`; on a GPU, a buffer of its own.
-        self._input = OrtValue.ortvalue_from_numpy(staging, device)
+        self._input = OrtValue.ortvalue_from_numpy(staging, *device)
         self._binding = session.io_binding()
         self._binding.bind_ortvalue_input(session.get_inputs()[0].name, self._input)
 
         # One run outside any CUDA graph makes ORT allocate the output, which then stays bound.
         output_name = session.get_outputs()[0].name
-        self._binding.bind_output(output_name, device)
+        self._binding.bind_output(output_name, *device)
         without_graph = RunOptions()
         without_graph.add_run_config_entry("gpu_graph_id", "-1")
         session.run_with_iobinding(self._binding, without_graph)
         first = self._binding.copy_outputs_to_cpu()[0]
-        self._output = OrtValue.ortvalue_from_numpy(first, device)
+        self._output = OrtValue.ortvalue_from_numpy(first, *device)
         self._binding.bind_ortvalue_output(output_name, self._output)
 
     def run(self, tensors: Sequence[Pixels]) -> Floats:
@@ -45,7 +49,7 @@ class Lane:
         self,
         session_for: Callable[[int], InferenceSession],
         batch_sizes: Sequence[int],
-        device: str,
+        device: Memory,
     ) -> None:
         self._session_for, self._batch_sizes, self._device = session_for, batch_sizes, device
         self._slots: dict[int, Slot] = {}

@@ -8,9 +8,10 @@ import numpy as np
 
 from lookonce_models import embedded
 from lookonce_models.card import Card
-from lookonce_models.devices import Device
+from lookonce_models.devices import Device, Placement
 from lookonce_models.engine import CpuEngine, CudaEngine, Engine
 from lookonce_models.errors import DeviceError, ModelError, OptionError, UnknownModelError
+from lookonce_models.frames import blank_tensor
 from lookonce_models.sessions import load_cuda, read_card
 
 
@@ -23,7 +24,8 @@ class Model:
     choice: str
 
 
-def load(source: str | Path, device: Device, size: int | None, max_batch: int | None) -> Model:
+def load(source: str | Path, placement: Placement, size: int | None = None) -> Model:
+    device = placement.device
     if device not in get_args(Device):
         raise OptionError(f"device must be one of {', '.join(get_args(Device))}; got {device!r}")
     is_embedded = source == embedded.NAME
@@ -32,26 +34,26 @@ def load(source: str | Path, device: Device, size: int | None, max_batch: int | 
         raise UnknownModelError(f"no model {source}; expected '{embedded.NAME}' or an ONNX file")
     card = read_card(for_cpu).at_size(size)
 
-    why = "as asked"
+    gpu, why = "TensorRT" if device == "tensorrt" else "CUDA", "as asked"
     if device != "cpu":
         try:
             load_cuda()
             cuda_card = read_card(for_cuda).at_size(size) if is_embedded else card
             if cuda_card.precision == "int8":
                 raise DeviceError(f"{for_cuda.name} is int8, which is for the CPU; export fp16")
-            engine = _proven(CudaEngine(for_cuda, cuda_card, max_batch), cuda_card, for_cuda)
-            why = why if device == "cuda" else "because it works here"
-            return Model(cuda_card, engine, f"{cuda_card.precision} on CUDA, {why}")
+            engine = _proven(CudaEngine(for_cuda, cuda_card, placement), cuda_card, for_cuda)
+            why = "because it works here" if device == "auto" else why
+            return Model(cuda_card, engine, f"{cuda_card.precision} on {gpu}, {why}")
         except (DeviceError, ModelError) as error:
-            if device == "cuda":
-                raise DeviceError(f"CUDA is unavailable: {error}") from None
-            why = f"because CUDA is unavailable: {error}"
-    engine = _proven(CpuEngine(for_cpu, card, max_batch), card, for_cpu)
+            if device != "auto":
+                raise DeviceError(f"{gpu} is unavailable: {error}") from None
+            why = f"because {gpu} is unavailable: {error}"
+    engine = _proven(CpuEngine(for_cpu, card, placement), card, for_cpu)
     return Model(card, engine, f"{card.precision} on the CPU, {why}")
 
 
 def _proven(engine: Engine, card: Card, path: Path) -> Engine:
-    blank = np.zeros((card.height, card.width, 3), np.uint8)
+    blank = blank_tensor(card)
     try:
         engine.warm(blank)
         output = engine.run([blank], alone=True)[0]

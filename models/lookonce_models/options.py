@@ -18,6 +18,7 @@ class Options(BaseModel, frozen=True, extra="forbid"):
         [], description="Labels or class ids to keep, repeated or comma-separated. Default: all."
     )
     max_detections: int = Field(300, ge=1, le=10_000, description="Most boxes to report.")
+    grid: bool = Field(False, description="Also return each cell's class and confidence (YOLOv1).")
 
     @field_validator("classes", mode="before")
     @classmethod

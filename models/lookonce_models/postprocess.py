@@ -7,10 +7,10 @@ from lookonce_models.boxes import area
 from lookonce_models.card import Card
 from lookonce_models.detections import Detections
 from lookonce_models.frames import Frame
-from lookonce_models.heads import decode_grid
+from lookonce_models.heads import decode_grid, grid_scores
 from lookonce_models.nms import suppress
 from lookonce_models.options import Options
-from lookonce_models.results import Box, Detection, ImageSize, Result
+from lookonce_models.results import Box, Cell, Detection, ImageSize, Result
 from lookonce_models.stopwatch import Stopwatch
 
 
@@ -22,9 +22,10 @@ def postprocess(output: Floats, frame: Frame, card: Card, options: Options) -> D
     return suppress(candidates[keep], options.iou, options.max_detections)
 
 
-def describe(
-    found: Detections, frame: Frame, card: Card, batch_size: int, stopwatch: Stopwatch
+def answer(
+    output: Floats, frame: Frame, card: Card, options: Options, batch_size: int, watch: Stopwatch
 ) -> Result:
+    found = postprocess(output, frame, card, options)
     rows = zip(
         found.class_id.tolist(),
         found.confidence.astype(float).round(4).tolist(),
@@ -40,11 +41,24 @@ def describe(
         )
         for class_id, confidence, (x1, y1, x2, y2) in rows
     ]
-    stopwatch.lap("postprocess")
+    grid = _cells(output, card) if options.grid else None
+    watch.lap("postprocess")
     return Result(
         model=card.name,
         image=ImageSize(width=frame.width, height=frame.height),
         detections=detections,
         batch_size=batch_size,
-        timing_ms=stopwatch.timing(),
+        timing_ms=watch.timing(),
+        grid=grid,
     )
+
+
+def _cells(output: Floats, card: Card) -> list[list[Cell]]:
+    scores = grid_scores(output, card.boxes).max(axis=2).clip(0, 1)
+    return [
+        [
+            Cell(label=card.labels[best], class_id=best, confidence=round(float(cell[best]), 4))
+            for cell, best in zip(row, row.argmax(axis=1).tolist(), strict=True)
+        ]
+        for row in scores
+    ]

@@ -7,6 +7,10 @@ from lookonce_models import drawing
 from lookonce_models.sources import ImageLike, to_picture
 
 
+def _is_none(value: object) -> bool:
+    return value is None
+
+
 class Box(BaseModel):
     """Pixels of the upright picture, from its top left corner."""
 
@@ -25,10 +29,22 @@ class Detection(BaseModel):
     class_id: int = Field(examples=[11])
     confidence: float = Field(examples=[0.81])
     box: Box
+    track_id: int | None = Field(
+        None, description="Only when tracking, once the object is followed.", exclude_if=_is_none
+    )
 
     @property
     def caption(self) -> str:
-        return f"{self.label} {self.confidence:.0%}"
+        track = "" if self.track_id is None else f" #{self.track_id}"
+        return f"{self.label}{track} {self.confidence:.0%}"
+
+
+class Cell(BaseModel):
+    """A grid cell's likeliest class, and that class's score in its best box."""
+
+    label: str
+    class_id: int
+    confidence: float
 
 
 class ImageSize(BaseModel):
@@ -52,6 +68,9 @@ class Result(BaseModel):
     detections: list[Detection] = Field(description="Most confident first.")
     batch_size: int = Field(description="Pictures in the same run of the network.", examples=[1])
     timing_ms: Timing
+    grid: list[list[Cell]] | None = Field(
+        None, description="Rows of cells, if asked for.", exclude_if=_is_none
+    )
 
     def draw(self, image: ImageLike) -> Image.Image:
         """An upright copy of the picture that this answers, with its boxes drawn on."""

@@ -1,16 +1,22 @@
 """Open ONNX Runtime sessions."""
 
+import hashlib
 from pathlib import Path
 
 import onnxruntime
-import pynvml
 from onnxruntime import InferenceSession, SessionOptions
+from platformdirs import user_cache_path
 
+from lookonce_models import gpus
 from lookonce_models.card import Card
+from lookonce_models.devices import Placement
 from lookonce_models.errors import DeviceError, ModelError
 
-CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
-CUDA_OPTIONS = {"enable_cuda_graph": "1", "prefer_nhwc": "1"}
+CPU, CUDA, TENSORRT = (f"{name}ExecutionProvider" for name in ("CPU", "CUDA", "Tensorrt"))
+NEEDS = {
+    CUDA: "CUDA 13 and cuDNN 9; install lookonce's `cuda` extra",
+    TENSORRT: "TensorRT; install it and put its libraries on the library path",
+}
 FATAL_ONLY = 4
 
 onnxruntime.disable_telemetry_events()
@@ -35,32 +41,46 @@ def cpu_session(path: Path, card: Card, threads: int) -> InferenceSession:
 
 def load_cuda() -> None:
     """Load the CUDA libraries, or raise what stands in the way."""
-    if "CUDAExecutionProvider" not in onnxruntime.get_available_providers():
+    if CUDA not in onnxruntime.get_available_providers():
         raise DeviceError("the installed ONNX Runtime was built without CUDA")
     # Asking the driver first spares a machine without a GPU from loading gigabytes of libraries.
-    try:
-        pynvml.nvmlInit()
-        gpus = pynvml.nvmlDeviceGetCount()
-    except pynvml.NVMLError as error:
-        raise DeviceError(f"no NVIDIA driver answers ({error})") from None
-    if not gpus:
-        raise DeviceError("the NVIDIA driver sees no GPU")
+    gpus.count()
     onnxruntime.preload_dlls()
 
 
-def cuda_session(path: Path, card: Card, batch: int) -> InferenceSession:
+def gpu_session(path: Path, card: Card, placement: Placement, batch: int) -> InferenceSession:
     """A session for one batch size: cuDNN plans anew whenever a convolution's input changes.
 
-    With every dimension fixed, shape arithmetic folds away, which a CUDA graph requires.
+    With every dimension fixed, shape arithmetic folds away, which a CUDA graph requires, and
+    TensorRT needs no range of shapes.
     """
     options = _options(threads=1, batch=batch, height=card.height, width=card.width)
-    session = _open(path, options, [(CUDA, CUDA_OPTIONS)])
+    cuda = {"device_id": placement.gpu, "prefer_nhwc": 1, "enable_cuda_graph": 1}
+    providers = {CUDA: cuda}
+    if placement.device == "tensorrt":
+        tensorrt = {
+            "device_id": placement.gpu,
+            "trt_fp16_enable": card.precision == "fp16",
+            "trt_cuda_graph_enable": True,
+            "trt_engine_cache_enable": True,
+            "trt_engine_cache_path": engine_cache(path, card, batch),
+        }
+        providers = {TENSORRT: tensorrt, CUDA: {"device_id": placement.gpu}}
+    session = _open(path, options, list(providers.items()))
     # ORT falls back to the CPU with no more than a log line.
-    if CUDA not in session.get_providers():
-        raise DeviceError(
-            "ONNX Runtime could not load CUDA 13 and cuDNN 9; install lookonce's `cuda` extra"
-        )
+    for provider in providers.keys() - session.get_providers():
+        raise DeviceError(f"ONNX Runtime could not load {NEEDS[provider]}")
     return session
+
+
+def engine_cache(path: Path, card: Card, batch: int) -> Path:
+    """ORT's own cache key ignores weights and shapes, so each case gets a folder to itself."""
+    with path.open("rb") as file:
+        digest = hashlib.file_digest(file, "sha256").hexdigest()[:16]
+    case = f"{digest}-{batch}x{card.height}x{card.width}-ort{onnxruntime.__version__}"
+    folder = user_cache_path("lookonce") / "tensorrt" / case
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
 
 
 def _options(threads: int, **dimensions: int) -> SessionOptions:

@@ -10,8 +10,8 @@ from lookonce_models.arrays import Floats, Pixels
 from lookonce_models.datasets import Sample
 
 GREY = (114, 114, 114)
-ZOOM = (0.7, 1.5)
-MOSAIC_ZOOM = (0.5, 1.1)
+ZOOM = (0.75, 1.55)
+MOSAIC_ZOOM = (0.6, 1.2)
 STRETCH = 1.25
 SHIFT = 0.1
 HUE_DEGREES, SATURATION, EXPOSURE = 12, 1.5, 1.4

@@ -32,10 +32,11 @@ class Learner:
         self.network = network.to(device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
         backbone = None
         if isinstance(network, BackboneYolo) and recipe.start != "scratch":
-            backbone = network.backbone
+            # Its normalisation keeps the statistics of pretraining: a batch's own cost accuracy.
+            backbone = network.backbone.eval()
             # Edges and textures need no relearning, and cost the most to learn.
             for layer in network.early_layers():
-                layer.requires_grad_(False).eval()
+                layer.requires_grad_(False)
         self.average: nn.Module = copy.deepcopy(self.network).requires_grad_(False).eval()
         self._optimiser = Optimiser(self.network, backbone)
 

@@ -6,8 +6,10 @@ import torch
 from torch import Tensor, nn
 
 WEIGHT_DECAY, LARGEST_GRADIENT = 0.05, 10.0
-# Pretrained weights come at any scale, so their step is set in proportion to their size.
-BACKBONE_RATE = 8.0
+# Pretrained kernels come at any scale, so their step is set in proportion to their size.
+BACKBONE_RATE = 1.5
+# The share of the learning rate for the rest of a pretrained backbone.
+BACKBONE_SHARE = 0.25
 
 
 class Optimiser:
@@ -27,10 +29,14 @@ class Optimiser:
         kernels = set(self._kernels)
         rest = [each for each in self._parameters if each not in kernels]
         groups = [
-            {"params": [each for each in rest if each.ndim > 1]},
-            {"params": [each for each in rest if each.ndim <= 1], "weight_decay": 0},
+            {
+                "params": [each],
+                "weight_decay": WEIGHT_DECAY * (each.ndim > 1),
+                "share": BACKBONE_SHARE if each in self._pretrained else 1,
+            }
+            for each in rest
         ]
-        self._adam = torch.optim.AdamW(groups, weight_decay=WEIGHT_DECAY, fused=True)
+        self._adam = torch.optim.AdamW(groups, fused=True)
         self._muons = [
             torch.optim.Muon(
                 [_as_matrix(kernel.detach())],
@@ -46,7 +52,7 @@ class Optimiser:
     def step(self, rate: float) -> None:
         nn.utils.clip_grad_norm_(self._parameters, LARGEST_GRADIENT)
         for group in self._adam.param_groups:
-            group["lr"] = rate
+            group["lr"] = rate * group["share"]
         for kernel, muon in zip(self._kernels, self._muons, strict=True):
             [group] = muon.param_groups
             [matrix] = group["params"]

@@ -15,6 +15,6 @@ class Recipe(BaseModel, frozen=True, extra="forbid"):
     size: PositiveInt = 448
     boxes: PositiveInt = 2
     learning_rate: PositiveFloat = 0.002
-    mosaic: float = Field(0.5, ge=0, le=1)
+    mosaic: float = Field(0.4, ge=0, le=1)
     holdout: float = Field(0.1, ge=0, lt=1)
     seed: int = Field(0, ge=0)

@@ -1,6 +1,8 @@
 """The training loop, and the checkpoint from which it resumes."""
 
+import ctypes
 import logging
+import platform
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -8,13 +10,13 @@ from pathlib import Path
 import torch
 from pydantic import BaseModel, ValidationError
 from torch.utils.data import DataLoader
-from tqdm import tqdm
 
 from lookonce_exporter.checkpoints import Checkpoint
 from lookonce_models.devices import Device, usable_cores
 from lookonce_models.errors import DatasetError, DeviceError, ModelError, OptionError, explain
 from lookonce_models.evaluation.runner import detect_all
 from lookonce_models.evaluation.scores import score
+from lookonce_models.progress import progress
 from lookonce_trainer.batches import Batches
 from lookonce_trainer.data import read_data
 from lookonce_trainer.learner import Learner
@@ -49,6 +51,7 @@ class Run:
         device: Device = "auto",
     ) -> None:
         """`settings` are the fields of `Recipe` that the user gave."""
+        _keep_freed_memory()
         self.out, self.device = out, _choose_device(device)
         saved = _saved_run(out / CHECKPOINT, resume)
         record = Record.model_validate_json(saved.training_record) if saved else None
@@ -92,10 +95,8 @@ class Run:
             num_workers=min(usable_cores() - 1, 16) if self.device == "cuda" else 0,
         )
         saved_at = time.monotonic()
-        progress = tqdm(
-            loader, initial=record.step, total=schedule.steps, unit="step", disable=None
-        )
-        for pictures, objects in progress:
+        bar = progress(loader, schedule.steps, "step", done=record.step)
+        for pictures, objects in bar:
             torch.manual_seed(self.recipe.seed + record.step)  # Dropout too must resume exactly.
             rate = self.recipe.learning_rate * schedule.rate(record.step)
             terms = self.learner.learn(pictures, objects, rate, record.step)
@@ -103,10 +104,10 @@ class Run:
             for name, term in terms.items():
                 so_far = record.epoch_losses.get(name, 0)
                 record.epoch_losses[name] = so_far + term / self._epoch_steps
-            progress.set_postfix(loss=f"{sum(terms.values()):.2f}", refresh=False)
+            bar.set_postfix(loss=f"{sum(terms.values()):.2f}", refresh=False)
 
             if epoch_ended := record.step % self._epoch_steps == 0:
-                progress.clear()
+                bar.clear()
                 self._end_epoch()
             if epoch_ended or time.monotonic() - saved_at > SECONDS_BETWEEN_SAVES:
                 self.checkpoint().save(self.out / CHECKPOINT)
@@ -126,6 +127,15 @@ class Run:
         record.epoch_losses = {}
         summary = ", ".join(f"{name} {value:.2f}" for name, value in row.items())
         log.info("Epoch %d of %d: %s", len(record.history), self.recipe.epochs, summary)
+
+
+def _keep_freed_memory() -> None:
+    """Stop glibc from returning each step's tensors to the kernel, only to fault them in again."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_max = -1, -4
+        libc = ctypes.CDLL(None)
+        libc.mallopt(mmap_max, 0)
+        libc.mallopt(trim_threshold, -1)
 
 
 def _choose_device(device: Device) -> str:

@@ -1,0 +1,47 @@
+"""Time a network in PyTorch, and in ONNX Runtime at each precision."""
+
+import tempfile
+import timeit
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import get_args
+
+import numpy as np
+import torch
+
+from lookonce_exporter import networks
+from lookonce_exporter.export import Exporter
+from lookonce_models.card import Precision
+from lookonce_models.detector import Detector
+from lookonce_models.devices import Device
+from lookonce_models.frames import blank_tensor
+from lookonce_models.labels import VOC
+
+BATCHES = (1, 4, 8)
+CALIBRATION_PHOTOS = 4
+
+
+def time_network(
+    name: str, photos: Sequence[Path], device: Device
+) -> Iterator[tuple[str, list[float]]]:
+    """Milliseconds a picture, at each of `BATCHES`, with random weights and every core."""
+    card = networks.new_card(name, VOC)
+    network, blank = networks.build(card).eval(), blank_tensor(card)
+    with torch.inference_mode():
+        inputs = (torch.from_numpy(np.stack([blank] * batch)) for batch in BATCHES)
+        yield "PyTorch fp32, CPU", [best_ms(partial(network, each)) / len(each) for each in inputs]
+
+    exporter = Exporter(network, card, photos[:CALIBRATION_PHOTOS])
+    for precision in get_args(Precision):
+        with tempfile.TemporaryDirectory() as folder:
+            exporter.export(path := Path(folder, "model.onnx"), precision)
+            on = "cpu" if precision == "int8" else device
+            engine = Detector(path, device=on, max_batch=BATCHES[-1]).engine
+            runs = {batch: partial(engine.run, [blank] * batch, alone=True) for batch in BATCHES}
+            title = f"ORT {precision}, {engine.provider.removesuffix('ExecutionProvider')}"
+            yield title, [best_ms(run) / batch for batch, run in runs.items()]
+
+
+def best_ms(work: Callable[[], object], repeats: int = 3) -> float:
+    return 1000 * min(timeit.repeat(work, number=1, repeat=repeats))

@@ -1,0 +1,3 @@
+from lookonce.cli import main
+
+main()

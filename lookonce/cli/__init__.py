@@ -1,0 +1,43 @@
+"""The command line. Each command imports its part of lookonce only when it runs."""
+
+import logging
+import sys
+
+import typer
+
+from lookonce.cli import benchmark, detect, evaluate, export, loadtest, serve, train
+from lookonce_models.errors import LookonceError
+
+# Packages that only some commands need, and the extra that brings each.
+EXTRAS = {
+    "matplotlib": "plot",
+    **dict.fromkeys(["onnx", "onnxscript", "safetensors", "timm", "torch"], "export"),
+}
+
+app = typer.Typer(
+    help="Real-time object detection.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+app.command()(serve.serve)
+app.command()(detect.detect)
+app.command()(export.export)
+app.command()(train.train)
+app.command("eval")(evaluate.evaluate)
+app.command()(loadtest.loadtest)
+app.add_typer(benchmark.app, name="benchmark")
+
+
+def main() -> None:
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("lookonce").setLevel(logging.INFO)
+    try:
+        app(prog_name="lookonce")
+    except (LookonceError, OSError) as error:
+        sys.exit(f"error: {error}")
+    except ModuleNotFoundError as error:
+        if error.name not in EXTRAS:
+            raise
+        extra = sys.argv[1] if sys.argv[1] in ("train", "benchmark") else EXTRAS[error.name]
+        sys.exit(f"error: this needs {error.name}; in a clone, run: pip install '.[{extra}]'")

@@ -1,0 +1,54 @@
+"""lookonce benchmark"""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option, Typer
+
+from lookonce.cli.flags import OnDevice
+
+Images = Annotated[Path, Option(help="A folder of photos about 500 pixels wide.", exists=True)]
+Seconds = Annotated[float, Option(help="How long to measure each figure.", min=0.1)]
+
+app = Typer(help="Measure this machine. Figures are images a second.", no_args_is_help=True)
+
+
+@app.command()
+def peers(images: Images, seconds: Seconds = 4) -> None:
+    """Compare with LitServe, mosec and plain FastAPI."""
+    from lookonce_loadtest.benchmarks.peers import compare
+
+    compare(images, seconds)
+
+
+@app.command()
+def interfaces(images: Images, seconds: Seconds = 4) -> None:
+    """Time every way in: bodies, protocols, streams, `Detector` and the command line."""
+    from lookonce_loadtest.benchmarks.interfaces import compare
+
+    compare(images, seconds)
+
+
+@app.command()
+def network(
+    images: Images,
+    name: Annotated[str, Argument(help="A network, as for `train`.")] = "yolov1",
+    device: OnDevice = "auto",
+) -> None:
+    """Time a network alone, by precision and batch size, beside PyTorch."""
+    from lookonce_exporter.calibration import photos_in
+    from lookonce_exporter.timing import BATCHES, time_network
+    from lookonce_loadtest.benchmarks.common import print_heading, print_row
+
+    print_heading([f"{name}, ms an image", *(f"Batch of {batch}" for batch in BATCHES)])
+    for title, milliseconds in time_network(name, photos_in(images), device):
+        print_row(title, *milliseconds)
+
+
+@app.command()
+def gpu(images: Images, device: OnDevice = "cuda", seconds: Seconds = 10) -> None:
+    """Check a GPU's results against the CPU's, look for stalls, and time it over HTTP."""
+    from lookonce_loadtest.benchmarks.gpu import verify
+
+    if not verify(images, device, seconds):
+        raise Exit(1)

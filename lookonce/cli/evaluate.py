@@ -1,0 +1,67 @@
+"""lookonce eval"""
+
+import logging
+from pathlib import Path
+from typing import Annotated
+
+from rich.console import Console
+from rich.table import Column, Table
+from typer import Option, echo
+
+from lookonce.cli.flags import AsJson, Model, OnDevice, Size
+from lookonce_models import embedded
+from lookonce_models.progress import progress
+
+log = logging.getLogger("lookonce")
+
+
+def evaluate(
+    data: Annotated[Path, Option(help="A data set in VOC, YOLO or COCO form.")],
+    split: Annotated[str | None, Option(help="Default: test, or else val, or else all.")] = None,
+    model: Model = embedded.NAME,
+    size: Size = None,
+    device: OnDevice = "auto",
+    coco: Annotated[
+        bool, Option("--coco", help="Add COCO-style AP, over IoU 0.5 to 0.95.")
+    ] = False,
+    plot: Annotated[
+        Path | None, Option(help="Save precision-recall curves to this picture.", dir_okay=False)
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Measure a model's 11-point mAP, with the code that serves it."""
+    from lookonce_models.datasets import FOR_TESTING, read_dataset
+    from lookonce_models.detector import Detector
+    from lookonce_models.evaluation.runner import detect_all
+    from lookonce_models.evaluation.scores import score
+
+    if plot:  # A missing library should stop the command now, not after the work.
+        from lookonce_models.evaluation.plots import plot_curves
+
+    detector = Detector(model, device=device, size=size)
+    dataset = read_dataset(data, [split] if split else FOR_TESTING)
+    log.info(
+        "Scoring %s (%s) on %d pictures", detector.card.name, detector.choice, len(dataset.samples)
+    )
+    found = detect_all(dataset, detector.card, detector.engine.run, detector.engine.concurrency)
+    report = score(dataset, list(progress(found, len(dataset.samples), "image")), coco=coco)
+
+    if as_json:
+        echo(report.model_dump_json(exclude_none=True))
+    else:
+        _print_table("Class", "AP, %", report.ap, footer=("mAP", f"{report.map:.1f}"))
+        _print_table("Top detections", "Share, %", report.errors)
+        if report.coco:
+            _print_table("COCO-style", "%", report.coco)
+    if plot:
+        plot_curves(report, plot)
+
+
+def _print_table(
+    names: str, unit: str, figures: dict[str, float], footer: tuple[str, str] = ("", "")
+) -> None:
+    columns = Column(names, footer[0]), Column(unit, footer[1], justify="right")
+    table = Table(*columns, show_footer=any(footer))
+    for name, figure in figures.items():
+        table.add_row(name, f"{figure:.1f}")
+    Console(markup=False, emoji=False).print(table)

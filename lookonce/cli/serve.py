@@ -1,0 +1,64 @@
+"""lookonce serve"""
+
+from typing import Annotated, Any
+
+from typer import Option
+
+from lookonce_models.devices import Device
+from lookonce_server.settings import Settings
+
+LIMITS = "Limits"
+
+
+def setting(name: str, meaning: str, panel: str | None = None, **rules: Any) -> Any:
+    """A flag that is also an environment variable."""
+    variable = f"LOOKONCE_{name.upper().replace('-', '_')}"
+    return Option(f"--{name}", envvar=variable, help=meaning, rich_help_panel=panel, **rules)
+
+
+def limit(name: str, meaning: str) -> Any:
+    return setting(name, meaning, LIMITS, min=1)
+
+
+def serve(
+    models: Annotated[
+        list[str] | None,
+        setting("model", "`default`, or an ONNX file. Repeat it to serve several."),
+    ] = None,
+    host: Annotated[str, setting("host", "0.0.0.0 listens on every interface.")] = Settings.host,
+    port: Annotated[int, setting("port", "0 picks a free one.", min=0, max=65535)] = Settings.port,
+    device: Annotated[
+        Device, setting("device", "`auto` takes CUDA if it works, and else the CPU.")
+    ] = Settings.device,
+    size: Annotated[int | None, setting("size", "Input size in pixels, a multiple of 64.")] = None,
+    api_key: Annotated[str | None, setting("api-key", "Require this key of clients.")] = None,
+    allowed_origins: Annotated[
+        list[str] | None, setting("allow-origin", "A site whose pages may call the server.")
+    ] = None,
+    workers: Annotated[
+        int | None, setting("workers", "Processes. Default: enough for the machine.", min=1)
+    ] = None,
+    cores: Annotated[int | None, setting("cores", "Cores to use. Default: all.", min=1)] = None,
+    max_batch: Annotated[int | None, limit("max-batch", "Pictures in a batch.")] = None,
+    max_queue: Annotated[int | None, limit("max-queue", "Requests waiting for an answer.")] = None,
+    max_streams: Annotated[int, limit("max-streams", "Open streams.")] = Settings.max_streams,
+    max_bytes: Annotated[int, limit("max-bytes", "Bytes in a request.")] = Settings.max_bytes,
+    max_frame_bytes: Annotated[
+        int, limit("max-frame-bytes", "Bytes in a stream's frame.")
+    ] = Settings.max_frame_bytes,
+    max_queued_bytes: Annotated[
+        int, limit("max-queued-bytes", "Bytes in all waiting requests.")
+    ] = Settings.max_queued_bytes,
+    max_pixels: Annotated[int, limit("max-pixels", "Pixels in an image.")] = Settings.max_pixels,
+    body_timeout: Annotated[
+        float, setting("body-timeout", "Seconds to send a body.", LIMITS, min=0.1)
+    ] = Settings.body_timeout,
+) -> None:
+    """Serve detections over HTTP and WebSocket."""
+    flags = locals() | {
+        "models": tuple(models or Settings.models),
+        "allowed_origins": tuple(origin.rstrip("/") for origin in allowed_origins or ()),
+    }
+    from lookonce_server.serve import serve
+
+    serve(Settings(**flags))

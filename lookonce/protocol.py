@@ -1,0 +1,78 @@
+"""What the sync and async clients share: how to ask a server, and how to read its answers."""
+
+import json
+import random
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
+import httpx
+import numpy as np
+import simplejpeg
+from PIL import Image
+from websockets import InvalidStatus, WebSocketException
+
+from lookonce_models.errors import ImageError, LookonceError, OptionError, UnavailableError
+from lookonce_models.sources import ImageLike, file_bytes, to_picture
+from lookonce_server.schemas import Query, StreamQuery, StreamResult
+from lookonce_server.statuses import STATUSES
+
+ERRORS = {status: error for error, status in STATUSES.items() if issubclass(error, LookonceError)}
+LONGEST_WAIT = 60.0
+
+
+def encode(image: ImageLike) -> bytes:
+    """A file goes as it is. Pixels go as a JPEG fine enough to leave the detections alone."""
+    if not isinstance(image, np.ndarray | Image.Image):
+        return file_bytes(image)
+    data: bytes = simplejpeg.encode_jpeg(to_picture(image).pixels, 95, colorsubsampling="444")
+    return data
+
+
+def parameters(options: Mapping[str, object], kind: type[Query] = Query) -> httpx.QueryParams:
+    return httpx.QueryParams(kind.parse(options).model_dump(exclude_unset=True))
+
+
+def stream_url(base: httpx.URL, options: Mapping[str, object]) -> str:
+    url = base.join("stream").copy_with(params=parameters(options, StreamQuery))
+    return str(url).replace("http", "ws", 1)
+
+
+def seconds_until_retry(response: httpx.Response) -> float | None:
+    after = response.headers.get("retry-after", "")
+    if response.status_code not in (429, 503) or not after.isdecimal():
+        return None
+    # Clients that were refused together should not return together.
+    return min(int(after), LONGEST_WAIT) * random.uniform(1, 1.25)
+
+
+def checked(response: httpx.Response) -> bytes:
+    if not response.is_success:
+        raise _error(response.status_code, response.content)
+    return response.content
+
+
+def stream_result(message: str | bytes) -> StreamResult:
+    reply = json.loads(message)
+    if "detail" in reply:
+        raise (ImageError if "frame" in reply else OptionError)(reply["detail"])
+    return StreamResult.model_validate(reply)
+
+
+@contextmanager
+def reaching(url: httpx.URL) -> Iterator[None]:
+    """Turn the network's errors into ours."""
+    try:
+        yield
+    except InvalidStatus as error:
+        raise _error(error.response.status_code, bytes(error.response.body)) from None
+    except (httpx.TransportError, WebSocketException, OSError) as error:
+        cause = str(error) or type(error).__name__
+        raise UnavailableError(f"no answer from {url.netloc.decode()}: {cause}") from error
+
+
+def _error(status: int, body: bytes) -> Exception:
+    try:
+        detail = json.loads(body)["detail"]
+    except (ValueError, LookupError, TypeError):  # A proxy answered.
+        detail = f"the server answered {status}: {body[:200].decode(errors='replace')}"
+    return ERRORS.get(status, LookonceError)(detail)
