@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from lookonce_models.arrays import Pixels
+from lookonce_models.arrays import Input
 from lookonce_models.card import Card
 from lookonce_models.errors import DatasetError, LookonceError
 from lookonce_models.files import files_under
@@ -24,7 +24,7 @@ def photos_in(folder: Path) -> list[Path]:
     raise DatasetError(f"{folder} holds no pictures to calibrate on")
 
 
-def inputs_from(photos: Sequence[Path], card: Card) -> list[Pixels]:
+def inputs_from(photos: Sequence[Path], card: Card) -> list[Input]:
     """Network inputs from photos spread evenly over the list."""
     inputs = []
     for photo in photos[:: max(1, len(photos) // PICTURES)][:PICTURES]:
@@ -35,7 +35,7 @@ def inputs_from(photos: Sequence[Path], card: Card) -> list[Pixels]:
     return inputs
 
 
-def blotches(card: Card) -> list[Pixels]:
+def blotches(card: Card) -> list[Input]:
     """Smooth random colours, for when the user gave no photos."""
     random = np.random.default_rng(0)
     coarse = (random.integers(256, size=(side, side, 3), dtype=np.uint8) for side in (5, 11, 23))

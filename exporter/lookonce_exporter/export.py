@@ -12,7 +12,7 @@ from torch import nn
 from lookonce_exporter import calibration, graphs, precision
 from lookonce_exporter.files import replacing
 from lookonce_exporter.layers import Normalise
-from lookonce_models.arrays import Pixels
+from lookonce_models.arrays import Input
 from lookonce_models.card import Card, Precision
 from lookonce_models.devices import Placement
 from lookonce_models.errors import ModelError, OptionError
@@ -40,7 +40,7 @@ class Exporter:
                 raise OptionError("int8 needs --calibration, a folder of typical pictures")
             layers = self._network.modules()
             normalise = next(layer for layer in layers if isinstance(layer, Normalise))
-            return precision.to_int8(self._traced, self._calibration, normalise)
+            return precision.to_int8(self._traced, self._calibration, normalise=normalise)
         if kind == "fp16":
             return precision.to_fp16(self._traced)
         return self._traced
@@ -54,7 +54,7 @@ class Exporter:
             return self.check(draft, kind)
 
     def check(self, path: Path, kind: Precision) -> float:
-        pictures: list[Pixels] = self._calibration[:CHECKED_PICTURES] or calibration.blotches(
+        pictures: list[Input] = self._calibration[:CHECKED_PICTURES] or calibration.blotches(
             self._card
         )
         with torch.inference_mode():

@@ -54,9 +54,12 @@ def ancestors(graph: onnx.GraphProto, tensors: Iterable[str]) -> list[onnx.NodeP
 
 def tail(graph: onnx.GraphProto) -> list[str]:
     """The output layers and all after them, which need full precision to place a box."""
-    weighted_inputs = [
-        name for node in graph.node if node.op_type in WEIGHTED for name in node.input
-    ]
+    # YOLOv8 decodes its boxes with a convolution of one fixed filter, which is no layer.
+    decoding = {tensor.name for tensor in graph.initializer if tensor.dims[:1] == [1]}
+    layers = (
+        node for node in graph.node if node.op_type in WEIGHTED and node.input[1] not in decoding
+    )
+    weighted_inputs = [name for node in layers for name in node.input]
     hidden = {node.name for node in ancestors(graph, weighted_inputs)}
     return [node.name for node in graph.node if node.name not in hidden]
 

@@ -40,6 +40,6 @@ def build(card: Card, *, pretrained: bool = False) -> nn.Module:
     try:
         if card.network in PAPER:
             return PAPER[card.network](card, pretrained)
-        return BackboneYolo(card.network, card.boxes, len(card.labels), pretrained)
+        return BackboneYolo(card.network, card.layout[1], len(card.labels), pretrained)
     except (OSError, RuntimeError) as error:
         raise ModelError(f"cannot build {card.network}: {error}") from None

@@ -6,6 +6,7 @@ import tempfile
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import onnx
@@ -15,7 +16,7 @@ from onnxruntime.transformers.onnx_model import OnnxModel
 
 from lookonce_exporter import graphs
 from lookonce_exporter.layers import Normalise
-from lookonce_models.arrays import Pixels
+from lookonce_models.arrays import Input
 
 
 def to_fp16(model: onnx.ModelProto) -> onnx.ModelProto:
@@ -28,56 +29,56 @@ def to_fp16(model: onnx.ModelProto) -> onnx.ModelProto:
 
 
 def to_int8(
-    model: onnx.ModelProto, pictures: Sequence[Pixels], normalise: Normalise
+    model: onnx.ModelProto,
+    pictures: Sequence[Input],
+    batch: int = 1,
+    normalise: Normalise | None = None,
 ) -> onnx.ModelProto:
-    """Static u8 × s8 quantisation by channel, with activation ranges measured on `pictures`."""
-    normalised = next(node for node in model.graph.node if node.op_type == "Conv").input[0]
-    as_pixels = {
-        "scale": np.array(1 / normalise.spread, np.float32),
-        "zero_point": np.array(normalise.mean, np.uint8),
-    }
+    """Static u8 × s8 quantisation by channel, with activation ranges measured on `pictures`.
+
+    `normalise` is the layer through which one of our own graphs takes its pixels.
+    """
+    graph, overrides = model.graph, {}
+    for index, node in enumerate(graph.node):
+        node.name = node.name or f"unnamed_{index}"
+    exact = graphs.tail(graph)
+    normalised = next(node for node in graph.node if node.op_type == "Conv").input[0]
+    if normalise:
+        exact += [node.name for node in graphs.ancestors(graph, [normalised])]
+        scale, zero = np.array(1 / normalise.spread, np.float32), np.array(normalise.mean, np.uint8)
+        overrides[normalised] = [{"scale": scale, "zero_point": zero}]
+
+    feeds = ({graph.input[0].name: np.stack([picture] * batch)} for picture in pictures)
     with tempfile.TemporaryDirectory() as folder:
         source, target = Path(folder, "fp32.onnx"), Path(folder, "int8.onnx")
-        exact = graphs.tail(model.graph)
-        exact += [node.name for node in graphs.ancestors(model.graph, [normalised])]
         onnx.save(model, source)
-        # The quantiser advises a preprocessing step that tracing has already done.
+        # The quantiser advises a preprocessing step that exporters have already done.
         logging.disable(logging.WARNING)
         try:
             quantization.quantize_static(
                 source,
                 target,
-                _Pictures(pictures),
+                SimpleNamespace(get_next=lambda: next(feeds, None)),
                 per_channel=True,
                 activation_type=quantization.QuantType.QUInt8,
                 weight_type=quantization.QuantType.QInt8,
                 nodes_to_exclude=exact,
-                extra_options={"TensorQuantOverrides": {normalised: [as_pixels]}},
+                extra_options={"TensorQuantOverrides": overrides},
             )
         finally:
             logging.disable(logging.NOTSET)
         quantised = onnx.load(target)
-    _feed_pixels_directly(quantised.graph, normalised)
+    if normalise:
+        _feed_pixels_directly(quantised.graph, normalised)
     return quantised
 
 
 def _feed_pixels_directly(graph: onnx.GraphProto, normalised: str) -> None:
     """Normalising and then quantising gives back the very pixels, so skip both."""
-    transpose = next(
-        node for node in graphs.ancestors(graph, [normalised]) if node.op_type == "Transpose"
-    )
+    steps = graphs.ancestors(graph, [normalised])
+    transpose = next(node for node in steps if node.op_type == "Transpose")
     quantise = next(node for node in graph.node if normalised in node.input)
     for node in graph.node:
         if node.input[:1] == quantise.output[:]:
             node.input[0] = transpose.output[0]
     graphs.prune(graph)
-
-
-class _Pictures:
-    """ONNX Runtime's protocol for calibration data."""
-
-    def __init__(self, pictures: Sequence[Pixels]) -> None:
-        self._feeds = ({graphs.INPUT: picture[None]} for picture in pictures)
-
-    def get_next(self) -> dict[str, Pixels] | None:
-        return next(self._feeds, None)

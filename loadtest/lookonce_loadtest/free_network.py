@@ -18,7 +18,7 @@ def write_free_network(path: Path) -> Path:
     grid = np.zeros((1, *card.output_shape), np.float32)
     for row, column, class_id in OBJECTS:
         grid[0, row, column, :5] = 0.5, 0.5, 0.5, 0.5, 0.9
-        grid[0, row, column, 5 * card.boxes + class_id] = 1
+        grid[0, row, column, class_id - len(VOC)] = 1
     nodes = [
         helper.make_node("Shape", ["images"], ["count"], end=1),
         helper.make_node("Concat", ["count", "ones"], ["shape"], axis=0),

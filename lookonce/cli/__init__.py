@@ -11,7 +11,9 @@ from lookonce_models.errors import LookonceError
 # Packages that only some commands need, and the extra that brings each.
 EXTRAS = {
     "matplotlib": "plot",
-    **dict.fromkeys(["onnx", "onnxscript", "safetensors", "timm", "torch"], "export"),
+    **dict.fromkeys(
+        ["huggingface_hub", "onnx", "onnxscript", "safetensors", "timm", "torch"], "export"
+    ),
 }
 
 app = typer.Typer(

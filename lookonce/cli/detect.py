@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 from tqdm import tqdm
 from typer import Argument, Exit, Option
 
-from lookonce.cli.flags import ApiKey, AsJson, OnDevice, Size
+from lookonce.cli.flags import ApiKey, AsJson, Labels, OfFamily, OnDevice, Size
 from lookonce_models import embedded
 from lookonce_models.options import Options
 
@@ -40,6 +40,8 @@ def detect(
     ] = None,
     server: Annotated[str | None, Option(help="Ask this server instead of detecting here.")] = None,
     api_key: ApiKey = None,
+    family: OfFamily = None,
+    labels: Labels = None,
     size: Size = None,
     device: OnDevice = "auto",
     as_json: AsJson = False,
@@ -58,7 +60,9 @@ def detect(
     else:
         from lookonce_models.detector import Detector
 
-        detector = Detector(model or embedded.NAME, device=device, size=size)
+        detector = Detector(
+            model or embedded.NAME, device=device, size=size, family=family, labels=labels
+        )
         run = partial(detector.detect, **dict(options))
         annotator = Annotator(run, detector.engine.concurrency, track)
 

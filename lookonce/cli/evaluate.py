@@ -8,9 +8,8 @@ from rich.console import Console
 from rich.table import Column, Table
 from typer import Option, echo
 
-from lookonce.cli.flags import AsJson, Model, OnDevice, Size
+from lookonce.cli.flags import AsJson, Labels, Model, OfFamily, OnDevice, Size
 from lookonce_models import embedded
-from lookonce_models.progress import progress
 
 log = logging.getLogger("lookonce")
 
@@ -19,6 +18,8 @@ def evaluate(
     data: Annotated[Path, Option(help="A data set in VOC, YOLO or COCO form.")],
     split: Annotated[str | None, Option(help="Default: test, or else val, or else all.")] = None,
     model: Model = embedded.NAME,
+    family: OfFamily = None,
+    labels: Labels = None,
     size: Size = None,
     device: OnDevice = "auto",
     coco: Annotated[
@@ -32,19 +33,17 @@ def evaluate(
     """Measure a model's 11-point mAP, with the code that serves it."""
     from lookonce_models.datasets import FOR_TESTING, read_dataset
     from lookonce_models.detector import Detector
-    from lookonce_models.evaluation.runner import detect_all
-    from lookonce_models.evaluation.scores import score
+    from lookonce_models.evaluation import runner
 
     if plot:  # A missing library should stop the command now, not after the work.
         from lookonce_models.evaluation.plots import plot_curves
 
-    detector = Detector(model, device=device, size=size)
+    detector = Detector(model, device=device, size=size, family=family, labels=labels)
     dataset = read_dataset(data, [split] if split else FOR_TESTING)
     log.info(
         "Scoring %s (%s) on %d pictures", detector.card.name, detector.choice, len(dataset.samples)
     )
-    found = detect_all(dataset, detector.card, detector.engine.run, detector.engine.concurrency)
-    report = score(dataset, list(progress(found, len(dataset.samples), "image")), coco=coco)
+    report = runner.evaluate(detector, dataset, coco=coco)
 
     if as_json:
         echo(report.model_dump_json(exclude_none=True))

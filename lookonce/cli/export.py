@@ -1,35 +1,89 @@
 """lookonce export"""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option, echo
 
+from lookonce.cli.flags import Labels, OfFamily
+from lookonce_models import embedded
 from lookonce_models.card import Precision
+from lookonce_models.errors import OptionError
+from lookonce_models.labels import read_labels
+
+if TYPE_CHECKING:
+    from lookonce_models.identify import Hints
 
 
 def export(
-    source: Annotated[str, Argument(help="`default`, a checkpoint, or the name of a network.")],
+    source: Annotated[
+        str, Argument(help="`default`, `yolov1-original`, a checkpoint, Darknet weights, or ONNX.")
+    ],
     out: Annotated[Path, Option(help="The ONNX file to write.", dir_okay=False)],
     precision: Annotated[Precision, Option(help="int8 is for the CPU, fp16 for CUDA.")] = "fp32",
     calibration: Annotated[
         Path | None, Option(help="A folder of typical pictures, for int8.", exists=True)
     ] = None,
-    labels: Annotated[Path | None, Option(help="Class names, one a line.", exists=True)] = None,
+    cfg: Annotated[Path | None, Option(help="The cfg of Darknet weights.", exists=True)] = None,
+    labels: Labels = None,
+    family: OfFamily = None,
+    data: Annotated[
+        Path | None, Option(help="Labelled pictures, to measure what int8 costs an ONNX file.")
+    ] = None,
     random_weights: Annotated[
         bool, Option("--random-weights", help="Export an untrained network, to time it.")
     ] = False,
 ) -> None:
-    """Write a model as one ONNX file, checked against PyTorch."""
-    from lookonce_exporter.sources import export_source
+    """Write a model as one ONNX file, checked against its source."""
+    import onnx
 
-    difference = export_source(
-        source,
-        out,
-        precision,
-        calibration=calibration,
-        labels=labels,
-        random_weights=random_weights,
-    )
-    megabytes = out.stat().st_size / 1e6
-    echo(f"Wrote {out}: {precision}, {megabytes:.1f} MB, within {difference:.3%} of PyTorch")
+    from lookonce_exporter.calibration import photos_in
+    from lookonce_exporter.export import Exporter
+    from lookonce_exporter.sources import open_network
+    from lookonce_models.identify import Hints
+
+    if out.exists() and Path(source).exists() and out.samefile(source):
+        raise OptionError(f"--out would overwrite {source}")
+    if precision == "int8" and not calibration and source != embedded.NAME:
+        raise OptionError("int8 needs --calibration, a folder of typical pictures")
+    photos, names = photos_in(calibration) if calibration else [], read_labels(labels)
+    if source.lower().endswith(".onnx"):
+        if precision != "int8":
+            raise OptionError(f"{source} can be served as it is, or exported with --precision int8")
+        _requantise(Path(source), out, Hints(None, family, names), photos, data)
+        return
+
+    card, network = open_network(source, cfg, names)
+    if not card.trained and not random_weights:
+        raise OptionError(
+            f"{source} has no trained weights, so it would detect nothing. "
+            "Train it with `lookonce train`, or pass --random-weights to export it for timing"
+        )
+    exporter = Exporter(network, card, photos)
+    if precision == "int8" and not photos:  # The embedded file is calibrated already.
+        difference = exporter.write(onnx.load(embedded.INT8), out, precision)
+    else:
+        difference = exporter.export(out, precision)
+    echo(f"{_wrote(out, precision)}, within {difference:.3%} of PyTorch")
+
+
+def _requantise(
+    source: Path, out: Path, hints: "Hints", photos: list[Path], data: Path | None
+) -> None:
+    from lookonce_exporter.requantise import requantise
+    from lookonce_models.datasets import FOR_TESTING, read_dataset
+
+    dataset = read_dataset(data, FOR_TESTING) if data else None
+    # A score on the pictures that set the ranges would flatter.
+    scored = {sample.image.resolve() for sample in dataset.samples} if dataset else set()
+    photos = [photo for photo in photos if photo.resolve() not in scored] or photos
+    before, after = requantise(source, out, hints, photos, dataset)
+    speed_up = before.milliseconds / after.milliseconds
+    echo(_wrote(out, "int8"))
+    echo(f"Time: {before.milliseconds:.1f} ms before, {after.milliseconds:.1f} after")
+    echo(f"Speed-up: {speed_up:.2f}×")
+    echo(f"mAP: {before.map:.1f} before, {after.map:.1f} after" if dataset else "mAP: pass --data")
+
+
+def _wrote(out: Path, precision: Precision) -> str:
+    return f"Wrote {out}: {precision}, {out.stat().st_size / 1e6:.1f} MB"

@@ -4,6 +4,7 @@ from typing import Annotated
 
 from typer import Option
 
+from lookonce_models.card import Family
 from lookonce_models.devices import Device
 
 Model = Annotated[str, Option(help="`default`, or an ONNX file.")]
@@ -11,5 +12,9 @@ OnDevice = Annotated[Device, Option(help="`auto` takes CUDA if it works, and els
 Size = Annotated[
     int | None, Option(help="Input size in pixels, a multiple of 64. Smaller is faster.")
 ]
+FAMILY = "What an ONNX file from another tool is, where its shapes leave doubt."
+LABELS = "Class names for a file without them: `voc`, `coco`, or a file with one a line."
+OfFamily = Annotated[Family | None, Option(help=FAMILY)]
+Labels = Annotated[str | None, Option(help=LABELS)]
 AsJson = Annotated[bool, Option("--json", help="Print JSON instead of a table.")]
 ApiKey = Annotated[str | None, Option(help="The server's key.", envvar="LOOKONCE_API_KEY")]

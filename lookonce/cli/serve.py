@@ -4,6 +4,8 @@ from typing import Annotated, Any
 
 from typer import Option
 
+from lookonce.cli.flags import FAMILY, LABELS
+from lookonce_models.card import Family
 from lookonce_models.devices import Device
 from lookonce_server.settings import Settings
 
@@ -31,6 +33,8 @@ def serve(
         Device, setting("device", "`auto` takes CUDA if it works, and else the CPU.")
     ] = Settings.device,
     size: Annotated[int | None, setting("size", "Input size in pixels, a multiple of 64.")] = None,
+    family: Annotated[Family | None, setting("family", FAMILY)] = None,
+    labels: Annotated[str | None, setting("labels", LABELS)] = None,
     api_key: Annotated[str | None, setting("api-key", "Require this key of clients.")] = None,
     allowed_origins: Annotated[
         list[str] | None, setting("allow-origin", "A site whose pages may call the server.")

@@ -12,6 +12,12 @@ FORMAT = 1
 LARGEST_SIZE = 2048
 
 Precision = Literal["fp32", "fp16", "int8"]
+Head = Literal["yolov1", "darknet", "yolo9000", "yolov5", "yolov8", "yolov10", "yolox"]
+Resize = Literal["stretch", "letterbox", "letterbox-top-left"]
+Family = Literal[
+    "yolov5", "yolov6", "yolov7", "yolov8", "yolov9", "yolov10", "yolo11", "yolov12", "yolo26",
+    "yolox",
+]  # fmt: skip
 
 
 class Card(BaseModel, frozen=True):
@@ -20,16 +26,22 @@ class Card(BaseModel, frozen=True):
     format: int = Field(FORMAT, description="Version of this record and of the file around it.")
     name: str
     labels: tuple[str, ...] = Field(min_length=1, description="Class names, by `class_id`.")
-    network: str = Field(description="The architecture, as `lookonce train --network` names it.")
-    head: Literal["yolov1"] = Field("yolov1", description="How the output tensor is decoded.")
+    network: str = Field(description="The architecture or family.")
+    head: Head = Field("yolov1", description="How the output tensor is decoded.")
     width: PositiveInt = Field(448, description="Input width in pixels.")
     height: PositiveInt = Field(448, description="Input height in pixels.")
     size_step: PositiveInt | None = Field(
         None, description="If set, the model also runs at any multiple of this size."
     )
-    resize: Literal["stretch"] = Field("stretch", description="How a picture becomes the input.")
-    grid: PositiveInt = Field(7, description="S: cells along each side.")
-    boxes: PositiveInt = Field(2, description="B: boxes that each cell predicts.")
+    resize: Resize = Field("stretch", description="How a picture becomes the input.")
+    input_type: Literal["uint8", "float32", "float16"] = Field(
+        "uint8", description="uint8 is [N, H, W, 3], and floats are [N, 3, H, W]."
+    )
+    colours: Literal["rgb", "bgr"] = "rgb"
+    white: float = Field(255, description="The input's value for full brightness.")
+    fixed_batch: PositiveInt | None = Field(None, description="If set, the only batch size.")
+    grid: PositiveInt | None = Field(7, description="S, for YOLOv1: cells along each side.")
+    boxes: PositiveInt | None = Field(2, description="B, for YOLOv1: boxes that a cell predicts.")
     precision: Precision = "fp32"
     trained: bool = Field(True, description="False if the weights are random.")
     training_data: str = ""
@@ -40,7 +52,16 @@ class Card(BaseModel, frozen=True):
 
     @property
     def output_shape(self) -> tuple[int, int, int]:
-        return self.grid, self.grid, 5 * self.boxes + len(self.labels)
+        """S, S and 5B + C."""
+        side, boxes = self.layout
+        return side, side, 5 * boxes + len(self.labels)
+
+    @property
+    def layout(self) -> tuple[int, int]:
+        """S and B."""
+        if self.grid is None or self.boxes is None:
+            raise ModelError(f"{self.name} has no YOLOv1 grid")
+        return self.grid, self.boxes
 
     @property
     def metadata(self) -> dict[str, str]:
@@ -68,5 +89,5 @@ class Card(BaseModel, frozen=True):
             raise OptionError(
                 f"size must be a multiple of {self.size_step}, up to {LARGEST_SIZE}; got {size}"
             )
-        grid = self.grid * size // self.width
+        grid = self.grid and self.grid * size // self.width
         return self.model_copy(update={"width": size, "height": size, "grid": grid})

@@ -1,11 +1,15 @@
 """Detect objects in this process."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from lookonce_models import embedded
+from lookonce_models.card import Family
 from lookonce_models.devices import Device, Placement
 from lookonce_models.formats import MAX_PIXELS
 from lookonce_models.frames import Frame, fit
+from lookonce_models.identify import Hints
+from lookonce_models.labels import read_labels
 from lookonce_models.loading import load
 from lookonce_models.options import Options
 from lookonce_models.postprocess import answer
@@ -23,12 +27,16 @@ class Detector:
         *,
         device: Device = "auto",
         size: int | None = None,
+        family: Family | None = None,
+        labels: str | Path | Sequence[str] | None = None,
         gpu: int = 0,
         cores: int | None = None,
         max_batch: int | None = None,
         max_pixels: int = MAX_PIXELS,
     ) -> None:
-        loaded = load(model, Placement(device, gpu, cores, max_batch), size)
+        """`family` and `labels` are for ONNX files from other tools that do not say."""
+        hints = Hints(size, family, read_labels(labels))
+        loaded = load(model, Placement(device, gpu, cores, max_batch), hints)
         self.card, self.engine, self.choice = loaded.card, loaded.engine, loaded.choice
         self._max_pixels = max_pixels
         self._under_way: set[Stopwatch] = set()

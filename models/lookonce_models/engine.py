@@ -8,7 +8,7 @@ from queue import SimpleQueue
 from typing import Protocol
 
 from lookonce_models import sessions
-from lookonce_models.arrays import Floats, Pixels
+from lookonce_models.arrays import Floats, Input
 from lookonce_models.card import Card
 from lookonce_models.devices import Placement, usable_cores
 from lookonce_models.lanes import HOST, Lane
@@ -25,10 +25,10 @@ class Engine(Protocol):
     concurrency: int
     max_batch: int
 
-    def run(self, tensors: Sequence[Pixels], *, alone: bool = False) -> Floats:
+    def run(self, tensors: Sequence[Input], *, alone: bool = False) -> Floats:
         """`alone` says that no other work is waiting, so the batch may take every core."""
 
-    def warm(self, blank: Pixels) -> None:
+    def warm(self, blank: Input) -> None:
         """Do the slow first runs now."""
 
 
@@ -39,8 +39,8 @@ class CpuEngine:
 
     def __init__(self, path: Path, card: Card, placement: Placement) -> None:
         self.concurrency = placement.cores or usable_cores()
-        self.max_batch = placement.max_batch or CPU_BATCH
-        sizes = range(1, self.max_batch + 1)
+        self.max_batch = card.fixed_batch or placement.max_batch or CPU_BATCH
+        sizes = range(card.fixed_batch or 1, self.max_batch + 1)
         threads = min(self.concurrency, MOST_THREADS)
         narrow = sessions.cpu_session(path, card, threads=1)
         wide = sessions.cpu_session(path, card, threads) if threads > 1 else narrow
@@ -51,7 +51,7 @@ class CpuEngine:
         for _ in range(self.concurrency):
             self._narrow.put(Lane(lambda _: narrow, sizes, HOST))
 
-    def run(self, tensors: Sequence[Pixels], *, alone: bool = False) -> Floats:
+    def run(self, tensors: Sequence[Input], *, alone: bool = False) -> Floats:
         free = self._wide if alone and not self._wide.empty() else self._narrow
         lane = free.get()
         try:
@@ -59,7 +59,7 @@ class CpuEngine:
         finally:
             free.put(lane)
 
-    def warm(self, blank: Pixels) -> None:
+    def warm(self, blank: Input) -> None:
         for alone in (True, False):
             self.run([blank], alone=alone)
 
@@ -71,18 +71,18 @@ class CudaEngine:
     concurrency = 2
 
     def __init__(self, path: Path, card: Card, placement: Placement) -> None:
-        self.max_batch = placement.max_batch or CUDA_BATCH
+        self.max_batch = card.fixed_batch or placement.max_batch or CUDA_BATCH
         powers = (2**power for power in range(self.max_batch.bit_length()))
-        self._sizes = sorted({*powers, self.max_batch})
+        self._sizes = [self.max_batch] if card.fixed_batch else sorted({*powers, self.max_batch})
         self.provider = sessions.TENSORRT if placement.device == "tensorrt" else sessions.CUDA
         session_for = partial(sessions.gpu_session, path, card, placement)
         self._lane = Lane(session_for, self._sizes, ("cuda", placement.gpu))
         # ORT keeps a CUDA graph with the thread that captured it.
         self._thread = ThreadPoolExecutor(1, "lookonce-cuda")
 
-    def run(self, tensors: Sequence[Pixels], *, alone: bool = False) -> Floats:
+    def run(self, tensors: Sequence[Input], *, alone: bool = False) -> Floats:
         return self._thread.submit(self._lane.run, tensors).result()
 
-    def warm(self, blank: Pixels) -> None:
+    def warm(self, blank: Input) -> None:
         for size in self._sizes:
             self.run([blank] * size)

@@ -1,36 +1,70 @@
 """Fit a picture to a network's input, and map boxes back to the picture."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import cv2
 import numpy as np
 
 from lookonce_models import boxes
-from lookonce_models.arrays import Pixels
+from lookonce_models.arrays import Input, Pixels
 from lookonce_models.card import Card
 from lookonce_models.detections import Detections
 from lookonce_models.images import Picture
 
+GREY = 114
+
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Frame:
-    """One network input, made from a picture of width × height pixels."""
+    """One network input, made from a picture of width × height pixels.
 
-    tensor: Pixels
+    `window` is the input's extent in the picture's pixels, as xyxy. A letterbox reaches past them.
+    """
+
+    tensor: Input
     width: int
     height: int
+    window: tuple[float, float, float, float]
 
     def locate(self, found: Detections) -> Detections:
         """Turn boxes in fractions of the input into pixels of the picture."""
-        xyxy = found.xyxy * boxes.corner(self.width, self.height)
-        return replace(found, xyxy=boxes.clip(xyxy, self.width, self.height))
+        left, top, right, bottom = self.window
+        xyxy = found.xyxy * boxes.corner(right - left, bottom - top) + boxes.corner(left, top)
+        return Detections(
+            boxes.clip(xyxy, self.width, self.height), found.confidence, found.class_id
+        )
 
 
 def fit(picture: Picture, card: Card) -> Frame:
-    return Frame(resize(picture.pixels, card.width, card.height), picture.width, picture.height)
+    width, height, left, top = card.width, card.height, 0, 0
+    if card.resize != "stretch":
+        scale = min(width / picture.width, height / picture.height)
+        width, height = (max(1, round(side * scale)) for side in (picture.width, picture.height))
+    pixels = resize(picture.pixels, width, height)
+    if (width, height) != (card.width, card.height):
+        if card.resize == "letterbox":
+            left, top = (card.width - width) // 2, (card.height - height) // 2
+        canvas = np.full((card.height, card.width, 3), GREY, np.uint8)
+        canvas[top : top + height, left : left + width] = pixels
+        pixels = canvas
+    across, down = picture.width / width, picture.height / height
+    window = (-left * across, -top * down, (card.width - left) * across, (card.height - top) * down)
+    return Frame(_as_input(pixels, card), picture.width, picture.height, window)
 
 
-def blank_tensor(card: Card) -> Pixels:
+def _as_input(pixels: Pixels, card: Card) -> Input:
+    if card.input_type == "uint8":
+        return pixels
+    # A table is several times faster than arithmetic, above all for float16.
+    table = (np.arange(256, dtype=np.float32) / (255 / card.white)).astype(card.input_type)
+    planes = cv2.split(pixels)[:: -1 if card.colours == "bgr" else 1]
+    tensor = np.empty((3, card.height, card.width), card.input_type)
+    for plane, target in zip(planes, tensor, strict=True):
+        cv2.LUT(plane, table, target)
+    return tensor
+
+
+def blank_tensor(card: Card) -> Input:
     return fit(Picture(np.zeros((1, 1, 3), np.uint8), 1, 1), card).tensor
 
 

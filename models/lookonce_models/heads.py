@@ -1,27 +1,119 @@
-"""Turn a network's output tensor into candidate boxes."""
+"""Turn a network's output tensor into candidate boxes, in fractions of its input."""
+
+from collections.abc import Callable
+from functools import cache
 
 import numpy as np
 
 from lookonce_models.arrays import Floats
+from lookonce_models.boxes import corner
+from lookonce_models.card import Card, Head
 from lookonce_models.detections import Detections
 
-
-def grid_scores(grid: Floats, boxes: int) -> Floats:
-    """Confidence × class probability, as [S, S, B, C]."""
-    return grid[:, :, 4 : 5 * boxes : 5, None] * grid[:, :, None, 5 * boxes :]
+STRIDES = (8, 16, 32)
 
 
-def decode_grid(grid: Floats, boxes: int, confidence: float) -> Detections:
-    """Decode a YOLOv1 [S, S, 5B + C] tensor into boxes in fractions of the picture.
+def grid_scores(grid: Floats, card: Card) -> Floats:
+    """YOLOv1's confidence × class probability, as [S, S, B, C]."""
+    classes = len(card.labels)
+    return grid[:, :, 4:-classes:5, None] * grid[:, :, None, -classes:]
 
-    A box is a candidate for every class whose score reaches `confidence`.
-    """
-    scores = grid_scores(grid, boxes)
+
+def yolov1(grid: Floats, card: Card, confidence: float) -> Detections:
+    """[S, S, 5B + C]. A box is a candidate for every class that scores enough."""
+    scores = grid_scores(grid, card)
     row, column, box, class_id = np.nonzero(scores >= confidence)
-
-    chosen = grid[..., : 5 * boxes].reshape(*scores.shape[:3], 5)[row, column, box]
-    centre = (chosen[:, :2] + np.stack([column, row], axis=1, dtype=np.float32)) / len(grid)
-    half = chosen[:, 2:4] ** 2 / 2
-    xyxy = np.concatenate([centre - half, centre + half], axis=1)
+    chosen = grid[..., : -len(card.labels)].reshape(*scores.shape[:3], 5)[row, column, box]
+    centre = (chosen[:, :2] + np.array([column, row], np.float32).T) / len(grid)
     # The paper's last layer is linear, so nothing else bounds its scores.
-    return Detections(xyxy, np.minimum(scores[row, column, box, class_id], 1), class_id)
+    bounded = np.minimum(scores[row, column, box, class_id], 1)
+    return Detections(_xyxy(centre, chosen[:, 2:4] ** 2), bounded, class_id)
+
+
+def darknet(rows: Floats, card: Card, confidence: float) -> Detections:
+    """[boxes, 5 + C]: centre, size, objectness, classes. Every class that scores enough counts."""
+    rows = rows[rows[:, 4] >= confidence]
+    scores = rows[:, 4:5] * rows[:, 5:]
+    box, class_id = np.nonzero(scores >= confidence)
+    return Detections(_from_pixels(rows[box, :4], card), scores[box, class_id], class_id)
+
+
+def yolov5(rows: Floats, card: Card, confidence: float) -> Detections:
+    """As `darknet`, but a box has only its best class."""
+    rows = rows[rows[:, 4] >= confidence]
+    return _best_class(rows[:, :4], rows[:, 4:5] * rows[:, 5:], card, confidence)
+
+
+def yolox(rows: Floats, card: Card, confidence: float) -> Detections:
+    """As `yolov5`, but with boxes still relative to their cells."""
+    keep = rows[:, 4] >= confidence
+    rows, cells = rows[keep], _cells(card.width, card.height)[keep]
+    xywh = np.hstack([rows[:, :2] + cells[:, :2], np.exp(rows[:, 2:4])]) * cells[:, 2:]
+    return _best_class(xywh, rows[:, 4:5] * rows[:, 5:], card, confidence)
+
+
+def yolov8(columns: Floats, card: Card, confidence: float) -> Detections:
+    """[4 + C, boxes]: centre, size, class scores."""
+    rows = columns[:, columns[4:].max(axis=0) >= confidence].T
+    return _best_class(rows[:, :4], rows[:, 4:], card, confidence)
+
+
+def scored_boxes(rows: Floats, card: Card, confidence: float) -> Detections:
+    """[boxes, 6]: xyxy, score, class."""
+    rows = rows[rows[:, 4] >= confidence]
+    xyxy = rows[:, :4] / corner(card.width, card.height)
+    return Detections(xyxy, np.minimum(rows[:, 4], 1), rows[:, 5].astype(np.intp))
+
+
+HEADS: dict[Head, Callable[[Floats, Card, float], Detections]] = {
+    "yolov1": yolov1,
+    "darknet": darknet,
+    "yolo9000": scored_boxes,
+    "yolov5": yolov5,
+    "yolov8": yolov8,
+    "yolov10": scored_boxes,
+    "yolox": yolox,
+}
+# These networks are trained to give each object one box, so boxes that overlap are all real.
+WITHOUT_NMS = ("yolov10",)
+
+
+def fits(shape: tuple[int, ...], card: Card) -> bool:
+    """Whether one picture's output has the shape that the card's head decodes."""
+    classes = len(card.labels)
+    match card.head:
+        case "yolov1":
+            return shape == card.output_shape
+        case "yolov8":
+            return shape[:-1] == (4 + classes,)
+        case "yolov10" | "yolo9000":
+            return shape[1:] == (6,)
+        case "yolox":
+            return shape == (len(_cells(card.width, card.height)), 5 + classes)
+        case "darknet" | "yolov5":
+            return shape[1:] == (5 + classes,)
+
+
+def _best_class(xywh: Floats, scores: Floats, card: Card, confidence: float) -> Detections:
+    best = Detections(_from_pixels(xywh, card), scores.max(axis=1), scores.argmax(axis=1))
+    return best[best.confidence >= confidence]
+
+
+def _from_pixels(xywh: Floats, card: Card) -> Floats:
+    return _xyxy(xywh[:, :2], xywh[:, 2:]) / corner(card.width, card.height)
+
+
+def _xyxy(centre: Floats, size: Floats) -> Floats:
+    half = size / 2
+    return np.concatenate([centre - half, centre + half], axis=1)
+
+
+@cache
+def _cells(width: int, height: int) -> Floats:
+    """Column, row and stride of each cell, from the finest grid to the coarsest."""
+    cells = [
+        (column, row, stride)
+        for stride in STRIDES
+        for row, column in np.ndindex(height // stride, width // stride)
+    ]
+    return np.array(cells, np.float32)

@@ -2,8 +2,9 @@
 
 import io
 import struct
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
 import cv2
@@ -29,6 +30,10 @@ TURNS = {
 Turn = tuple[bool, bool, bool]
 NO_TURN = (False, False, False)
 
+HUGE = 32_000_000
+STRIP_ROWS = 512
+ONE_HUGE_PICTURE = threading.Lock()
+
 pi_heif.register_heif_opener(thumbnails=False)
 # Callers run one picture per core, so threads within one would only get in each other's way.
 cv2.setNumThreads(0)
@@ -47,19 +52,29 @@ class Picture:
 
 def decode(data: bytes, at_least: int | None = None, max_pixels: int = MAX_PIXELS) -> Picture:
     """Decode a file, at a reduced scale if that leaves detail for an input `at_least` wide."""
-    with opened(data, max_pixels) as image:
-        if image.format in ("JPEG", "MPO") and image.mode != "CMYK":
-            pixels = _decode_jpeg(data, image, _reduction(image, at_least))
-            if pixels is not None:
-                return _upright(pixels, image)
-        return from_pillow(image, at_least)
+    with opened(data, max_pixels) as image, ExitStack() as stack:
+        is_jpeg, reduction = image.format in ("JPEG", "MPO"), _reduction(image, at_least)
+        # Only a baseline JPEG can be reduced without first being held whole.
+        if image.width * image.height > HUGE and (not is_jpeg or "progressive" in image.info):
+            stack.enter_context(ONE_HUGE_PICTURE)
+        stack.callback(image.close)  # Free its pixels before the next huge one may start.
+        if not is_jpeg:
+            return from_pillow(image, at_least)
+        size = image.size
+        return _upright(_decode_jpeg(data, image, reduction), size, turn_of(image))
 
 
 def from_pillow(image: Image.Image, at_least: int | None = None) -> Picture:
-    image.load()
-    reduction = _reduction(image, at_least)
-    rgb = _to_rgb(image)
-    return _upright(np.asarray(rgb.reduce(reduction) if reduction > 1 else rgb), image)
+    image.load()  # This turns a TIFF upright, so read the size and the turn after it.
+    reduction, (width, height) = _reduction(image, at_least), image.size
+    # A strip at a time: converting a huge picture whole would take several copies of it.
+    strips = (
+        _to_rgb(image.crop((0, top, width, min(top + STRIP_ROWS, height)))).reduce(reduction)
+        for top in range(0, height, STRIP_ROWS)
+    )
+    return _upright(
+        np.concatenate([np.asarray(each) for each in strips]), image.size, turn_of(image)
+    )
 
 
 @contextmanager
@@ -98,16 +113,17 @@ def _reduction(image: Image.Image, at_least: int | None) -> int:
     return next((factor for factor in (8, 4, 2) if factor <= spare), 1)
 
 
-def _decode_jpeg(data: bytes, image: Image.Image, reduction: int) -> Pixels | None:
-    """The fast way. None for files with harmless oddities, which Pillow tolerates."""
-    width, height = (-(-side // reduction) for side in image.size)
-    try:
-        pixels: Pixels = simplejpeg.decode_jpeg(data, min_width=width, min_height=height)
-    except ValueError as error:
-        if "premature end" in str(error).lower():  # Pillow may fill the rest with grey.
-            raise
-        return None
-    return pixels
+def _decode_jpeg(data: bytes, image: Image.Image, reduction: int) -> Pixels:
+    if image.mode != "CMYK":
+        width, height = (-(-side // reduction) for side in image.size)
+        try:
+            return np.asarray(simplejpeg.decode_jpeg(data, min_width=width, min_height=height))
+        except ValueError as error:
+            if "premature end" in str(error).lower():  # Pillow may fill the rest with grey.
+                raise
+    # Pillow is slower, but knows CMYK's two conventions and tolerates cameras' stray bytes.
+    image.draft(None, (image.width // reduction or 1, image.height // reduction or 1))
+    return np.asarray(_to_rgb(image))
 
 
 def _to_rgb(image: Image.Image) -> Image.Image:
@@ -122,9 +138,8 @@ def _to_rgb(image: Image.Image) -> Image.Image:
     return image if image.mode == "RGB" else image.convert("RGB")
 
 
-def _upright(pixels: Pixels, image: Image.Image) -> Picture:
-    swap, mirror, flip = turn_of(image)
-    width, height = image.size
+def _upright(pixels: Pixels, size: tuple[int, int], turn: Turn) -> Picture:
+    (width, height), (swap, mirror, flip) = size, turn
     if swap:
         pixels, width, height = np.asarray(cv2.transpose(pixels), np.uint8), height, width
     if mirror or flip:

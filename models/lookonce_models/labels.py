@@ -1,5 +1,6 @@
 """Class names."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from lookonce_models.card import Card
@@ -11,6 +12,20 @@ VOC = (
     "diningtable", "dog", "horse", "motorbike", "person", "pottedplant", "sheep", "sofa", "train",
     "tvmonitor",
 )  # fmt: skip
+
+COCO = (
+    "person", "bicycle", "car", "motorcycle", "airplane", "bus", "train", "truck", "boat",
+    "traffic light", "fire hydrant", "stop sign", "parking meter", "bench", "bird", "cat", "dog",
+    "horse", "sheep", "cow", "elephant", "bear", "zebra", "giraffe", "backpack", "umbrella",
+    "handbag", "tie", "suitcase", "frisbee", "skis", "snowboard", "sports ball", "kite",
+    "baseball bat", "baseball glove", "skateboard", "surfboard", "tennis racket", "bottle",
+    "wine glass", "cup", "fork", "knife", "spoon", "bowl", "banana", "apple", "sandwich", "orange",
+    "broccoli", "carrot", "hot dog", "pizza", "donut", "cake", "chair", "couch", "potted plant",
+    "bed", "dining table", "toilet", "tv", "laptop", "mouse", "remote", "keyboard", "cell phone",
+    "microwave", "oven", "toaster", "sink", "refrigerator", "book", "clock", "vase", "scissors",
+    "teddy bear", "hair drier", "toothbrush",
+)  # fmt: skip
+KNOWN = {"voc": VOC, "coco": COCO}
 
 COCO_SPELLINGS = {
     "aeroplane": "airplane",
@@ -36,9 +51,17 @@ def index_of(label: str, labels: tuple[str, ...]) -> int | None:
     return spellings.index(canonical(label)) if canonical(label) in spellings else None
 
 
-def read_labels(path: Path) -> tuple[str, ...]:
-    """Class names, one a line."""
-    return tuple(filter(None, map(str.strip, read_text(path).splitlines())))
+def read_labels(source: str | Path | Sequence[str] | None) -> tuple[str, ...] | None:
+    """`voc`, `coco`, a file with one name a line, or the names themselves."""
+    if source is None:
+        return None
+    if not isinstance(source, str | Path):
+        return tuple(source)
+    if source in KNOWN:
+        return KNOWN[str(source)]
+    if names := tuple(filter(None, map(str.strip, read_text(Path(source)).splitlines()))):
+        return names
+    raise OptionError(f"{source} is empty; expected one class name a line")
 
 
 def relabelled(card: Card, labels: tuple[str, ...] | None) -> Card:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from onnxruntime import InferenceSession, OrtValue, RunOptions
 
-from lookonce_models.arrays import Floats, Pixels
+from lookonce_models.arrays import Floats, Input
 
 # ONNX Runtime's name for a kind of device, and which one of them.
 Memory = tuple[str, int]
@@ -15,7 +15,7 @@ HOST: Memory = ("cpu", 0)
 class Slot:
     """A session's input and output for one batch size, at the fixed addresses of a CUDA graph."""
 
-    def __init__(self, session: InferenceSession, staging: Pixels, device: Memory) -> None:
+    def __init__(self, session: InferenceSession, staging: Input, device: Memory) -> None:
         self._session, self._staging, self._on_host = session, staging, device == HOST
         # On the CPU this is a view of `staging`; on a GPU, a buffer of its own.
         self._input = OrtValue.ortvalue_from_numpy(staging, *device)
@@ -32,7 +32,7 @@ class Slot:
         self._output = OrtValue.ortvalue_from_numpy(first, *device)
         self._binding.bind_ortvalue_output(output_name, self._output)
 
-    def run(self, tensors: Sequence[Pixels]) -> Floats:
+    def run(self, tensors: Sequence[Input]) -> Floats:
         """Rows past the last tensor keep whatever they held; their results are not returned."""
         for row, tensor in enumerate(tensors):
             self._staging[row] = tensor
@@ -54,7 +54,7 @@ class Lane:
         self._session_for, self._batch_sizes, self._device = session_for, batch_sizes, device
         self._slots: dict[int, Slot] = {}
 
-    def run(self, tensors: Sequence[Pixels]) -> Floats:
+    def run(self, tensors: Sequence[Input]) -> Floats:
         size = min(size for size in self._batch_sizes if size >= len(tensors))
         if size not in self._slots:
             staging = np.zeros((size, *tensors[0].shape), tensors[0].dtype)

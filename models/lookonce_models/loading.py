@@ -12,7 +12,9 @@ from lookonce_models.devices import Device, Placement
 from lookonce_models.engine import CpuEngine, CudaEngine, Engine
 from lookonce_models.errors import DeviceError, ModelError, OptionError, UnknownModelError
 from lookonce_models.frames import blank_tensor
-from lookonce_models.sessions import load_cuda, read_card
+from lookonce_models.heads import fits
+from lookonce_models.identify import NO_HINTS, Hints, identify
+from lookonce_models.sessions import load_cuda
 
 
 @dataclass(frozen=True)
@@ -24,7 +26,7 @@ class Model:
     choice: str
 
 
-def load(source: str | Path, placement: Placement, size: int | None = None) -> Model:
+def load(source: str | Path, placement: Placement, hints: Hints = NO_HINTS) -> Model:
     device = placement.device
     if device not in get_args(Device):
         raise OptionError(f"device must be one of {', '.join(get_args(Device))}; got {device!r}")
@@ -32,13 +34,13 @@ def load(source: str | Path, placement: Placement, size: int | None = None) -> M
     for_cpu, for_cuda = (embedded.INT8, embedded.FP16) if is_embedded else [Path(source)] * 2
     if not for_cpu.is_file():
         raise UnknownModelError(f"no model {source}; expected '{embedded.NAME}' or an ONNX file")
-    card = read_card(for_cpu).at_size(size)
+    card = identify(for_cpu, hints)
 
     gpu, why = "TensorRT" if device == "tensorrt" else "CUDA", "as asked"
     if device != "cpu":
         try:
             load_cuda()
-            cuda_card = read_card(for_cuda).at_size(size) if is_embedded else card
+            cuda_card = identify(for_cuda, hints) if is_embedded else card
             if cuda_card.precision == "int8":
                 raise DeviceError(f"{for_cuda.name} is int8, which is for the CPU; export fp16")
             engine = _proven(CudaEngine(for_cuda, cuda_card, placement), cuda_card, for_cuda)
@@ -61,8 +63,11 @@ def _proven(engine: Engine, card: Card, path: Path) -> Engine:
         raise
     except Exception as error:  # ORT's errors share no closer base class.
         raise ModelError(f"{path} does not run: {error}") from None
-    if output.shape != card.output_shape:
-        raise ModelError(f"{path} returns {output.shape}; its card says {card.output_shape}")
+    if not fits(output.shape, card):
+        raise ModelError(
+            f"{path} returns {list(output.shape)}, which is not what a {card.head} head "
+            f"of {len(card.labels)} classes returns at {card.width}×{card.height}"
+        )
     if not np.isfinite(output).all():
         raise ModelError(f"{path} returns values that are not finite")
     return engine

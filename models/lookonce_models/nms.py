@@ -7,11 +7,12 @@ from lookonce_models.detections import Detections
 
 # Candidates are compared a block at a time, so that a threshold of 0 costs no huge matrix.
 BLOCK = 128
+MOST_CANDIDATES = 10_000
 
 
 def suppress(candidates: Detections, iou: float, limit: int) -> Detections:
     """Keep the `limit` best boxes that overlap no better box of their class by more than `iou`."""
-    order = np.argsort(-candidates.confidence, kind="stable")
+    order = np.argsort(-candidates.confidence, kind="stable")[:MOST_CANDIDATES]
     kept = order[:0]
     for start in range(0, len(order), BLOCK):
         block = order[start : start + BLOCK]

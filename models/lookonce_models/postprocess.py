@@ -7,7 +7,7 @@ from lookonce_models.boxes import area
 from lookonce_models.card import Card
 from lookonce_models.detections import Detections
 from lookonce_models.frames import Frame
-from lookonce_models.heads import decode_grid, grid_scores
+from lookonce_models.heads import HEADS, WITHOUT_NMS, grid_scores
 from lookonce_models.nms import suppress
 from lookonce_models.options import Options
 from lookonce_models.results import Box, Cell, Detection, ImageSize, Result
@@ -15,11 +15,12 @@ from lookonce_models.stopwatch import Stopwatch
 
 
 def postprocess(output: Floats, frame: Frame, card: Card, options: Options) -> Detections:
-    candidates = frame.locate(decode_grid(output, card.boxes, options.confidence))
+    candidates = frame.locate(HEADS[card.head](output, card, options.confidence))
     keep = area(candidates.xyxy) > 0
     if class_ids := options.class_ids(card.labels):
         keep &= np.isin(candidates.class_id, class_ids)
-    return suppress(candidates[keep], options.iou, options.max_detections)
+    iou = 1 if card.head in WITHOUT_NMS else options.iou
+    return suppress(candidates[keep], iou, options.max_detections)
 
 
 def answer(
@@ -41,7 +42,7 @@ def answer(
         )
         for class_id, confidence, (x1, y1, x2, y2) in rows
     ]
-    grid = _cells(output, card) if options.grid else None
+    grid = _cells(output, card) if options.grid and card.head == "yolov1" else None
     watch.lap("postprocess")
     return Result(
         model=card.name,
@@ -54,7 +55,7 @@ def answer(
 
 
 def _cells(output: Floats, card: Card) -> list[list[Cell]]:
-    scores = grid_scores(output, card.boxes).max(axis=2).clip(0, 1)
+    scores = grid_scores(output, card).max(axis=2).clip(0, 1)
     return [
         [
             Cell(label=card.labels[best], class_id=best, confidence=round(float(cell[best]), 4))

@@ -17,17 +17,18 @@ NEEDS = {
     CUDA: "CUDA 13 and cuDNN 9; install lookonce's `cuda` extra",
     TENSORRT: "TensorRT; install it and put its libraries on the library path",
 }
+CAPTURE = {CUDA: "enable_cuda_graph", TENSORRT: "trt_cuda_graph_enable"}
 FATAL_ONLY = 4
 
 onnxruntime.disable_telemetry_events()
 
 
-def read_card(path: Path) -> Card:
+def plain_session(path: Path) -> InferenceSession:
+    """Quick to open and slow to run: for looking at a file."""
     options = _options(threads=1)
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.add_session_config_entry("session.disable_prepacking", "1")
-    metadata = _open(path, options, [CPU]).get_modelmeta().custom_metadata_map
-    return Card.from_metadata(metadata, path)
+    return _open(path, options, [CPU])
 
 
 def cpu_session(path: Path, card: Card, threads: int) -> InferenceSession:
@@ -55,18 +56,23 @@ def gpu_session(path: Path, card: Card, placement: Placement, batch: int) -> Inf
     TensorRT needs no range of shapes.
     """
     options = _options(threads=1, batch=batch, height=card.height, width=card.width)
-    cuda = {"device_id": placement.gpu, "prefer_nhwc": 1, "enable_cuda_graph": 1}
-    providers = {CUDA: cuda}
+    providers: dict[str, dict[str, object]] = {
+        CUDA: {"device_id": placement.gpu, "prefer_nhwc": True, CAPTURE[CUDA]: True}
+    }
     if placement.device == "tensorrt":
         tensorrt = {
             "device_id": placement.gpu,
             "trt_fp16_enable": card.precision == "fp16",
-            "trt_cuda_graph_enable": True,
+            CAPTURE[TENSORRT]: True,
             "trt_engine_cache_enable": True,
             "trt_engine_cache_path": engine_cache(path, card, batch),
         }
         providers = {TENSORRT: tensorrt, CUDA: {"device_id": placement.gpu}}
-    session = _open(path, options, list(providers.items()))
+    try:
+        session = _open(path, options, list(providers.items()))
+    except ModelError:  # A CUDA graph needs every node on the GPU, which not every model allows.
+        uncaptured = [(name, {**each, CAPTURE[name]: False}) for name, each in providers.items()]
+        session = _open(path, options, list(uncaptured))
     # ORT falls back to the CPU with no more than a log line.
     for provider in providers.keys() - session.get_providers():
         raise DeviceError(f"ONNX Runtime could not load {NEEDS[provider]}")

@@ -105,6 +105,8 @@ class Catalogue:
             source,
             device=settings.device,
             size=settings.size,
+            family=settings.family,
+            labels=settings.labels,
             gpu=settings.gpu,
             cores=settings.cores,
             max_batch=settings.max_batch,

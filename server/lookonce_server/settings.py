@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from lookonce_models import embedded
+from lookonce_models.card import Family
 from lookonce_models.devices import Device
 from lookonce_models.formats import MAX_PIXELS
 
@@ -16,6 +17,8 @@ class Settings:
     port: int = 8000
     device: Device = "auto"
     size: int | None = None
+    family: Family | None = None
+    labels: str | None = None
     api_key: str | None = field(default=None, repr=False)
     allowed_origins: tuple[str, ...] = ()
     workers: int | None = None

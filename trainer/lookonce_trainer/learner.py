@@ -26,7 +26,7 @@ class Learner:
         if recipe.loss == "tuned" and not has_backbone:
             raise OptionError(f"{card.network} has a linear output, so it needs the paper's loss")
         self._loss = LOSSES[recipe.loss or ("tuned" if has_backbone else "paper")]
-        self._boxes, self._device = card.boxes, device
+        self._boxes, self._device = card.layout[1], device
         self._bf16 = _has_bf16(device)
 
         self.network = network.to(device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]

@@ -25,7 +25,7 @@ class Schedule:
         if (unit := self.card.size_step) is None:
             return self.card.width
         sizes = EARLY_SIZES if step < FULL_SIZE_FROM * self.steps else LATE_SIZES
-        return unit * max(1, round(self.card.grid * sizes[step % len(sizes)] / 7))
+        return unit * max(1, round(self.card.layout[0] * sizes[step % len(sizes)] / 7))
 
     def allows_mosaic(self, step: int) -> bool:
         return step < PLAIN_FROM * self.steps

@@ -26,7 +26,7 @@ def starting_point(recipe: Recipe, labels: tuple[str, ...]) -> tuple[Card, nn.Mo
             raise OptionError(f"{recipe.start} has {name} {inherited[name]}; got {asked}")
 
     size = recipe.size if old.size_step else old.width
-    card = networks.new_card(old.network, labels, size, old.boxes)
+    card = networks.new_card(old.network, labels, size, old.layout[1])
     network = networks.build(card)
     _inherit(network, card, source)
     return card.model_copy(update={"training_data": old.training_data}), network
@@ -35,10 +35,11 @@ def starting_point(recipe: Recipe, labels: tuple[str, ...]) -> tuple[Card, nn.Mo
 def _inherit(network: nn.Module, card: Card, source: Checkpoint) -> None:
     """Copy all weights but the last layer's; of those, the rows of classes that both know."""
     weights, learnt = network.state_dict(), source.network().state_dict()
+    side, boxes = card.layout
     if isinstance(network, BackboneYolo):
-        last, cells, leading = "class_output.", 1, card.boxes
+        last, cells, leading = "class_output.", 1, boxes
     else:
-        last, cells, leading = "output.", card.grid**2, 5 * card.boxes
+        last, cells, leading = "output.", side**2, 5 * boxes
     rows = {row: row for row in range(leading)}
     for class_id, label in enumerate(card.labels):
         if (known := index_of(label, source.card.labels)) is not None:

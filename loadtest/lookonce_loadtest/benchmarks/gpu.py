@@ -14,7 +14,7 @@ from lookonce_loadtest import servers
 from lookonce_loadtest.benchmarks import common
 from lookonce_loadtest.plan import Plan
 from lookonce_models import embedded
-from lookonce_models.arrays import Pixels
+from lookonce_models.arrays import Input
 from lookonce_models.detector import Detector
 from lookonce_models.devices import Device
 from lookonce_models.engine import Engine
@@ -45,7 +45,7 @@ def verify(images: Path, device: Device, seconds: float) -> bool:
 
 
 def exercise(
-    engine: Engine, reference: Engine, tensors: Sequence[Pixels], batches: int
+    engine: Engine, reference: Engine, tensors: Sequence[Input], batches: int
 ) -> tuple[float, float]:
     """The worst relative difference of any picture's output, and the worst delay in ms."""
     expected = np.stack([reference.run([tensor], alone=True)[0].ravel() for tensor in tensors])

@@ -9,6 +9,7 @@ import numpy as np
 from lookonce_models import sessions
 from lookonce_models.arrays import Floats
 from lookonce_models.frames import Frame
+from lookonce_models.identify import identify
 from lookonce_models.options import Options
 from lookonce_models.postprocess import postprocess
 
@@ -26,14 +27,15 @@ def arguments() -> argparse.Namespace:
 class Pipeline:
     def __init__(self) -> None:
         flags = arguments()
-        self._card = sessions.read_card(flags.model)
+        self._card = identify(flags.model)
         self._session = sessions.cpu_session(flags.model, self._card, flags.threads)
 
     def decode(self, data: bytes) -> Frame:
         pixels = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR_RGB)
         assert pixels is not None
         tensor = cv2.resize(pixels, (self._card.width, self._card.height))
-        return Frame(np.asarray(tensor, np.uint8), pixels.shape[1], pixels.shape[0])
+        height, width = pixels.shape[:2]
+        return Frame(tensor, width, height, (0, 0, width, height))
 
     def detect(self, frames: list[Frame]) -> list[dict[str, object]]:
         batch = np.stack([frame.tensor for frame in frames])

@@ -5,23 +5,26 @@ from dataclasses import replace
 
 import numpy as np
 
-from lookonce_models.arrays import Floats, Pixels
+from lookonce_models.arrays import Floats, Input
 from lookonce_models.card import Card
 from lookonce_models.datasets import Dataset, Sample
 from lookonce_models.detections import Detections
+from lookonce_models.detector import Detector
 from lookonce_models.errors import DatasetError
+from lookonce_models.evaluation.scores import Report, score
 from lookonce_models.frames import fit
 from lookonce_models.labels import index_of
 from lookonce_models.options import Options
 from lookonce_models.parallel import in_order
 from lookonce_models.postprocess import postprocess
+from lookonce_models.progress import progress
 
 # Average precision sweeps the threshold, so it needs the unsure detections too.
 OPTIONS = Options(confidence=0.001, max_detections=100)
 
 
 def detect_all(
-    dataset: Dataset, card: Card, network: Callable[[list[Pixels]], Floats], threads: int
+    dataset: Dataset, card: Card, network: Callable[[list[Input]], Floats], threads: int
 ) -> Iterator[Detections]:
     """Each sample's detections, in the data set's class ids. Classes are matched by name."""
     matches = [index_of(label, dataset.labels) for label in card.labels]
@@ -40,3 +43,8 @@ def detect_all(
         return replace(found, class_id=class_ids[found.class_id])
 
     return in_order(detect, dataset.samples, threads)
+
+
+def evaluate(detector: Detector, dataset: Dataset, *, coco: bool = False) -> Report:
+    found = detect_all(dataset, detector.card, detector.engine.run, detector.engine.concurrency)
+    return score(dataset, list(progress(found, len(dataset.samples), "image")), coco=coco)

@@ -1,0 +1,79 @@
+"""Turn another tool's ONNX file into static int8, and measure what that changes."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import onnx
+from onnx import TensorProto, numpy_helper
+
+from lookonce_exporter import calibration, precision
+from lookonce_exporter.files import replacing
+from lookonce_exporter.timing import best_ms
+from lookonce_models.datasets import Dataset
+from lookonce_models.detector import Detector
+from lookonce_models.errors import ModelError
+from lookonce_models.evaluation.runner import evaluate
+from lookonce_models.frames import blank_tensor
+from lookonce_models.identify import Hints, identify
+
+# The first opset whose DequantizeLinear has a scale for each channel.
+PER_CHANNEL_OPSET = 13
+
+log = logging.getLogger("lookonce")
+
+
+@dataclass(frozen=True)
+class Measurement:
+    milliseconds: float
+    map: float | None
+
+
+def requantise(
+    source: Path, out: Path, hints: Hints, photos: Sequence[Path], dataset: Dataset | None
+) -> tuple[Measurement, Measurement]:
+    """Return how the file does on the CPU, before and after."""
+    card = identify(source, hints)
+    if card.precision == "int8":
+        raise ModelError(f"{source} is int8 already; start from its fp32 or fp16 export")
+    model = onnx.load(source)
+    _widen(model.graph)
+    if max(each.version for each in model.opset_import) < PER_CHANNEL_OPSET:
+        model = onnx.version_converter.convert_version(model, PER_CHANNEL_OPSET)
+    input_type = card.input_type.replace("16", "32")
+    card = card.model_copy(update={"precision": "int8", "input_type": input_type})
+
+    model = precision.to_int8(model, calibration.inputs_from(photos, card), card.fixed_batch or 1)
+    kept = {each.key: each.value for each in model.metadata_props}  # It holds the licence.
+    onnx.helper.set_model_props(model, kept | card.metadata)
+    with replacing(out) as draft:
+        onnx.save(model, draft)
+        before = Detector(
+            source, device="cpu", size=hints.size, family=hints.family, labels=hints.labels
+        )
+        return _measure(before, dataset), _measure(Detector(draft, device="cpu"), dataset)
+
+
+def _widen(graph: onnx.GraphProto) -> None:
+    """Make every float16 in the graph float32, which the quantiser needs."""
+    attributes = [attribute for node in graph.node for attribute in node.attribute]
+    for tensor in (*graph.initializer, *(each.t for each in attributes)):
+        if tensor.data_type == TensorProto.FLOAT16:
+            wide = numpy_helper.to_array(tensor).astype(np.float32)
+            tensor.CopyFrom(numpy_helper.from_array(wide, tensor.name))
+    for attribute in attributes:
+        if attribute.name == "to" and attribute.i == TensorProto.FLOAT16:
+            attribute.i = TensorProto.FLOAT
+    for value in (*graph.input, *graph.output, *graph.value_info):
+        if value.type.tensor_type.elem_type == TensorProto.FLOAT16:
+            value.type.tensor_type.elem_type = TensorProto.FLOAT
+
+
+def _measure(detector: Detector, dataset: Dataset | None) -> Measurement:
+    run = partial(detector.engine.run, [blank_tensor(detector.card)], alone=True)
+    return Measurement(
+        best_ms(run, repeats=20), evaluate(detector, dataset).map if dataset else None
+    )
