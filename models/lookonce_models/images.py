@@ -30,6 +30,7 @@ TURNS = {
 Turn = tuple[bool, bool, bool]
 NO_TURN = (False, False, False)
 
+JPEG_END = b"\xff\xd9"
 HUGE = 32_000_000
 STRIP_ROWS = 512
 ONE_HUGE_PICTURE = threading.Lock()
@@ -119,10 +120,14 @@ def _decode_jpeg(data: bytes, image: Image.Image, reduction: int) -> Pixels:
         try:
             return np.asarray(simplejpeg.decode_jpeg(data, min_width=width, min_height=height))
         except ValueError as error:
-            if "premature end" in str(error).lower():  # Pillow may fill the rest with grey.
+            if "premature end" in str(error).lower():
                 raise
     # Pillow is slower, but knows CMYK's two conventions and tolerates cameras' stray bytes.
+    has_end = data.find(JPEG_END, image.fp.tell() if image.fp else 0) >= 0
     image.draft(None, (image.width // reduction or 1, image.height // reduction or 1))
+    # It does not report missing blocks, but leaves them exactly mid-grey.
+    if not has_end or np.isin(image.getpixel((-1, -1)) or 0, (127, 128)).all():
+        raise ValueError("premature end of JPEG file")
     return np.asarray(_to_rgb(image))
 
 

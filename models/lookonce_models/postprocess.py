@@ -15,12 +15,13 @@ from lookonce_models.stopwatch import Stopwatch
 
 
 def postprocess(output: Floats, frame: Frame, card: Card, options: Options) -> Detections:
-    candidates = frame.locate(HEADS[card.head](output, card, options.confidence))
-    keep = area(candidates.xyxy) > 0
+    candidates = HEADS[card.head](output, card, options.confidence)
     if class_ids := options.class_ids(card.labels):
-        keep &= np.isin(candidates.class_id, class_ids)
+        candidates = candidates[np.isin(candidates.class_id, class_ids)]
     iou = 1 if card.head in WITHOUT_NMS else options.iou
-    return suppress(candidates[keep], iou, options.max_detections)
+    # Clipping comes after NMS, as in Darknet: it makes boxes at the edge overlap more.
+    found = frame.locate(suppress(candidates, iou, options.max_detections))
+    return found[area(found.xyxy) > 0]
 
 
 def answer(

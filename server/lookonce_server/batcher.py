@@ -102,6 +102,7 @@ class Batcher:
         except Exception:
             log.exception("The engine failed on a batch of %d", len(batch))
             self.failures += 1
+            self._metrics.engine_failures.inc()
             for job, _ in batch:
                 job.settle(UnavailableError("the engine failed on this batch; see the server log"))
             return

@@ -50,6 +50,7 @@ class Metrics:
 
         self.requests = counter("requests", "HTTP requests.", "route", "status")
         self.dropped = counter("dropped_frames", "Stream frames skipped for a newer one.")
+        self.engine_failures = counter("engine_failures", "Batches that the engine failed.")
         self.streams = gauge("open_streams", "Open WebSocket streams.")
         self.queue_depth = gauge("queue_depth", "Pictures accepted and not yet answered.")
         self.batch_size = histogram("batch_size", "Pictures in a batch.", "model", BATCH_SIZES)

@@ -1,23 +1,17 @@
 """Run the application on uvicorn."""
 
 import logging
-import os
 import socket
-import tempfile
-from collections.abc import Callable
+import sys
 from functools import partial
-from pathlib import Path
-from typing import Any
 
 import uvicorn
-from uvicorn.config import STARTUP_FAILURE
-from uvicorn.supervisors import Multiprocess
+from fastapi import FastAPI
 
-from lookonce_models.errors import ModelError, OptionError
+from lookonce_models.errors import LookonceError, OptionError
 from lookonce_server import workers
 from lookonce_server.app import create_app
 from lookonce_server.logs import log_as_json
-from lookonce_server.metrics import SHARED_FOLDER
 from lookonce_server.settings import Settings
 
 BACKLOG = 2048
@@ -29,19 +23,24 @@ def serve(settings: Settings) -> None:
     log_as_json()
     shares = workers.divide(settings)
     if len(shares) == 1:
-        uvicorn.Server(_config(create_app(settings), settings)).run([_listen(settings)])
-        return
-    with tempfile.TemporaryDirectory(prefix="lookonce-") as folder:
-        os.environ[SHARED_FOLDER] = folder
-        config = _config(partial(workers.start, shares, Path(folder)), settings)
-        config.factory, config.workers = True, len(shares)
-        supervisor = Multiprocess(config, [_listen(settings)])
-        supervisor.run()
-    if any(process.exitcode == STARTUP_FAILURE for process in supervisor.processes):
-        raise ModelError("a worker could not start; its log line above gives the cause")
+        uvicorn.Server(configure(create_app(settings), settings)).run([_listen(settings)])
+    else:
+        workers.supervise(partial(_work, _listen(settings)), shares)
 
 
-def _config(app: Callable[..., Any], settings: Settings) -> uvicorn.Config:
+def _work(listener: socket.socket, settings: Settings) -> None:
+    """A worker accepts connections only once it is warm; until then they wait."""
+    log_as_json()
+    try:
+        uvicorn.Server(configure(create_app(settings), settings)).run([listener])
+    except LookonceError as error:
+        log.error("%s", error)
+        sys.exit(1)
+    except KeyboardInterrupt:
+        pass
+
+
+def configure(app: FastAPI, settings: Settings) -> uvicorn.Config:
     return uvicorn.Config(
         app,
         log_config=None,
@@ -53,8 +52,6 @@ def _config(app: Callable[..., Any], settings: Settings) -> uvicorn.Config:
         timeout_keep_alive=75,
         # A client that reads nothing must not hold up a shutdown for ever.
         timeout_graceful_shutdown=25,
-        # A worker answers nothing while ORT builds an engine.
-        timeout_worker_healthcheck=600,
         # A frame somewhat over its limit gets an error reply; a far larger one ends the stream.
         ws_max_size=2 * settings.max_frame_bytes,
         # Images are compressed already.

@@ -12,6 +12,8 @@ MIB = 2**20
 
 @dataclass(frozen=True)
 class Settings:
+    __pydantic_config__ = {"extra": "forbid"}  # noqa: RUF012
+
     models: tuple[str, ...] = (embedded.NAME,)
     host: str = "127.0.0.1"
     port: int = 8000

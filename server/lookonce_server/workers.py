@@ -1,23 +1,23 @@
 """Divide a large machine among several server processes."""
 
 import logging
+import multiprocessing
 import os
+import signal
 import sys
-from collections.abc import Sequence
+import tempfile
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
+from multiprocessing.connection import wait
+from multiprocessing.process import BaseProcess
 
-from fastapi import FastAPI
-from filelock import FileLock, Timeout
 from prometheus_client.multiprocess import mark_process_dead
-from uvicorn.config import STARTUP_FAILURE
 
 from lookonce_models import gpus
 from lookonce_models.devices import usable_cores
-from lookonce_models.errors import DeviceError, LookonceError, OptionError
-from lookonce_server.app import create_app
-from lookonce_server.logs import log_as_json
+from lookonce_models.errors import DeviceError, UnavailableError
+from lookonce_server.metrics import SHARED_FOLDER
 from lookonce_server.settings import Settings
 
 # One interpreter can feed about this many cores; fewer when they only decode, for a GPU.
@@ -45,26 +45,33 @@ def divide(settings: Settings) -> list[Settings]:
     ]
 
 
-def start(shares: Sequence[Settings], folder: Path) -> FastAPI:
-    """Build a worker's application, for the first share that no living worker holds."""
-    log_as_json()
-    try:
-        index, lock = _claim(len(shares), folder)
-        app = create_app(shares[index])
-    except LookonceError as error:
-        log.error("%s", error)
-        sys.exit(STARTUP_FAILURE)
-    app.state.share_lock = lock  # Held until this process ends.
-    return app
+def supervise(work: Callable[[Settings], None], shares: Sequence[Settings]) -> None:
+    """Run a process for each share until told to stop. One that is killed is replaced."""
+    context = multiprocessing.get_context("spawn")
+    running: dict[int, tuple[BaseProcess, Settings]] = {}
 
+    def start(share: Settings) -> None:
+        process = context.Process(target=work, args=(share,))
+        process.start()
+        running[process.sentinel] = process, share
 
-def _claim(count: int, folder: Path) -> tuple[int, FileLock]:
-    for index in range(count):
-        lock, holder = FileLock(folder / f"{index}.lock", blocking=False), folder / f"{index}.pid"
-        with suppress(Timeout):
-            lock.acquire()
-            if holder.exists():  # A dead worker's gauges would otherwise count for ever.
-                mark_process_dead(int(holder.read_text()))  # type: ignore[no-untyped-call]
-            holder.write_text(str(os.getpid()))
-            return index, lock
-    raise OptionError(f"all {count} workers are running already")
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    with tempfile.TemporaryDirectory(prefix="lookonce-") as folder:
+        os.environ[SHARED_FOLDER] = folder
+        try:
+            for share in shares:
+                start(share)
+            while True:
+                process, share = running.pop(wait(list(running))[0])  # type: ignore[arg-type]
+                process.join()
+                if (process.exitcode or 0) > 0:
+                    raise UnavailableError("a worker failed; its log above gives the cause")
+                log.warning("Replacing a worker that ended with status %s", process.exitcode)
+                # Its gauges would otherwise count for ever.
+                mark_process_dead(process.pid)  # type: ignore[no-untyped-call]
+                start(share)
+        finally:
+            for process, _ in running.values():
+                process.terminate()
+            for process, _ in running.values():
+                process.join()

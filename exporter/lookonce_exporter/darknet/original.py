@@ -57,8 +57,9 @@ def read_checkpoint(path: Path) -> Weights:
     try:
         # `weights_only` admits tensors and plain containers, and nothing that could run code.
         state = torch.load(path, "cpu", weights_only=True, mmap=True)["model"]
-        names = (f"layers.{index}.{name}" for index in range(len(state)) for name in TENSORS)
-        values = torch.cat([state[name].float().flatten() for name in names if name in state])
+        layers = sorted({int(key.split(".")[1]) for key in state})
+        keys = (f"layers.{index}.{name}" for index in layers for name in TENSORS)
+        values = torch.cat([state[key].float().flatten() for key in keys if key in state])
     except (pickle.UnpicklingError, RuntimeError, LookupError, TypeError, ValueError) as error:
         raise ModelError(f"{path} is not a checkpoint of plain tensors: {error}") from None
     return Weights(values.numpy(), str(path))

@@ -32,7 +32,7 @@ async def models(request: Request) -> ModelList:
 @router.get("/healthz", responses={503: {"model": Problem}})
 @router.get("/readyz", responses={503: {"model": Problem}})
 async def health(request: Request) -> Health:
-    """The port opens only once every model is warm, so both fail only if an engine is broken."""
+    """Nothing is answered until every model is warm, so both fail only if an engine breaks."""
     Service.of(request).catalogue.check_health()
     return Health(status="ok")
 

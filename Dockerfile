@@ -1,0 +1,36 @@
+# docker build --target cpu -t lookonce .
+# docker build --target cuda -t lookonce:cuda .
+
+FROM python:3.11-slim AS source
+ENV PIP_NO_CACHE_DIR=1
+WORKDIR /source
+COPY . .
+RUN python -m venv /opt/lookonce
+
+FROM source AS build-cpu
+# ONNX Runtime's CUDA library is most of its wheel, and of no use without a GPU.
+RUN /opt/lookonce/bin/pip install ".[track]" \
+    && find /opt/lookonce -name "libonnxruntime_providers_cuda.so" -delete
+
+FROM source AS build-cuda
+# CUDA and cuDNN come as wheels, and the host's container toolkit brings the driver.
+RUN /opt/lookonce/bin/pip install ".[cuda,track]"
+
+FROM python:3.11-slim AS runtime
+RUN useradd --create-home --uid 10001 lookonce
+USER 10001
+# Inside a container, what is exposed is decided by how its port is published.
+ENV PATH=/opt/lookonce/bin:$PATH LOOKONCE_HOST=0.0.0.0 LOOKONCE_PORT=8000
+EXPOSE 8000
+HEALTHCHECK --interval=15s --timeout=5s --start-period=120s \
+    CMD ["python", "-c", "import http.client, os; c = http.client.HTTPConnection('127.0.0.1', os.environ['LOOKONCE_PORT']); c.request('GET', '/healthz'); raise SystemExit(c.getresponse().status != 200)"]
+ENTRYPOINT ["lookonce"]
+CMD ["serve"]
+
+FROM runtime AS cuda
+ENV LOOKONCE_DEVICE=cuda NVIDIA_DRIVER_CAPABILITIES=compute,utility
+COPY --from=build-cuda /opt/lookonce /opt/lookonce
+
+FROM runtime AS cpu
+ENV LOOKONCE_DEVICE=cpu
+COPY --from=build-cpu /opt/lookonce /opt/lookonce

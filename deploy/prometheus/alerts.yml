@@ -1,0 +1,41 @@
+groups:
+  - name: lookonce
+    rules:
+      - alert: LookonceDown
+        expr: up{job="lookonce"} == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} does not answer"
+
+      - alert: LookonceEngineFailing
+        expr: increase(lookonce_engine_failures_total[5m]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "The engine of {{ $labels.instance }} has failed a batch; see its log"
+
+      - alert: LookonceRefusing
+        expr: >-
+          sum by (instance) (rate(lookonce_requests_total{status=~"5.."}[5m]))
+          / sum by (instance) (rate(lookonce_requests_total{route!~"/healthz|/readyz|/metrics"}[5m]))
+          > 0.05
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} turns away more than 5% of its requests"
+
+      - alert: LookonceSlow
+        expr: >-
+          histogram_quantile(0.95,
+            sum by (instance, le) (rate(lookonce_stage_seconds_bucket{stage="total"}[5m]))) > 0.5
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "One picture in twenty takes over half a second on {{ $labels.instance }}"
+
+      - alert: LookonceGpuMemoryFull
+        expr: lookonce_gpu_memory_used_bytes / lookonce_gpu_memory_total_bytes > 0.95
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "GPU {{ $labels.gpu }} of {{ $labels.instance }} is nearly out of memory"

@@ -1,0 +1,38 @@
+"""The same application on Ray Serve: `serve run deploy/ray/serve.yaml`."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import ray
+from fastapi import FastAPI
+from pydantic import TypeAdapter
+from ray import serve
+from ray.serve import Application
+
+from lookonce_server.app import create_app
+from lookonce_server.settings import Settings
+
+
+@serve.deployment(name="lookonce")
+@serve.ingress()
+class Replica:
+    def __init__(self, settings: Settings) -> None:
+        # Ray only keeps count of cores, so a replica must keep to its share by itself.
+        cores = ray.get_runtime_context().get_assigned_resources().get("CPU", 1)
+        self._app = create_app(replace(settings, cores=max(1, int(cores))))
+
+    def __serve_build_asgi_app__(self) -> FastAPI:
+        return self._app
+
+    def check_health(self) -> None:
+        """Ray replaces a replica when this raises."""
+        self._app.state.service.catalogue.check_health()
+
+
+def build(arguments: Mapping[str, Any]) -> Application:
+    """`arguments` are fields of `Settings`. The API key may also come from the environment."""
+    given = {"api_key": os.environ.get("LOOKONCE_API_KEY"), **arguments}
+    application: Application = Replica.bind(TypeAdapter(Settings).validate_python(given))  # type: ignore[attr-defined]
+    return application

@@ -1,0 +1,26 @@
+rule_files: [../../deploy/prometheus/alerts.yml]
+tests:
+  - interval: 1m
+    input_series:
+      - {series: 'up{job="lookonce", instance="down"}', values: 0x20}
+      - {series: 'up{job="lookonce", instance="well"}', values: 1x20}
+      - {series: 'lookonce_engine_failures_total{instance="failing"}', values: 0+1x20}
+      - {series: 'lookonce_engine_failures_total{instance="well"}', values: 3x20}
+      - {series: 'lookonce_requests_total{instance="busy", route="/detect", status="200"}', values: 0+90x20}
+      - {series: 'lookonce_requests_total{instance="busy", route="/detect", status="503"}', values: 0+10x20}
+      - {series: 'lookonce_requests_total{instance="well", route="/detect", status="200"}', values: 0+99x20}
+      - {series: 'lookonce_requests_total{instance="well", route="/detect", status="503"}', values: 0+1x20}
+      - {series: 'lookonce_stage_seconds_bucket{instance="slow", stage="total", le="0.5"}', values: 0+50x20}
+      - {series: 'lookonce_stage_seconds_bucket{instance="slow", stage="total", le="1.0"}', values: 0+99x20}
+      - {series: 'lookonce_stage_seconds_bucket{instance="slow", stage="total", le="+Inf"}', values: 0+99x20}
+      - {series: 'lookonce_gpu_memory_used_bytes{instance="full", gpu="0"}', values: 99x20}
+      - {series: 'lookonce_gpu_memory_total_bytes{instance="full", gpu="0"}', values: 100x20}
+    promql_expr_test:
+      - expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
+        eval_time: 15m
+        exp_samples:
+          - {labels: '{alertname="LookonceDown", instance="down"}', value: 1}
+          - {labels: '{alertname="LookonceEngineFailing", instance="failing"}', value: 1}
+          - {labels: '{alertname="LookonceRefusing", instance="busy"}', value: 1}
+          - {labels: '{alertname="LookonceSlow", instance="slow"}', value: 1}
+          - {labels: '{alertname="LookonceGpuMemoryFull", instance="full"}', value: 1}

@@ -1,0 +1,86 @@
+import json
+import subprocess
+
+import httpx
+import kubernetes_validate
+import yaml
+
+from lookonce_loadtest import servers
+from lookonce_loadtest.plan import Plan
+from lookonce_loadtest.run import run_load
+from tests.support import ROOT, eventually, program
+
+PROMETHEUS = ROOT / "deploy/prometheus"
+
+
+def output(name, *arguments):
+    run = subprocess.run([program(name), *arguments], cwd=ROOT, capture_output=True, text=True)
+    assert run.returncode == 0, run.stdout + run.stderr
+    return run.stdout
+
+
+def test_the_dockerfile_passes_hadolint():
+    assert output("hadolint", "Dockerfile") == ""
+
+
+def test_compose_publishes_only_on_loopback():
+    config = json.loads(output("docker-compose", "--profile", "gpu", "config", "--format", "json"))
+    services = config["services"]
+    assert sorted(services) == ["grafana", "lookonce", "lookonce-gpu", "prometheus"]
+    assert {port["host_ip"] for each in services.values() for port in each["ports"]} == {
+        "127.0.0.1"
+    }
+    mounts = [volume for each in services.values() for volume in each.get("volumes", [])]
+    assert all((ROOT / each["source"]).is_dir() for each in mounts if each["type"] == "bind")
+
+
+def test_the_kubernetes_objects_fit_their_schemas():
+    documents = list(yaml.safe_load_all((ROOT / "deploy/kubernetes/lookonce.yaml").read_text()))
+    for document in documents:
+        kubernetes_validate.validate(document, "1.32", strict=True)
+    assert [each["kind"] for each in documents] == [
+        "Deployment",
+        "Service",
+        "HorizontalPodAutoscaler",
+    ]
+
+
+def test_the_alert_rules_pass_promtool_and_fire():
+    assert "5 rules found" in output("promtool", "check", "config", PROMETHEUS / "prometheus.yml")
+    assert "SUCCESS" in output("promtool", "test", "rules", "tests/deploy/alerts_test.yml")
+
+
+def test_every_dashboard_query_returns_data(server, jpeg, tmp_path):
+    config = yaml.safe_load((PROMETHEUS / "prometheus.yml").read_text())
+    target = {"targets": [server.url.removeprefix("http://")]}
+    config["scrape_configs"] = [{"job_name": "lookonce", "static_configs": [target]}]
+    config["global"]["scrape_interval"] = "200ms"
+    (tmp_path / "prometheus.yml").write_text(yaml.dump(config))
+    dashboard = json.loads((ROOT / "deploy/grafana/dashboards/lookonce.json").read_text())
+    queries = [each["expr"] for panel in dashboard["panels"] for each in panel["targets"]]
+    waiting = {each.replace("$__rate_interval", "1m") for each in queries if "gpu" not in each}
+    address = f"127.0.0.1:{servers.free_port()}"
+
+    def all_answered():
+        plan = Plan(f"{server.url}?model=free", (jpeg, b""), rate=20, seconds=0.5, warm_up=0)
+        run_load(plan)
+        for query in list(waiting):
+            try:
+                reply = httpx.get(f"http://{address}/api/v1/query", params={"query": query})
+            except httpx.TransportError:
+                break
+            series = reply.json()["data"]["result"] if reply.is_success else []
+            if any(each["value"][1] != "NaN" for each in series):
+                waiting.remove(query)
+        return not waiting
+
+    flags = [
+        f"--web.listen-address={address}",
+        "--config.file=prometheus.yml",
+        "--storage.tsdb.path=data",
+    ]
+    with subprocess.Popen([program("prometheus"), *flags], cwd=tmp_path) as prometheus:
+        try:
+            assert eventually(all_answered)
+        finally:
+            prometheus.terminate()

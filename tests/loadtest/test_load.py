@@ -1,0 +1,88 @@
+import json
+import threading
+
+import pytest
+from PIL import Image
+
+from lookonce import Detector
+from lookonce_loadtest import servers
+from lookonce_loadtest.benchmarks import gpu, peers
+from lookonce_loadtest.plan import Plan
+from lookonce_loadtest.run import run_load
+from lookonce_models.errors import UnavailableError
+from tests.support import cli, eventually, metric
+
+BRIEF = {"seconds": 0.5, "warm_up": 0, "timeout": 60}
+
+
+@pytest.mark.parametrize(
+    "form", [{}, {"body": "multipart"}, {"body": "base64"}, {"stream": True}, {"rate": 20}], ids=str
+)
+def test_it_counts_what_the_server_counts(rig, jpeg, form):
+    server = rig()
+    summary = run_load(Plan(server.url, (jpeg,), clients=2, **BRIEF | form))
+    assert summary.errors == {}
+    assert 0 < summary.answered == metric(server.http, "frames_total")
+    assert sum(summary.batch_sizes.values()) == summary.answered
+    assert summary.stages_ms["total"] <= summary.latency_ms["max"]
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_fixed_rate_goes_on_while_the_server_stalls(rig, jpeg, stream):
+    server = rig(max_queue=2)
+    server.gate.clear()
+
+    def release():
+        turned_away = (
+            ("dropped_frames_total", {}) if stream else ("requests_total", {"status": "503"})
+        )
+        eventually(lambda: metric(server.http, turned_away[0], **turned_away[1]) >= 3)
+        server.gate.set()
+
+    threading.Thread(target=release).start()
+    summary = run_load(
+        Plan(server.url, (jpeg,), clients=1, rate=20, stream=stream, **BRIEF | {"seconds": 1})
+    )
+    assert (summary.dropped if stream else summary.refused) >= 3
+    assert summary.latency_ms["max"] >= 4 * 50  # The first was due four arrivals earlier.
+
+
+def test_failures_are_named(rig):
+    summary = run_load(Plan(rig().url, (b"nonsense",), clients=1, **BRIEF))
+    [cause] = summary.errors
+    assert "not a readable image" in cause
+    with pytest.raises(UnavailableError, match="cannot reach"):
+        run_load(Plan(f"http://127.0.0.1:{servers.free_port()}", (b"",)))
+
+
+def test_the_command_prints_a_table_or_json_and_plots_a_sweep(rig, tmp_path):
+    url, flags = rig().url, ["--seconds", 0.2, "--clients", 2]
+    assert "latency p99" in cli("loadtest", url, *flags).stdout
+    lines = cli(
+        "loadtest", url, *flags, "--json", "--sweep", tmp_path / "a.png"
+    ).stdout.splitlines()
+    assert [json.loads(line)["clients"] for line in lines] == [1, 2]
+    assert Image.open(tmp_path / "a.png").format == "PNG"
+
+
+@pytest.mark.parametrize("name", peers.PEERS)
+def test_each_peer_answers_the_benchmark(free_model, jpeg, name):
+    module, ready, body = peers.PEERS[name]
+    flags = ["--model", free_model, "--workers", 1, "--threads", 1, "--batch", 2]
+    with servers.running(f"lookonce_loadtest.peers.{module}", *flags, ready=ready) as server:
+        summary = run_load(Plan(server.url, (jpeg,), clients=3, body=body, **BRIEF))
+    assert (summary.errors, summary.answered > 0) == ({}, True)
+
+
+def test_the_gpu_check_notices_results_in_the_wrong_rows(photos):
+    detector = Detector(size=128, device="cpu")
+    engine, tensors = detector.engine, [detector.prepare(path).tensor for path in photos.iterdir()]
+
+    class Shuffling:
+        max_batch = 4
+
+        def run(self, batch):
+            return engine.run(batch)[::-1]
+
+    assert gpu.exercise(engine, engine, tensors, 10)[0] < gpu.LARGEST_DIFFERENCE
+    assert gpu.exercise(Shuffling(), engine, tensors, 10)[0] > gpu.LARGEST_DIFFERENCE

@@ -1,0 +1,115 @@
+import json
+import shutil
+from collections import Counter
+from contextlib import closing
+from itertools import islice
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from lookonce import Result
+from lookonce.inputs import find_inputs
+from lookonce.video import Video, VideoFile
+from lookonce_models.errors import OptionError
+from tests.support import cli, cli_process
+
+
+def replies(run):
+    return [json.loads(line) for line in run.stdout.splitlines()]
+
+
+@pytest.mark.parametrize("remote", [False, True])
+def test_a_bad_file_is_reported_and_the_rest_go_on(photos, tmp_path, server, expected, remote):
+    folder = shutil.copytree(photos, tmp_path / "in")
+    (folder / "broken.jpg").write_text("nonsense")
+    (folder / "notes.txt").write_text("no picture")
+    where = ["--server", server.url] if remote else ["--device", "cpu"]
+    run = cli("detect", folder, "--json", "--out", tmp_path / "out", *where)
+    assert run.exit_code == 1
+    assert "broken.jpg: the data is not a readable image" in run.stderr
+    assert [reply["detections"][0]["label"] for reply in replies(run)] == [
+        "cat",
+        "motorbike",
+        "person",
+    ]
+    assert Result(**replies(run)[1]).detections == expected.detections
+    copies = [Image.open(path).size for path in sorted((tmp_path / "out").iterdir())]
+    assert copies == [Image.open(path).size for path in sorted(photos.iterdir())]
+
+
+def test_the_table(photos):
+    run = cli("detect", photos / "cat.jpg", photos / "person.jpg", "--classes", "cat")
+    heading, cat, *_, person = run.stdout.splitlines()
+    assert (heading.split()[1], cat.split()[1], person.split()[1]) == ("label", "cat", "(nothing)")
+    assert run.exit_code == 0
+
+
+def test_no_input_is_ever_overwritten(photos, tmp_path):
+    (tmp_path / "link").symlink_to(photos)
+    for source, out in [(photos, photos), (photos / "cat.jpg", tmp_path / "link")]:
+        with pytest.raises(OptionError, match="would overwrite the input"):
+            cli("detect", source, "--out", out)
+
+
+def test_every_input_gets_a_copy_of_its_own(tmp_path):
+    inputs = find_inputs(
+        ["a/x.jpg", "b/X.jpg", "x.heic", "x.mov", "0", "rtsp://me:pw@cam/1"], tmp_path
+    )
+    assert [each.target.name for each in inputs] == [
+        "x.jpg", "X-2.jpg", "x.heic.jpg", "x.mov.mp4", "camera-0.mp4", "stream.mp4",
+    ]  # fmt: skip
+    assert inputs[-1].name == "rtsp://cam/1"
+
+
+@pytest.mark.parametrize(
+    ("clip", "frames", "label"),
+    [("one-by-one-person-detection", (60, 110, 2), "person"), ("car-detection", (72, 92, 1), None)],
+)
+def test_a_video_is_tracked_and_annotated(shared, tmp_path, clip, frames, label):
+    with closing(VideoFile(tmp_path / "clip.mp4", 10)) as file:
+        kept = list(islice(Video(shared / f"video/{clip}.mp4").frames(), *frames))
+        for frame in kept:
+            file.write(frame)
+    flags = ["--classes", label] if label else []
+    found = replies(
+        cli("detect", tmp_path / "clip.mp4", "--track", "--json", "--out", tmp_path / "o", *flags)
+    )
+    assert [reply["frame"] for reply in found] == list(range(len(kept)))
+    ids = Counter(each.get("track_id") for reply in found for each in reply["detections"][:1])
+    assert ids.most_common(1)[0][0] == 1
+    assert ids[1] >= len(kept) / 2
+    annotated = list(Video(tmp_path / "o/clip.mp4").frames())
+    assert np.shape(annotated) == np.shape(kept)
+
+
+def test_errors_are_one_line(tmp_path):
+    (tmp_path / "a.mp4").write_text("nonsense")
+    for arguments, cause in [
+        (["detect", tmp_path / "a.mp4"], "cannot be opened as a video"),
+        (["eval", "--data", tmp_path], "holds no labels"),
+    ]:
+        run = cli_process(*arguments)
+        [line] = run.stderr.splitlines()
+        assert (run.returncode, line[:7], cause in line) == (1, "error: ", True)
+
+
+def test_eval_scores_the_embedded_model(shared, tmp_path):
+    flags = ["--json", "--coco", "--plot", tmp_path / "pr.png"]
+    [report] = replies(cli("eval", "--data", shared / "VOC2007-sample", *flags))
+    assert (report["images"], len(report["ap"])) == (496, 20)
+    assert report["map"] > 66
+    assert sum(report["errors"].values()) == pytest.approx(100, abs=0.1)
+    assert report["coco"]["ap"] < report["coco"]["ap50"]
+    assert Image.open(tmp_path / "pr.png").format == "PNG"
+
+
+def test_eval_matches_a_coco_models_classes_by_name(shared, tmp_path):
+    sample = shared / "VOC2007-sample"
+    for name in (sample / "ImageSets/Main/test.txt").read_text().split()[:40]:
+        shutil.copy(sample / f"Annotations/{name}.xml", tmp_path)
+        shutil.copy(sample / f"JPEGImages/{name}.jpg", tmp_path)
+    model = ["--model", shared / "reference/onnx/yolox-nano.onnx", "--family", "yolox"]
+    [report] = replies(cli("eval", "--data", tmp_path, *model, "--labels", "coco", "--json"))
+    assert report["map"] > 60
+    assert min(report["ap"][name] for name in {"aeroplane", "tvmonitor"} & set(report["ap"])) > 0

@@ -1,0 +1,84 @@
+import asyncio
+
+import numpy as np
+import pytest
+
+from lookonce import AsyncClient, Client
+from lookonce_loadtest.servers import free_port
+from lookonce_models import errors
+from tests.support import assert_same_object
+
+
+def test_it_returns_what_the_detector_does(server, jpeg, photos, motorcycle, expected):
+    with Client(server.url) as client:
+        for file in (jpeg, photos / "motorbike.jpg"):
+            assert client.detect(file).detections == expected.detections
+        for pixels in (motorcycle, np.asarray(motorcycle)):
+            assert_same_object(client.detect(pixels), expected)
+        assert len(client.detect(jpeg, model="free", classes=["dog", 1]).detections) == 2
+
+
+def test_it_streams(server, jpeg):
+    results = list(Client(server.url).stream([jpeg] * 3, model="free", classes="dog", track=True))
+    assert [result.frame for result in results] == [0, 1, 2]
+    assert results[-1].detections[0].track_id == 1
+
+
+def test_the_async_client(server, jpeg, motorcycle, expected):
+    async def frames():
+        yield motorcycle
+
+    async def ask():
+        async with AsyncClient(server.url) as client:
+            results = await asyncio.gather(client.detect(jpeg), client.detect(motorcycle))
+            for source in ([jpeg], frames()):
+                results += [result async for result in client.stream(source)]
+            return results
+
+    results = asyncio.run(ask())
+    assert len(results) == 4
+    for result in results:
+        assert_same_object(result, expected)
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+def test_it_waits_as_long_as_a_busy_server_asks(rig, jpeg, monkeypatch, is_async):
+    server, waits = rig(max_queue=1), []
+    first = server.occupy(jpeg)
+
+    def wait(seconds):
+        waits.append(seconds)
+        server.gate.set()
+        first.result()
+
+    if is_async:
+        stand_in = type("Asyncio", (), {"sleep": lambda seconds: asyncio.to_thread(wait, seconds)})
+        monkeypatch.setattr("lookonce.client.asyncio", stand_in)
+        result = asyncio.run(AsyncClient(server.url).detect(jpeg))
+    else:
+        with pytest.raises(errors.UnavailableError, match="queued pictures"):
+            Client(server.url, retries=0).detect(jpeg)
+        monkeypatch.setattr("lookonce.client.time", type("Time", (), {"sleep": wait}))
+        result = Client(server.url).detect(jpeg)
+    assert (len(result.detections), len(waits)) == (3, 1)
+    assert 1 <= waits[0] <= 1.25
+
+
+@pytest.mark.parametrize("streaming", [False, True])
+def test_errors_keep_their_kind_and_cause(rig, jpeg, streaming):
+    def ask(client, image, **options):
+        return (
+            list(client.stream([image], **options))
+            if streaming
+            else client.detect(image, **options)
+        )
+
+    url = rig(api_key="key").url
+    with pytest.raises(errors.UnauthorizedError, match="missing"):
+        ask(Client(url), jpeg)
+    with pytest.raises(errors.ImageError, match="not a readable image"):
+        ask(Client(url, api_key="key"), b"nonsense")
+    with pytest.raises(errors.OptionError, match="no class 'yeti'"):
+        ask(Client(url, api_key="key"), jpeg, classes="yeti")
+    with pytest.raises(errors.UnavailableError, match="no answer"):
+        ask(Client(f"127.0.0.1:{free_port()}"), jpeg)

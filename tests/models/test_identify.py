@@ -1,0 +1,98 @@
+import json
+
+import numpy as np
+import onnx
+import pytest
+from onnx import TensorProto, helper, numpy_helper
+
+from lookonce import Detector
+from lookonce_models.errors import ModelError
+from lookonce_models.identify import Hints, identify
+
+TWO = {"names": "{0: 'a', 1: 'b'}"}
+
+
+@pytest.mark.parametrize("name", ["yolox-nano", "yolov5n-fp16", "yolov8n-int8", "yolo26n-int8"])
+def test_trained_exports_give_a_plain_scripts_detections(shared, name):
+    folder = shared / "reference/onnx"
+    hints = {"family": "yolox", "labels": "coco"} if name == "yolox-nano" else {}
+    detector = Detector(folder / f"{name}.onnx", device="cpu", **hints)
+    for photo, expected in json.loads((folder / "expected.json").read_text())[name].items():
+        found = detector.detect(
+            shared / f"photos/{photo}.jpg", confidence=0.25, iou=0.45
+        ).detections
+        assert [each.label for each in found] == [label for label, _, _ in expected]
+        for detection, (_, confidence, box) in zip(found, expected, strict=True):
+            assert detection.confidence == pytest.approx(confidence, abs=0.02)
+            assert detection.box.xyxy == pytest.approx(box, abs=2)
+
+
+@pytest.fixture
+def export(tmp_path):
+    """A file with constant outputs. At 64 × 64 pixels, the three usual grids have 84 cells."""
+
+    def write(*outputs, metadata=TWO, shape=(1, 3, 64, 64)):
+        arrays = [np.zeros(each) if isinstance(each, tuple) else each for each in outputs]
+        nodes = [
+            helper.make_node(
+                "Constant", [], [f"o{n}"], value=numpy_helper.from_array(np.float32(a))
+            )
+            for n, a in enumerate(arrays)
+        ]
+        results = [
+            helper.make_tensor_value_info(n.output[0], TensorProto.FLOAT, None) for n in nodes
+        ]
+        images = helper.make_tensor_value_info("images", TensorProto.FLOAT, shape)
+        graph = helper.make_graph(nodes, "x", [images], results)
+        model = helper.make_model_gen_version(graph, opset_imports=[helper.make_opsetid("", 17)])
+        helper.set_model_props(model, metadata)
+        onnx.save(model, tmp_path / "x.onnx")
+        return tmp_path / "x.onnx"
+
+    return write
+
+
+@pytest.mark.parametrize(
+    ("shape", "metadata", "family", "head"),
+    [
+        ((1, 252, 7), TWO, None, "yolov5"),
+        ((1, 252, 7), TWO, "yolov7", "yolov5"),
+        ((1, 252, 6), {"names": "['a']"}, None, "yolov5"),
+        ((1, 84, 7), TWO, "yolov6", "yolov5"),
+        ((1, 84, 7), TWO, "yolox", "yolox"),
+        ((1, 6, 84), TWO, None, "yolov8"),
+        ((1, 6, 84), TWO | {"task": "detect"}, "yolo26", "yolov8"),
+        ((1, 300, 6), TWO | {"end2end": "True"}, None, "yolov10"),
+        ((1, 300, 6), TWO, "yolov10", "yolov10"),
+    ],
+)
+def test_the_head_follows_from_the_shapes(export, shape, metadata, family, head):
+    assert identify(export(shape, metadata=metadata), Hints(family=family)).head == head
+
+
+@pytest.mark.parametrize(
+    ("shapes", "metadata", "family", "cause"),
+    [
+        ([(1, 84, 7)], TWO, None, "pass --family yolov6 or yolox"),
+        ([(1, 300, 6)], TWO, None, "pass --family"),
+        ([(1, 6, 84)], {}, None, "does not name its 2 classes; pass --labels"),
+        ([(1, 9, 84)], TWO, None, "scores 5 classes, but there are 2 labels"),
+        ([(1, 6, 84)], TWO, "yolox", "no yolox output"),
+        ([(1, 38, 84), (1, 32, 16, 16)], TWO, None, "segmentation"),
+        ([(1, 56, 84)], TWO | {"task": "pose"}, None, "pose"),
+        ([(1, 1000)], TWO, None, "classification"),
+        ([(1, 3, 8, 8, 7)], TWO, None, "grids decoded"),
+        ([(1, 6, 84)], {"names": "__import__('os')"}, None, "unreadable metadata"),
+    ],
+)
+def test_nothing_is_guessed(export, shapes, metadata, family, cause):
+    with pytest.raises(ModelError, match=cause):
+        identify(export(*shapes, metadata=metadata), Hints(family=family))
+
+
+def test_a_letterbox_is_undone_in_a_fixed_batch(export):
+    output = np.zeros((2, 6, 168))
+    output[:, :, 0] = 64, 32, 32, 16, 0.1, 0.9
+    detector = Detector(export(output, shape=(2, 3, 64, 128)), device="cpu")
+    [found] = detector.detect(np.zeros((640, 640, 3), np.uint8)).detections
+    assert (found.label, found.box.xyxy) == ("b", (160, 240, 480, 400))

@@ -1,0 +1,140 @@
+import io
+import struct
+import zlib
+
+import numpy as np
+import pillow_heif
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+
+from lookonce_models.errors import ImageError, TooLargeError
+from lookonce_models.images import decode
+from tests.support import encoded, exif, stored_as
+
+KINDS = ["JPEG", "PNG", "WEBP", "AVIF", "HEIF", "BMP", "TIFF", "GIF"]
+
+
+@pytest.fixture(scope="module")
+def small(cat):
+    return cat.resize((96, 64))
+
+
+def saved(image, kind, **options):
+    if kind != "HEIF":
+        return encoded(image, kind, **options)
+    file = io.BytesIO()
+    pillow_heif.from_pillow(image).save(file, quality=95, **options)
+    return file.getvalue()
+
+
+def error_of(pixels, image):
+    assert pixels.shape == (image.height, image.width, 3)
+    return np.abs(pixels - np.float32(image.convert("RGB"))).mean()
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_every_format_gives_the_same_rgb_pixels(small, kind):
+    assert error_of(decode(saved(small, kind)).pixels, small) < 4
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "AVIF", "HEIF", "TIFF"])
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_every_orientation_ends_upright(small, kind, orientation):
+    picture = decode(saved(stored_as(small, orientation), kind, exif=exif(orientation)))
+    assert (picture.width, picture.height) == small.size
+    assert error_of(picture.pixels, small) < 4
+
+
+@pytest.mark.parametrize(
+    ("kind", "mode", "options"),
+    [
+        ("JPEG", "RGB", {"progressive": True}),
+        ("JPEG", "CMYK", {}),
+        ("JPEG", "L", {}),
+        ("JPEG", "RGB", {"exif": b"Exif\0\0nonsense"}),
+        ("MPO", "RGB", {"save_all": True, "append_images": [Image.new("RGB", (8, 8))]}),
+        ("GIF", "P", {"save_all": True, "append_images": [Image.new("RGB", (96, 64))]}),
+        *[("PNG", mode, {}) for mode in ("P", "RGBA", "LA", "L", "1")],
+        ("TIFF", "CMYK", {}),
+    ],
+)
+def test_every_mode(small, kind, mode, options):
+    image = small.convert(mode)
+    assert error_of(decode(encoded(image, kind, **options)).pixels, image) < 4
+
+
+@pytest.mark.parametrize("kind", ["PNG", "TIFF"])
+def test_16_bit_grey_is_scaled_and_not_turned_white(small, kind):
+    grey = small.convert("L")
+    assert error_of(decode(encoded(np.uint16(grey) * 257, kind)).pixels, grey) == 0
+
+
+def test_transparent_parts_are_white():
+    image = Image.new("RGBA", (4, 4), (9, 9, 9, 0))
+    assert (decode(encoded(image, "PNG")).pixels == 255).all()
+
+
+def test_stray_bytes_in_a_jpeg_are_harmless(small):
+    data = encoded(small)
+    for odd in (data + b"trailer" * 99, data.replace(b"\xff\xda", b"\0\0\xff\xda")):
+        assert error_of(decode(odd).pixels, small) < 4
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("share", [0.02, 0.5, 0.9])
+def test_a_half_written_file_is_an_error(small, kind, share):
+    data = saved(small, kind)
+    with pytest.raises(ImageError):
+        decode(data[: int(share * len(data))])
+
+
+@pytest.mark.parametrize("mode", ["RGB", "CMYK"])
+@pytest.mark.parametrize("stray", [b"", b"\0\0"])
+@pytest.mark.parametrize(
+    "ending", [b"", b"\xff\xd9", bytes(50_000)], ids=["cut", "closed", "zeros"]
+)
+def test_a_half_written_jpeg_is_an_error_however_it_ends(small, mode, stray, ending):
+    data = encoded(small.convert(mode)).replace(b"\xff\xda", stray + b"\xff\xda")
+    with pytest.raises(ImageError, match="cut short"):
+        decode(data[: len(data) * 2 // 3] + ending)
+
+
+@pytest.mark.parametrize("kind", ["PPM", "ICO", "TGA", "EPS", "PDF"])
+def test_other_formats_are_refused(small, kind):
+    with pytest.raises(ImageError, match="expected one of JPEG, PNG"):
+        decode(encoded(small, kind))
+
+
+def test_the_pixel_limit_is_checked_on_the_header():
+    data = bytearray(encoded(Image.new("L", (1, 1)), "PNG"))
+    data[16:24] = struct.pack(">II", 60_000, 60_000)
+    data[29:33] = struct.pack(">I", zlib.crc32(data[12:29]))
+    with pytest.raises(TooLargeError, match="60000×60000"):
+        decode(bytes(data))
+
+
+@pytest.mark.parametrize(("kind", "mode"), [("JPEG", "RGB"), ("JPEG", "CMYK"), ("PNG", "RGB")])
+def test_a_large_picture_is_reduced_but_keeps_its_size(cat, kind, mode):
+    picture = decode(encoded(cat.resize((1600, 1200)).convert(mode), kind, compress_level=1), 192)
+    assert (picture.width, picture.height) == (1600, 1200)
+    assert error_of(picture.pixels, cat.resize((200, 150))) < 4
+
+
+@pytest.fixture(scope="module")
+def files(small):
+    return [saved(small.resize((24, 16)), kind, exif=exif(6)) for kind in KINDS]
+
+
+@given(st.lists(st.tuples(st.integers(0, 400), st.integers(0, 255)), min_size=1, max_size=6))
+@pytest.mark.filterwarnings("ignore")
+def test_damage_gives_a_picture_or_one_of_our_errors(files, changes):
+    for data in map(bytearray, files):
+        for position, value in changes:
+            data[position % len(data)] = value
+        try:
+            picture = decode(bytes(data), max_pixels=1_000_000)
+        except (ImageError, TooLargeError):
+            continue
+        assert picture.pixels.shape == (picture.height, picture.width, 3)

@@ -1,0 +1,100 @@
+import asyncio
+import socket
+
+import numpy as np
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from lookonce import Detector
+from lookonce_models.errors import ImageError
+from lookonce_models.options import Options
+from lookonce_server.batcher import Batcher
+from lookonce_server.metrics import Metrics
+from tests.support import encoded, eventually, metric
+
+
+def test_a_free_engine_takes_what_has_queued_and_bad_images_harm_no_other(rig, jpeg):
+    server = rig(max_batch=4, max_pixels=1_000_000)
+    first = server.occupy(jpeg)
+    good = [server.post(jpeg) for _ in range(3)]
+    huge = encoded(np.zeros((1001, 1000), np.uint8))
+    bad = [server.post(body).result().status_code for body in (b"", jpeg[:5000], huge)]
+    eventually(lambda: len(server.batcher._decoded) == 3)
+    server.gate.set()
+    assert bad == [400, 400, 413]
+    assert [each.result().json()["batch_size"] for each in (first, *good)] == [1, 3, 3, 3]
+
+
+def test_a_full_queue_refuses_and_the_rest_still_answers(rig, jpeg):
+    server = rig(max_queue=2)
+    accepted = [server.occupy(jpeg), server.post(jpeg)]
+    server.wait_for_depth(2)
+    refused = server.post(jpeg).result()
+    assert (refused.status_code, refused.headers["retry-after"]) == (503, "1")
+    assert "2 queued pictures" in refused.json()["detail"]
+    assert server.http.get("/healthz").status_code == 200
+    server.gate.set()
+    assert [each.result().status_code for each in accepted] == [200, 200]
+    assert server.post(jpeg).result().status_code == 200
+
+
+def test_work_for_a_client_that_left_is_dropped(rig, jpeg):
+    server = rig()
+    first = server.occupy(jpeg)
+    with socket.create_connection(server.address) as leaver:
+        leaver.sendall(b"POST /detect HTTP/1.1\r\nContent-Length: %d\r\n\r\n%b" % (len(jpeg), jpeg))
+        server.wait_for_depth(2)
+    server.wait_for_depth(1)
+    server.gate.set()
+    assert [first.result().status_code, server.post(jpeg).result().status_code] == [200, 200]
+    assert server.batches == [1, 1]
+    assert metric(server.http, "requests_total", status="499") == 1
+
+
+def test_an_engine_error_fails_only_its_batch(rig, jpeg):
+    server = rig()
+    server.failing = True
+    failed = server.post(jpeg).result()
+    server.failing = False
+    assert (failed.status_code, server.http.get("/healthz").status_code) == (503, 200)
+    assert "engine failed" in failed.json()["detail"]
+    assert server.post(jpeg).result().status_code == 200
+
+
+def test_an_engine_that_stays_broken_fails_the_health_checks_until_it_mends(rig, jpeg):
+    server = rig()
+    server.failing = True
+    server.post(jpeg).result()
+    eventually(lambda: server.http.get("/healthz").status_code == 503)
+    assert server.http.get("/readyz").status_code == 503
+    server.failing = False
+    eventually(lambda: server.http.get("/readyz").status_code == 200)
+
+
+def test_every_picture_gets_its_own_answer_in_any_mix(free_model):
+    detector = Detector(free_model, device="cpu", cores=2)
+
+    async def mix(fates):
+        batcher = Batcher(detector, Metrics())
+        futures = []
+        for width, fate in enumerate(fates, start=1):
+            data = b"bad" if fate == "bad" else encoded(np.zeros((8, width), np.uint8))
+            futures.append(batcher.submit(lambda data=data: data, Options()))
+            if fate == "cancelled":
+                futures[-1].cancel()
+            elif fate == "pause":
+                await asyncio.sleep(0.001)
+        return await asyncio.gather(*futures, return_exceptions=True)
+
+    @given(st.lists(st.sampled_from(["good", "bad", "cancelled", "pause"]), max_size=20))
+    @settings(max_examples=30)
+    def check(fates):
+        for width, (fate, outcome) in enumerate(
+            zip(fates, asyncio.run(mix(fates)), strict=True), 1
+        ):
+            if fate in ("bad", "cancelled"):
+                assert isinstance(outcome, ImageError if fate == "bad" else asyncio.CancelledError)
+            else:
+                assert (outcome.image.width, outcome.batch_size <= 4) == (width, True)
+
+    check()

@@ -1,0 +1,115 @@
+import os
+import shutil
+import signal
+import socket
+from pathlib import Path
+
+import httpx
+import pytest
+from websockets import ConnectionClosed
+from websockets.sync.client import connect
+
+from lookonce_loadtest import servers
+from lookonce_models import embedded, gpus
+from lookonce_server import workers
+from lookonce_server.metrics import GpuCollector
+from lookonce_server.settings import Settings
+from tests.support import cli_process, eventually, metric
+
+
+def test_sigterm_finishes_accepted_requests_and_closes_streams(free_model, jpeg):
+    with (
+        servers.lookonce("--model", free_model) as server,
+        connect(server.url.replace("http", "ws") + "/stream") as stream,
+        socket.create_connection(("127.0.0.1", httpx.URL(server.url).port)) as request,
+    ):
+        head = b"POST /detect HTTP/1.1\r\nExpect: 100-continue\r\nContent-Length: %d\r\n\r\n"
+        request.sendall(head % len(jpeg))
+        assert request.recv(99).startswith(b"HTTP/1.1 100")
+        server.process.terminate()
+        with pytest.raises(ConnectionClosed, match="1012"):
+            stream.recv(60)
+        request.sendall(jpeg)
+        assert b'"label":"dog"' in request.makefile("rb").read()
+        server.process.wait(60)
+        assert "Traceback" not in server.log.read_text()
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        (["--device", "cuda"], "CUDA is unavailable"),
+        (["--model", __file__], "cannot load"),
+        (["--model", __file__, "--workers", 2], "cannot load"),
+    ],
+)
+def test_a_server_that_cannot_work_exits_with_the_cause(flags, cause):
+    run = cli_process("serve", "--port", 0, *flags, env=os.environ | {"CUDA_VISIBLE_DEVICES": ""})
+    assert run.returncode == 1
+    assert cause in run.stderr
+    assert "Traceback" not in run.stderr
+
+
+def test_a_replaced_model_is_picked_up_and_a_bad_one_is_not(
+    rig, free_model, jpeg, tmp_path, caplog
+):
+    path = Path(shutil.copy(free_model, tmp_path / "live.onnx"))
+    server = rig(models=(str(path),))
+
+    def best():
+        return server.post(jpeg, model="free").result().json()["detections"][0]["label"]
+
+    path.write_bytes(b"half a file")
+    eventually(lambda: best() == "car" and "Keeping the old model" in caplog.text)
+    under_way = server.occupy(jpeg)
+    shutil.copy(embedded.INT8, path)
+    eventually(lambda: server.http.get("/models").json()["models"][0]["trained"])
+    assert best() == "motorbike"
+    server.gate.set()
+    assert under_way.result().status_code == 200
+
+
+def test_models_whose_cards_share_a_name_go_by_their_files(rig, free_model, tmp_path, jpeg):
+    server = rig(models=tuple(shutil.copy(free_model, f"{tmp_path}/{name}.onnx") for name in "ab"))
+    names = [server.post(jpeg, model=name).result().json()["model"] for name in ("", "a", "b")]
+    assert names == ["a", "a", "b"]
+
+
+def test_metrics_add_up_across_workers_and_outlive_one(free_model, jpeg):
+    with (
+        servers.lookonce("--model", free_model, "--workers", 2) as server,
+        httpx.Client(base_url=server.url, headers={"Connection": "close"}, timeout=60) as http,
+    ):
+        eventually(lambda: server.log.read_text().count("Loaded") == 2)
+        for _ in range(30):
+            http.post("/detect", content=jpeg)
+        eventually(lambda: metric(http, "frames_total") == 30)
+
+        pid = server.process.pid
+        children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+        os.kill(int(children[-1]), signal.SIGKILL)
+        eventually(lambda: server.log.read_text().count("Loaded") == 3)
+        assert {metric(http, "frames_total") for _ in range(10)} == {30}
+
+
+@pytest.mark.parametrize(
+    ("cores", "gpu_count", "shares"),
+    [
+        (2, 0, [(2, 0)]),
+        (20, 0, [(7, 0), (7, 0), (6, 0)]),
+        (16, 1, [(4, 0)] * 4),
+        (8, 2, [(4, 0), (4, 1)]),
+    ],
+)
+def test_workers_fill_the_machine(monkeypatch, cores, gpu_count, shares):
+    monkeypatch.setattr(gpus, "count", lambda: gpu_count)
+    assert [(each.cores, each.gpu) for each in workers.divide(Settings(cores=cores))] == shares
+
+
+def test_gpu_metrics(monkeypatch):
+    monkeypatch.setattr(gpus, "usage", lambda: [gpus.Usage(0.5, 10, 80)])
+    assert {family.name: family.samples[0].value for family in GpuCollector().collect()} == {
+        "lookonce_gpu_utilisation_ratio": 0.5,
+        "lookonce_gpu_memory_used_bytes": 10,
+        "lookonce_gpu_memory_total_bytes": 80,
+    }

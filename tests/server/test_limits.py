@@ -1,0 +1,50 @@
+import socket
+
+from lookonce_server.statuses import LONGEST_HOLD, REFUSAL_BURST, ErrorReplies
+
+
+def start_upload(server, length, sent=b""):
+    connection = socket.create_connection(server.address, timeout=30)
+    connection.sendall(b"POST /detect HTTP/1.1\r\nContent-Length: %d\r\n\r\n%b" % (length, sent))
+    return connection
+
+
+def test_a_declared_size_is_refused_before_the_body_is_sent(rig):
+    with start_upload(rig(max_bytes=1000), 1001) as connection:
+        assert connection.recv(999).startswith(b"HTTP/1.1 413")
+
+
+def test_an_oversized_body_is_refused_whole_or_chunked(rig):
+    server = rig(max_bytes=1000)
+    for content in (bytes(3_000_000), iter([bytes(600)] * 2)):
+        response = server.http.post("/detect", content=content)
+        assert response.status_code == 413
+        assert "1,000 bytes" in response.json()["detail"]
+
+
+def test_a_slow_sender_is_cut_off(rig):
+    with start_upload(rig(body_timeout=0.1), 10, b"12") as connection:
+        assert connection.makefile("rb").read().startswith(b"HTTP/1.1 408")
+
+
+def test_slow_senders_take_no_place_in_the_queue(rig, jpeg):
+    server = rig(max_queue=1)
+    with start_upload(server, 10), start_upload(server, 10):
+        assert server.post(jpeg).result().status_code == 200
+
+
+def test_queued_bytes_are_bounded_and_given_back(rig, jpeg):
+    server = rig(max_bytes=len(jpeg), max_queued_bytes=len(jpeg) + 10)
+    first = server.occupy(jpeg)
+    for content in (jpeg, iter([jpeg])):
+        assert "queued bytes" in server.post(content).result().json()["detail"]
+    server.gate.set()
+    assert [first.result().status_code, server.post(jpeg).result().status_code] == [200, 200]
+
+
+def test_only_a_flood_of_refusals_is_held_back(monkeypatch):
+    monkeypatch.setattr("lookonce_server.statuses.monotonic", lambda: 100.0)
+    replies = ErrorReplies()
+    holds = [replies._hold() for _ in range(5000)]
+    assert max(holds[: REFUSAL_BURST - 1]) < 0
+    assert holds[-1] == LONGEST_HOLD
