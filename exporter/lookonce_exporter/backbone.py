@@ -1,7 +1,10 @@
 """The default network: a pretrained timm backbone under a convolutional YOLOv1 head."""
 
+from typing import cast
+
 import timm
 import torch
+from timm.models._features import FeatureInfo
 from torch import Tensor, nn
 
 from lookonce_exporter.layers import Bottleneck, Normalise, convolution
@@ -22,7 +25,7 @@ class BackboneYolo(nn.Module):
         self.backbone = timm.create_model(
             backbone, pretrained=pretrained, features_only=True, out_indices=(-2, -1)
         )
-        stages = self.backbone.feature_info
+        self._stages = stages = cast(FeatureInfo, self.backbone.feature_info)
         if stages.reduction() != [16, 32]:
             raise ModelError(f"{backbone} ends in strides {stages.reduction()}; expected [16, 32]")
         fine, coarse = stages.channels()
@@ -48,8 +51,7 @@ class BackboneYolo(nn.Module):
 
     def early_layers(self) -> list[nn.Module]:
         """The backbone's layers up to the end of its stage of stride 4."""
-        stages = self.backbone.feature_info.info
-        ends = [stage["module"] for stage in stages if stage["reduction"] == 4]
+        ends = [stage["module"] for stage in self._stages.info if stage["reduction"] == 4]
         layers = dict(self.backbone.named_children())
         names = list(layers)
         # Some backbones keep all their stages in one child, and are trained whole.

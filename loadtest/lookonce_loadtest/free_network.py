@@ -26,8 +26,8 @@ def write_free_network(path: Path) -> Path:
     ]
     images = helper.make_tensor_value_info("images", TensorProto.UINT8, ["batch", 448, 448, 3])
     output = helper.make_tensor_value_info("output", TensorProto.FLOAT, ["batch", *grid.shape[1:]])
-    constants = {"grid": grid, "ones": np.ones(3, np.int64)}
-    tensors = [numpy_helper.from_array(array, name) for name, array in constants.items()]
+    ones = np.ones(3, np.int64)
+    tensors = [numpy_helper.from_array(grid, "grid"), numpy_helper.from_array(ones, "ones")]
     graph = helper.make_graph(nodes, card.name, [images], [output], tensors)
     model = helper.make_model_gen_version(graph, opset_imports=[helper.make_opsetid("", 18)])
     helper.set_model_props(model, card.metadata)

@@ -80,7 +80,7 @@ def detect(
                 tqdm.write("\n".join(_lines(outcome, outcome.result, as_json, width)))
                 sys.stdout.flush()
             if outcome.frame == 0:
-                progress.total += (outcome.frames or float("inf")) - 1
+                progress.total = (progress.total or 0) + (outcome.frames or float("inf")) - 1
             progress.update()
     if failed:
         raise Exit(1)

@@ -59,7 +59,7 @@ def serve(
     ] = Settings.body_timeout,
 ) -> None:
     """Serve detections over HTTP and WebSocket."""
-    flags = locals() | {
+    flags: dict[str, Any] = locals() | {
         "models": tuple(models or Settings.models),
         "allowed_origins": tuple(origin.rstrip("/") for origin in allowed_origins or ()),
     }

@@ -129,7 +129,7 @@ def _output_shape(session: InferenceSession, inputs: Mapping[str, Any]) -> tuple
         raise ModelError(
             f"returns {list(first)}; export it with its grids decoded, and without NMS"
         )
-    return first[1:]
+    return tuple(first[1:])
 
 
 def _head(

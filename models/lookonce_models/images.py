@@ -12,6 +12,7 @@ import numpy as np
 import pi_heif
 import simplejpeg
 from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL.ImageFile import ImageFile
 
 from lookonce_models.arrays import Pixels
 from lookonce_models.errors import ImageError, TooLargeError
@@ -79,7 +80,7 @@ def from_pillow(image: Image.Image, at_least: int | None = None) -> Picture:
 
 
 @contextmanager
-def opened(data: bytes, max_pixels: int = MAX_PIXELS) -> Iterator[Image.Image]:
+def opened(data: bytes, max_pixels: int = MAX_PIXELS) -> Iterator[ImageFile]:
     """Read only the header. Faults in the file, found then or later, become our errors."""
     if not data:
         raise ImageError("the image is empty")
@@ -114,7 +115,7 @@ def _reduction(image: Image.Image, at_least: int | None) -> int:
     return next((factor for factor in (8, 4, 2) if factor <= spare), 1)
 
 
-def _decode_jpeg(data: bytes, image: Image.Image, reduction: int) -> Pixels:
+def _decode_jpeg(data: bytes, image: ImageFile, reduction: int) -> Pixels:
     if image.mode != "CMYK":
         width, height = (-(-side // reduction) for side in image.size)
         try:

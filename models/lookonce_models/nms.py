@@ -19,7 +19,7 @@ def suppress(candidates: Detections, iou: float, limit: int) -> Detections:
         rows = np.concatenate([kept, block])
         clashes = pairwise_iou(candidates.xyxy[rows], candidates.xyxy[block]) > iou
         clashes &= candidates.class_id[rows, None] == candidates.class_id[block]
-        alive = ~clashes[: len(kept)].any(axis=0)
+        alive = clashes[: len(kept)].sum(axis=0) == 0
         for index, clash in enumerate(clashes[len(kept) :]):
             if alive[index]:
                 alive[index + 1 :] &= ~clash[index + 1 :]

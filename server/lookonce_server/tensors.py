@@ -75,7 +75,7 @@ def read_request(body: bytes, header_length: str) -> tuple[Inference, list[Calla
 
 
 def _elements(data: memoryview) -> list[memoryview]:
-    elements = []
+    elements: list[memoryview] = []
     while data and len(elements) <= MOST_IMAGES:
         end = LENGTH.size + int.from_bytes(data[: LENGTH.size], "little")
         if end > len(data):

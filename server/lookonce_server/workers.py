@@ -68,7 +68,7 @@ def supervise(work: Callable[[Settings], None], shares: Sequence[Settings]) -> N
                     raise UnavailableError("a worker failed; its log above gives the cause")
                 log.warning("Replacing a worker that ended with status %s", process.exitcode)
                 # Its gauges would otherwise count for ever.
-                mark_process_dead(process.pid)  # type: ignore[no-untyped-call]
+                mark_process_dead(process.pid)
                 start(share)
         finally:
             for process, _ in running.values():

@@ -79,5 +79,5 @@ class Learner:
 def _has_bf16(device: str) -> bool:
     """Emulated bf16 is several times slower than fp32."""
     if device == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
