@@ -1,8 +1,10 @@
 """Open ONNX Runtime sessions."""
 
 import hashlib
+from functools import cache
 from pathlib import Path
 
+import numpy as np
 import onnxruntime
 from onnxruntime import InferenceSession, SessionOptions
 from platformdirs import user_cache_path
@@ -19,6 +21,8 @@ NEEDS = {
 }
 CAPTURE = {CUDA: "enable_cuda_graph", TENSORRT: "trt_cuda_graph_enable"}
 FATAL_ONLY = 4
+# One MatMulInteger node: uint8 [16, 16] `a` times int8 [16, 16] `b`.
+INT8_PRODUCT = Path(__file__).with_name("int8_product.onnx")
 
 onnxruntime.disable_telemetry_events()
 
@@ -33,11 +37,20 @@ def plain_session(path: Path) -> InferenceSession:
 
 def cpu_session(path: Path, card: Card, threads: int) -> InferenceSession:
     options = _options(threads, height=card.height, width=card.width)
-    # Without VNNI, sums of u8 × s8 products saturate. This widens the weights on such processors.
-    options.add_session_config_entry("session.x64quantprecision", "1")
+    if int8_saturates():
+        # This widens the weights. ORT would do it with VNNI too, at less than half the speed.
+        options.add_session_config_entry("session.x64quantprecision", "1")
     # Threads that spin between runs would take the cores from decoding.
     options.add_session_config_entry("session.force_spinning_stop", "1")
     return _open(path, options, [CPU])
+
+
+@cache
+def int8_saturates() -> bool:
+    """Without VNNI, ORT sums pairs of u8 × s8 products in 16 bits. Try it, rather than guess."""
+    session = _open(INT8_PRODUCT, _options(threads=1), [CPU])
+    largest = {"a": np.full((16, 16), 255, np.uint8), "b": np.full((16, 16), 127, np.int8)}
+    return bool((session.run(None, largest)[0] != 16 * 255 * 127).any())
 
 
 def load_cuda() -> None:

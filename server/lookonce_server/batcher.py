@@ -2,11 +2,13 @@
 
 import asyncio
 import logging
+import os
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
+from threading import Semaphore
 
 from lookonce_models.arrays import Floats
 from lookonce_models.detector import Detector
@@ -54,8 +56,10 @@ class Batcher:
         self.failures = 0
         self._unanswered = 0
         self._decoded: deque[tuple[Job, Frame]] = deque()
-        self._decoders = ThreadPoolExecutor(cores or usable_cores(), "lookonce-decode")
-        self._runners = ThreadPoolExecutor(detector.engine.concurrency, "lookonce-engine")
+        runners = detector.engine.concurrency
+        self._free_runners = Semaphore(runners)
+        # However many threads are in the engine, one for each core is left to decode.
+        self._threads = ThreadPoolExecutor(runners + (cores or usable_cores()), "lookonce", _yield_to_loop)
 
     @property
     def broken(self) -> bool:
@@ -67,7 +71,7 @@ class Batcher:
         self._unanswered += 1
         self._metrics.queue_depth.inc()
         job.future.add_done_callback(lambda _: self._close(job))
-        self._decoders.submit(self._decode, job)
+        self._threads.submit(self._work, job)
         return job.future
 
     def _close(self, job: Job) -> None:
@@ -77,7 +81,7 @@ class Batcher:
         if not job.future.cancelled() and not job.future.exception():
             self._metrics.count(job.future.result())
 
-    def _decode(self, job: Job) -> None:
+    def _work(self, job: Job) -> None:
         if job.future.cancelled():
             return
         job.stopwatch.lap("queue")
@@ -88,7 +92,12 @@ class Batcher:
             return
         job.stopwatch.lap("decode")
         self._decoded.append((job, frame))
-        self._runners.submit(self._run_batch)
+        # The thread that finds the engine free runs it, which saves handing over to another.
+        while self._decoded and self._free_runners.acquire(blocking=False):
+            try:
+                self._run_batch()
+            finally:
+                self._free_runners.release()
 
     def _run_batch(self) -> None:
         engine = self.detector.engine
@@ -129,3 +138,9 @@ class Batcher:
             return answer(output, frame, card, job.options, size, job.stopwatch)
         except Exception as error:
             return error
+
+
+def _yield_to_loop() -> None:
+    """A waking thread that preempted the event loop would only stall on the GIL that it holds."""
+    with suppress(AttributeError, OSError):  # Only Linux has this policy.
+        os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))

@@ -21,9 +21,9 @@ from lookonce_server.metrics import SHARED_FOLDER
 from lookonce_server.settings import Settings
 
 # One interpreter can feed about this many cores; fewer when they only decode, for a GPU.
-CORES_A_WORKER, CORES_A_GPU_WORKER = 8, 4
+CORES_A_WORKER, CORES_A_GPU_WORKER = 8, 2
 # Each worker holds its own copy of the model's graphs in the GPU's memory.
-MOST_WORKERS_A_GPU = 4
+MOST_WORKERS_A_GPU = 6
 
 log = logging.getLogger("lookonce")
 

@@ -1,3 +1,10 @@
+import contextlib
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
 import numpy as np
 import onnx
 import onnxruntime
@@ -9,6 +16,7 @@ from lookonce_models.card import Card
 from lookonce_models.devices import Placement, usable_cores
 from lookonce_models.errors import DeviceError, ModelError, OptionError, UnknownModelError
 from lookonce_models.labels import VOC
+from tests.support import assert_same_object, program
 
 
 @pytest.fixture
@@ -136,3 +144,34 @@ def test_other_unusable_models(tmp_path, free_model):
         Detector(size=300)
     with pytest.raises(OptionError, match="only runs at 448×448"):
         Detector(free_model, size=256)
+
+
+def test_weights_are_widened_only_where_sums_saturate(monkeypatch, jpeg, expected):
+    def widened():
+        session = sessions.cpu_session(embedded.INT8, Card(name="x", network="x", labels=VOC), 1)
+        with contextlib.suppress(RuntimeError):
+            return session.get_session_options().get_session_config_entry("session.x64quantprecision")
+
+    has_vnni = "vnni" in Path("/proc/cpuinfo").read_text()
+    assert not (has_vnni and widened())
+    monkeypatch.setattr(sessions, "int8_saturates", lambda: True)
+    assert widened() == "1"
+    assert_same_object(Detector(device="cpu").detect(jpeg), expected)
+
+
+def test_a_processor_without_vnni_gives_the_same_detections(photos):
+    """qemu presents a plain AVX2 processor."""
+    code = (
+        "import sys; from lookonce_models import detector, sessions;"
+        "model = detector.Detector(device='cpu', size=128, cores=1);"
+        "print(sessions.int8_saturates(), model.detect(sys.argv[1]).model_dump_json())"
+    )
+    emulator = [program("qemu-x86_64"), "-cpu", "Haswell", os.path.realpath(sys.executable)]
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    command = [*emulator, "-c", code, photos / "cat.jpg"]
+    saturates, reply = subprocess.check_output(command, env=environment, text=True).split(" ", 1)
+    [emulated, *_] = json.loads(reply)["detections"]
+    [native, *_] = Detector(device="cpu", size=128).detect(photos / "cat.jpg").detections
+    assert (saturates, emulated["label"]) == ("True", "cat")
+    assert emulated["confidence"] == pytest.approx(native.confidence, abs=0.002)
+    assert emulated["box"] == pytest.approx(dict(native.box), abs=0.5)

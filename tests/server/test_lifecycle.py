@@ -97,8 +97,8 @@ def test_metrics_add_up_across_workers_and_outlive_one(free_model, jpeg):
     [
         (2, 0, [(2, 0)]),
         (20, 0, [(7, 0), (7, 0), (6, 0)]),
-        (16, 1, [(4, 0)] * 4),
-        (8, 2, [(4, 0), (4, 1)]),
+        (18, 1, [(3, 0)] * 6),
+        (8, 2, [(2, 0), (2, 1)] * 2),
     ],
 )
 def test_workers_fill_the_machine(monkeypatch, cores, gpu_count, shares):
