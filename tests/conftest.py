@@ -9,6 +9,8 @@ from lookonce_loadtest import servers
 from lookonce_loadtest.free_network import write_free_network
 from tests.support import ROOT, encoded, lacking
 
+pytest_plugins = ["tests.browser"]
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 

@@ -59,7 +59,9 @@ class Batcher:
         runners = detector.engine.concurrency
         self._free_runners = Semaphore(runners)
         # However many threads are in the engine, one for each core is left to decode.
-        self._threads = ThreadPoolExecutor(runners + (cores or usable_cores()), "lookonce", _yield_to_loop)
+        self._threads = ThreadPoolExecutor(
+            runners + (cores or usable_cores()), "lookonce", _yield_to_loop
+        )
 
     @property
     def broken(self) -> bool:

@@ -150,7 +150,9 @@ def test_weights_are_widened_only_where_sums_saturate(monkeypatch, jpeg, expecte
     def widened():
         session = sessions.cpu_session(embedded.INT8, Card(name="x", network="x", labels=VOC), 1)
         with contextlib.suppress(RuntimeError):
-            return session.get_session_options().get_session_config_entry("session.x64quantprecision")
+            return session.get_session_options().get_session_config_entry(
+                "session.x64quantprecision"
+            )
 
     has_vnni = "vnni" in Path("/proc/cpuinfo").read_text()
     assert not (has_vnni and widened())

@@ -1,12 +1,10 @@
 import base64
-from itertools import islice
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
-from lookonce.video import Video
 from lookonce_loadtest import servers
-from tests.support import encoded, eventually, iou, program
+from tests.support import eventually, iou
 
 # Notes what the page strokes on its canvas, in CSS pixels, since the picture was last drawn.
 SPY = """
@@ -21,37 +19,13 @@ pen.fillText = function (...text) { drawn.texts.push(text[0]); fillText.apply(th
 """
 FILLS_THE_CANVAS = """drawn.place && Math.abs(
   Math.min(canvas.clientWidth - drawn.place[2], canvas.clientHeight - drawn.place[3])) < 1"""
-QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
 expect.set_options(timeout=60_000)
 
 
-@pytest.fixture(scope="module")
-def clip(shared, tmp_path_factory):
-    """A few seconds in which one person stands in view, as Chromium's fake camera takes them."""
-    path = tmp_path_factory.mktemp("camera") / "clip.mjpeg"
-    frames = Video(shared / "video/one-by-one-person-detection.mp4").frames()
-    path.write_bytes(b"".join(map(encoded, islice(frames, 70, 100))))
-    return path
-
-
-@pytest.fixture(scope="module")
-def browser(clip):
-    camera = ["--use-fake-device-for-media-stream", f"--use-file-for-fake-video-capture={clip}"]
-    alias = "--host-resolver-rules=MAP insecure.test 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(
-            executable_path=program("chromium"), args=[*QUIET, *camera, alias]
-        )
-
-
 @pytest.fixture
-def page(browser):
-    with browser.new_context(viewport={"width": 1200, "height": 800}) as context:
-        page, faults = context.new_page(), []
-        page.add_init_script(SPY)
-        page.on("pageerror", faults.append)
-        yield page
-        assert faults == []
+def page(page):
+    page.add_init_script(SPY)
+    return page
 
 
 def open_photo(page, url, path):

@@ -1,0 +1,39 @@
+"""Fixtures for a real Chromium, with a clip as its camera."""
+
+from itertools import islice
+
+import pytest
+from playwright.sync_api import sync_playwright
+
+from lookonce.video import Video
+from tests.support import encoded, program
+
+QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
+
+
+@pytest.fixture(scope="module")
+def clip(shared, tmp_path_factory):
+    """A few seconds in which one person stands in view, as Chromium's fake camera takes them."""
+    path = tmp_path_factory.mktemp("camera") / "clip.mjpeg"
+    frames = Video(shared / "video/one-by-one-person-detection.mp4").frames()
+    path.write_bytes(b"".join(map(encoded, islice(frames, 70, 100))))
+    return path
+
+
+@pytest.fixture(scope="module")
+def browser(clip):
+    camera = ["--use-fake-device-for-media-stream", f"--use-file-for-fake-video-capture={clip}"]
+    alias = "--host-resolver-rules=MAP insecure.test 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(
+            executable_path=program("chromium"), args=[*QUIET, *camera, alias]
+        )
+
+
+@pytest.fixture
+def page(browser):
+    with browser.new_context(viewport={"width": 1200, "height": 800}) as context:
+        page, faults = context.new_page(), []
+        page.on("pageerror", faults.append)
+        yield page
+        assert faults == []
