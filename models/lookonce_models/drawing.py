@@ -9,7 +9,7 @@ from lookonce_models.arrays import Pixels
 
 # A caption, a class id and xyxy.
 Mark = tuple[str, int, tuple[float, float, float, float]]
-GOLDEN_ANGLE = 137.5
+HUE_STEP = 98
 
 
 def draw(pixels: Pixels, marks: Iterable[Mark]) -> Image.Image:
@@ -18,8 +18,8 @@ def draw(pixels: Pixels, marks: Iterable[Mark]) -> Image.Image:
     line = max(2, max(image.size) // 300)
     font = _font(8 * line)
     for caption, class_id, (x1, y1, x2, y2) in marks:
-        # Neighbouring classes get hues far apart.
-        colour = ImageColor.getrgb(f"hsl({class_id * GOLDEN_ANGLE % 360:.0f}, 90%, 62%)")
+        # This step keeps the commonest classes far apart in hue.
+        colour = ImageColor.getrgb(f"hsl({class_id * HUE_STEP % 360:.0f}, 90%, 62%)")
         pen.rectangle((x1, y1, x2, y2), outline=colour, width=line)
         width, height = font.getlength(caption) + 4 * line, 10 * line
         left, top = max(0, min(x1, image.width - width)), max(0, y1 - height)

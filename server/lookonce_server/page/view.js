@@ -1,8 +1,8 @@
 // Draws a picture and its detections on one canvas, so that the two cannot drift apart.
 
-const GOLDEN_ANGLE = 137.5;
+const HUE_STEP = 98;
 
-export const colourOf = (classId, alpha = 1) => `hsl(${(classId * GOLDEN_ANGLE) % 360} 90% 62% / ${alpha})`;
+export const colourOf = (classId, alpha = 1) => `hsl(${(classId * HUE_STEP) % 360} 90% 62% / ${alpha})`;
 export const percent = (share) => `${Math.round(100 * share)}%`;
 
 export class View {
