@@ -4,6 +4,7 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from itertools import groupby
+from pathlib import Path
 
 import numpy as np
 
@@ -46,6 +47,8 @@ class Annotator:
                     yield Outcome(each, error)
 
     def _picture(self, each: Input) -> Outcome:
+        if isinstance(each.source, Path) and each.source.is_dir():
+            return Outcome(each, ImageError("the folder holds no pictures or videos"))
         try:
             result = self.detect(each.name)
         except BAD_INPUT as error:

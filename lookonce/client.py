@@ -11,6 +11,7 @@ import websockets
 import websockets.sync.client
 
 from lookonce import protocol
+from lookonce_models.errors import OptionError
 from lookonce_models.results import Result
 from lookonce_models.sources import ImageLike
 from lookonce_server.schemas import StreamResult
@@ -30,10 +31,15 @@ class _Base(Generic[Http]):
         retries: int = 5,
     ) -> None:
         """A busy server is tried `retries` more times, after the wait that it asks for."""
-        self._headers = {"Authorization": f"Bearer {api_key}"} if api_key else {}
-        url = url if "://" in url else f"http://{url}"
-        self._http: Http = self._http_type(base_url=url, headers=self._headers, timeout=timeout)
-        self._url = httpx.URL(url.rstrip("/") + "/")
+        authorization = f"Bearer {api_key}".encode()
+        # WebSocket headers are text with one character for each byte.
+        self._headers = {"Authorization": authorization.decode("latin-1")} if api_key else {}
+        try:
+            self._url = httpx.URL((url if "://" in url else f"http://{url}").rstrip("/") + "/")
+        except httpx.InvalidURL as error:
+            raise OptionError(f"expected a URL such as http://127.0.0.1:8000: {error}") from None
+        headers = httpx.Headers(self._headers, encoding="latin-1")
+        self._http: Http = self._http_type(base_url=self._url, headers=headers, timeout=timeout)
         self._timeout, self._retries = timeout, retries
 
 
@@ -54,7 +60,7 @@ class Client(_Base[httpx.Client]):
 
     def stream(self, frames: Iterable[ImageLike], **options: object) -> Iterator[StreamResult]:
         """Answer each frame in turn over one WebSocket. `track=True` follows the objects."""
-        url = protocol.stream_url(self._url, options)
+        url = protocol.stream_url(self._url, frames, options)
         with ExitStack() as stack:
             with protocol.reaching(self._url):
                 opening = websockets.sync.client.connect(url, additional_headers=self._headers)
@@ -94,7 +100,7 @@ class AsyncClient(_Base[httpx.AsyncClient]):
     async def stream(
         self, frames: Iterable[ImageLike] | AsyncIterable[ImageLike], **options: object
     ) -> AsyncIterator[StreamResult]:
-        url = protocol.stream_url(self._url, options)
+        url = protocol.stream_url(self._url, frames, options)
         async with AsyncExitStack() as stack:
             with protocol.reaching(self._url):
                 opening = websockets.connect(url, additional_headers=self._headers)

@@ -33,7 +33,7 @@ class Input:
 
 
 def find_inputs(arguments: Sequence[str], out: Path | None) -> list[Input]:
-    found = [each for argument in arguments for each in _expand(argument, out)]
+    found = [each for argument in arguments for each in _expand(argument)]
     if out is None:
         return [Input(source, None) for source, _ in found]
 
@@ -53,21 +53,19 @@ def find_inputs(arguments: Sequence[str], out: Path | None) -> list[Input]:
     return inputs
 
 
-def _expand(argument: str, out: Path | None) -> Iterator[tuple[Path | int | str, Path]]:
+def _expand(argument: str) -> Iterator[tuple[Path | int | str, Path]]:
     path = Path(argument)
     if path.is_dir():
         files = files_under(path, formats.SUFFIXES + video.SUFFIXES)
-        if out and path.resolve() in out.resolve().parents:  # An earlier run's copies.
-            files = [file for file in files if out.resolve() not in file.resolve().parents]
-        if not files:
-            raise OptionError(f"{path} holds no pictures or videos")
+        if not files:  # Left for its turn, when it is reported like any bad file.
+            yield path, Path(path.name or "_")
         yield from ((file, file.relative_to(path)) for file in files)
     elif argument.isdecimal() and not path.exists():
         yield int(argument), Path(f"camera-{argument}")
     elif "://" in argument:
         yield argument, Path("stream")
     else:
-        yield path, Path(path.name)
+        yield path, Path(path.name or "_")
 
 
 def _identity(path: Path) -> tuple[int, int] | None:

@@ -32,7 +32,9 @@ def parameters(options: Mapping[str, object], kind: type[Query] = Query) -> http
     return httpx.QueryParams(kind.parse(options).model_dump(exclude_unset=True))
 
 
-def stream_url(base: httpx.URL, options: Mapping[str, object]) -> str:
+def stream_url(base: httpx.URL, frames: object, options: Mapping[str, object]) -> str:
+    if isinstance(frames, str | bytes):
+        raise OptionError("expected an iterable of pictures; for a video, use `lookonce detect`")
     url = base.join("stream").copy_with(params=parameters(options, StreamQuery))
     return str(url).replace("http", "ws", 1)
 

@@ -10,7 +10,19 @@ import numpy as np
 from lookonce_models.arrays import Pixels
 from lookonce_models.errors import ImageError
 
-SUFFIXES = (".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".mpg", ".mpeg", ".wmv")
+SUFFIXES: tuple[str, ...] = (
+    ".mp4",
+    ".m4v",
+    ".mov",
+    ".mkv",
+    ".webm",
+    ".avi",
+    ".mpg",
+    ".mpeg",
+    ".wmv",
+)
+SUFFIXES += (".ts", ".mts", ".m2ts", ".flv", ".3gp")
+WHOLE_ENOUGH = 0.9
 # For cameras that state no rate.
 USUAL_RATE = 30.0
 
@@ -26,6 +38,7 @@ class Video:
         self._capture = cv2.VideoCapture(source if isinstance(source, int) else str(source))
         if not self._capture.isOpened():
             raise ImageError("cannot be opened as a video or a camera")
+        self._is_live = not isinstance(source, Path)
         self.rate = self._capture.get(cv2.CAP_PROP_FPS)
         self.rate = self.rate if 0 < self.rate <= 1000 else USUAL_RATE
         # Containers only estimate this.
@@ -33,15 +46,18 @@ class Video:
 
     def frames(self) -> Iterator[Pixels]:
         """Upright, in RGB order."""
-        count = 0
+        count, seconds = 0, 0.0
         try:
             while (frame := self._capture.read()[1]) is not None:
-                count += 1
+                count, seconds = count + 1, self._capture.get(cv2.CAP_PROP_POS_MSEC) / 1000
                 yield np.asarray(cv2.cvtColor(frame, cv2.COLOR_BGR2RGB), np.uint8)
         finally:
             self._capture.release()
-        if not count:
-            raise ImageError("the video has no readable frame")
+        if not count or (self._is_live and not self.length):
+            raise ImageError(f"it stopped giving pictures after {count} frames")
+        # Where the rate varies, the count of frames misleads and the time reached does not.
+        if max(count, seconds * self.rate + 1) < WHOLE_ENOUGH * (self.length or 0):
+            raise ImageError(f"the video is cut short, after {count} of about {self.length} frames")
 
 
 class VideoFile:

@@ -7,18 +7,19 @@ from pathlib import Path
 import numpy as np
 import onnx
 import torch
+from numpy.linalg import norm
 from torch import nn
 
 from lookonce_exporter import calibration, graphs, precision
 from lookonce_exporter.files import replacing
 from lookonce_exporter.layers import Normalise
-from lookonce_models.arrays import Input
+from lookonce_models.arrays import Floats, Input
 from lookonce_models.card import Card, Precision
 from lookonce_models.devices import Placement
 from lookonce_models.errors import ModelError, OptionError
 from lookonce_models.loading import load
 
-# The largest difference from PyTorch's output, relative to that output's norm.
+# The largest difference from PyTorch's output, relative to its norm, in any of its parts.
 TOLERANCES = {"fp32": 0.001, "fp16": 0.02, "int8": 0.2}
 CHECKED_PICTURES = 3
 
@@ -62,13 +63,25 @@ class Exporter:
         actual = load(path, Placement("cpu", max_batch=len(pictures))).engine.run(
             pictures, alone=True
         )
-        difference = float(np.linalg.norm(actual - expected) / np.linalg.norm(expected))
+        parts = zip(self._parts(actual), self._parts(expected), strict=True)
+        # The 1 keeps scores that are all near zero from making a tiny error look large.
+        difference = float(
+            np.max([norm(ours - theirs) / (norm(theirs) + 1) for ours, theirs in parts])
+        )
         if not difference <= TOLERANCES[kind]:
             raise ModelError(
                 f"the {kind} graph differs from PyTorch by {difference:.1%}; "
                 f"expected at most {TOLERANCES[kind]:.1%}"
             )
         return difference
+
+    def _parts(self, output: Floats) -> list[Floats]:
+        """Boxes, confidences and classes: in one norm, pixels would drown the scores."""
+        if self._card.head == "yolov1":
+            classes = len(self._card.labels)
+            return [output[..., :-classes], output[..., 4:-classes:5], output[..., -classes:]]
+        classes_are_scores = self._card.head == "darknet"
+        return [output[..., :4], output[..., 4], *[output[..., 5:]] * classes_are_scores]
 
     @cached_property
     def _traced(self) -> onnx.ModelProto:

@@ -1,6 +1,5 @@
 """Turn another tool's ONNX file into static int8, and measure what that changes."""
 
-import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -13,6 +12,7 @@ from onnx import TensorProto, numpy_helper
 from lookonce_exporter import calibration, precision
 from lookonce_exporter.files import replacing
 from lookonce_exporter.timing import best_ms
+from lookonce_models.boxes import pairwise_iou
 from lookonce_models.datasets import Dataset
 from lookonce_models.detector import Detector
 from lookonce_models.errors import ModelError
@@ -22,8 +22,7 @@ from lookonce_models.identify import Hints, identify
 
 # The first opset whose DequantizeLinear has a scale for each channel.
 PER_CHANNEL_OPSET = 13
-
-log = logging.getLogger("lookonce")
+CHECKED_PHOTOS = 8
 
 
 @dataclass(frozen=True)
@@ -54,7 +53,24 @@ def requantise(
         before = Detector(
             source, device="cpu", size=hints.size, family=hints.family, labels=hints.labels
         )
-        return _measure(before, dataset), _measure(Detector(draft, device="cpu"), dataset)
+        after = Detector(draft, device="cpu")
+        _check(before, after, photos[:CHECKED_PHOTOS])
+        return _measure(before, dataset), _measure(after, dataset)
+
+
+def _check(before: Detector, after: Detector, photos: Sequence[Path]) -> None:
+    """Some networks do not survive int8. Most of what was found surely must still be found."""
+    kept = []
+    for photo in photos:
+        remaining = after.detect(photo).detections
+        for each in before.detect(photo, confidence=0.5).detections:
+            boxes = np.array(
+                [other.box.xyxy for other in remaining if other.label == each.label], np.float32
+            )
+            ious = pairwise_iou(np.array([each.box.xyxy], np.float32), boxes.reshape(-1, 4))
+            kept.append(bool((ious > 0.5).any()))
+    if sum(kept) < len(kept) / 2:
+        raise ModelError(f"in int8 this network keeps only {sum(kept)} of {len(kept)} detections")
 
 
 def _widen(graph: onnx.GraphProto) -> None:

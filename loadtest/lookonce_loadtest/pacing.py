@@ -12,6 +12,7 @@ async def due_times(first: float, last: float, rate: float) -> AsyncIterator[flo
         due = first + index / rate
         if max(due, perf_counter()) >= last:
             return
+        await asyncio.sleep(0)  # Even a sender that is behind must let answers be read.
         # An event loop's timers may fire up to a millisecond early.
         while (wait := due - perf_counter()) > 0:  # noqa: ASYNC110
             await asyncio.sleep(max(wait, 0.001))

@@ -43,7 +43,8 @@ def _title(summary: Summary) -> str:
 
 def _figures(summary: Summary) -> Mapping[str, str]:
     sizes = summary.batch_sizes
-    mean_batch = sum(size * count for size, count in sizes.items()) / max(1, sum(sizes.values()))
+    # Each picture reports its batch's size, so a batch of four is reported four times.
+    mean_batch = summary.answered / (sum(count / size for size, count in sizes.items()) or 1)
     return {
         "images a second": f"{summary.throughput:.1f}",
         **{f"latency {name}, ms": f"{ms:.1f}" for name, ms in summary.latency_ms.items()},

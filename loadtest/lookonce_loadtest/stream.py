@@ -7,7 +7,7 @@ from time import perf_counter
 from urllib.parse import SplitResult
 
 from pydantic_core import from_json
-from websockets import ClientConnection, WebSocketException, connect
+from websockets import ClientConnection, CloseCode, WebSocketException, connect
 
 from lookonce_loadtest.pacing import due_times
 from lookonce_loadtest.plan import Plan
@@ -21,6 +21,8 @@ class Camera:
         # The number and due time of each frame that is neither answered nor dropped yet.
         self._waiting: deque[tuple[int, float]] = deque()
         self._sent = 0
+        self._opened: ClientConnection | None = None
+        self._complaint: str | None = None
         self._caught_up = asyncio.Event()
 
     async def run(self) -> None:
@@ -36,11 +38,15 @@ class Camera:
                 ) as socket,
                 asyncio.TaskGroup() as tasks,
             ):
+                self._opened = socket
                 listening = tasks.create_task(self._listen(socket))
                 await self._send_frames(socket)
                 listening.cancel()
         except* (OSError, WebSocketException) as errors:
-            self._tally.failed(str(errors.exceptions[0]) or "timed out")
+            if self._opened and self._opened.close_code == CloseCode.TRY_AGAIN_LATER:
+                self._tally.refused(always=True)
+            else:
+                self._tally.failed(self._complaint or str(errors.exceptions[0]) or "timed out")
 
     async def _send_frames(self, socket: ClientConnection) -> None:
         plan, tally = self._plan, self._tally
@@ -65,7 +71,8 @@ class Camera:
         while True:
             reply = from_json(await socket.recv())
             if "frame" not in reply:
-                raise ConnectionError(reply.get("detail"))
+                self._complaint = reply.get("detail")  # The server closes the socket next.
+                continue
             while self._waiting[0][0] < reply["frame"]:
                 self._waiting.popleft()
                 self._tally.dropped()

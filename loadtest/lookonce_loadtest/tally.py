@@ -52,8 +52,8 @@ class Tally:
         if "batch_size" in reply:
             self._batch_sizes[reply["batch_size"]] += 1
 
-    def refused(self) -> None:
-        self._refused += perf_counter() >= self.opens
+    def refused(self, *, always: bool = False) -> None:
+        self._refused += always or perf_counter() >= self.opens
 
     def dropped(self) -> None:
         self._dropped += perf_counter() >= self.opens

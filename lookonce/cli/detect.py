@@ -13,6 +13,7 @@ from typer import Argument, Exit, Option
 
 from lookonce.cli.flags import ApiKey, AsJson, Labels, OfFamily, OnDevice, Size
 from lookonce_models import embedded
+from lookonce_models.errors import OptionError
 from lookonce_models.options import Options
 
 if TYPE_CHECKING:
@@ -53,6 +54,8 @@ def detect(
     options = Options.parse({"confidence": confidence, "iou": iou, "classes": classes})
     inputs = find_inputs(sources, out)
     if server:
+        if family or labels or size or device != "auto":
+            raise OptionError("--family, --labels, --size and --device are the server's to set")
         from lookonce.client import Client
 
         ask = partial(Client(server, api_key=api_key).detect, **dict(options), model=model or "")

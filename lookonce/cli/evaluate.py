@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.table import Column, Table
 from typer import Option, echo
 
-from lookonce.cli.flags import AsJson, Labels, Model, OfFamily, OnDevice, Size
+from lookonce.cli.flags import AsJson, Labels, Model, OfFamily, OnDevice, Size, plot_file
 from lookonce_models import embedded
 
 log = logging.getLogger("lookonce")
@@ -26,7 +26,8 @@ def evaluate(
         bool, Option("--coco", help="Add COCO-style AP, over IoU 0.5 to 0.95.")
     ] = False,
     plot: Annotated[
-        Path | None, Option(help="Save precision-recall curves to this picture.", dir_okay=False)
+        Path | None,
+        Option(help="Save precision-recall curves to this picture.", callback=plot_file),
     ] = None,
     as_json: AsJson = False,
 ) -> None:
@@ -34,9 +35,6 @@ def evaluate(
     from lookonce_models.datasets import FOR_TESTING, read_dataset
     from lookonce_models.detector import Detector
     from lookonce_models.evaluation import runner
-
-    if plot:  # A missing library should stop the command now, not after the work.
-        from lookonce_models.evaluation.plots import plot_curves
 
     detector = Detector(model, device=device, size=size, family=family, labels=labels)
     dataset = read_dataset(data, [split] if split else FOR_TESTING)
@@ -53,6 +51,8 @@ def evaluate(
         if report.coco:
             _print_table("COCO-style", "%", report.coco)
     if plot:
+        from lookonce_models.evaluation.plots import plot_curves
+
         plot_curves(report, plot)
 
 

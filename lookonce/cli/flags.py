@@ -1,8 +1,9 @@
 """Flags that several commands share."""
 
+from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import BadParameter, Option
 
 from lookonce_models.card import Family
 from lookonce_models.devices import Device
@@ -18,3 +19,13 @@ OfFamily = Annotated[Family | None, Option(help=FAMILY)]
 Labels = Annotated[str | None, Option(help=LABELS)]
 AsJson = Annotated[bool, Option("--json", help="Print JSON instead of a table.")]
 ApiKey = Annotated[str | None, Option(help="The server's key.", envvar="LOOKONCE_API_KEY")]
+
+
+def plot_file(path: Path | None) -> Path | None:
+    """Find what would stop a plot now, and not after the work."""
+    if path:
+        from matplotlib.backend_bases import FigureCanvasBase
+
+        if path.suffix[1:].lower() not in FigureCanvasBase.get_supported_filetypes():
+            raise BadParameter(f"expected a name such as {path.stem}.png")
+    return path

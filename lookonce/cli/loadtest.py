@@ -1,13 +1,12 @@
 """lookonce loadtest"""
 
 from dataclasses import replace
-from importlib import import_module
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Exit, Option, echo
 
-from lookonce.cli.flags import ApiKey, AsJson
+from lookonce.cli.flags import ApiKey, AsJson, plot_file
 from lookonce_loadtest.plan import Body, Plan
 
 SWEEP_CLIENTS = (1, 2, 4, 8, 16, 32, 64)
@@ -31,7 +30,10 @@ def loadtest(
     body: Annotated[Body, Option(help="The form of an HTTP request.")] = Plan.body,
     seconds: Annotated[float, Option(help="How long to measure.", min=0.1)] = Plan.seconds,
     sweep: Annotated[
-        Path | None, Option(help="Step the load up, and plot latency against throughput here.")
+        Path | None,
+        Option(
+            help="Step the load up, and plot latency against throughput here.", callback=plot_file
+        ),
     ] = None,
     api_key: ApiKey = None,
     as_json: AsJson = False,
@@ -52,7 +54,6 @@ def loadtest(
     )
     plans = [plan]
     if sweep:
-        import_module("matplotlib")  # If it is missing, say so before the test.
         most = clients or SWEEP_CLIENTS[-1]
         counts = [*(count for count in SWEEP_CLIENTS if count < most), most]
         plans = [replace(plan, clients=count) for count in counts]

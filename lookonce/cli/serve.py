@@ -1,5 +1,6 @@
 """lookonce serve"""
 
+import os
 from typing import Annotated, Any
 
 from typer import Option
@@ -60,6 +61,8 @@ def serve(
 ) -> None:
     """Serve detections over HTTP and WebSocket."""
     flags: dict[str, Any] = locals() | {
+        # Typer takes an empty variable for an unset one, which would open the server.
+        "api_key": os.environ.get("LOOKONCE_API_KEY") if api_key is None else api_key,
         "models": tuple(models or Settings.models),
         "allowed_origins": tuple(origin.rstrip("/") for origin in allowed_origins or ()),
     }

@@ -16,6 +16,9 @@ from lookonce_models.lanes import HOST, Lane
 # Past this many threads, one picture's convolutions stop getting faster.
 MOST_THREADS = 8
 CPU_BATCH, CUDA_BATCH = 4, 32
+# ORT keeps a CUDA graph with the thread that captured it, and a capture fails if another thread
+# uses the GPU meanwhile. So one thread does all of this process's GPU work.
+CUDA_THREAD = ThreadPoolExecutor(1, "lookonce-cuda")
 
 
 class Engine(Protocol):
@@ -70,18 +73,16 @@ class CudaEngine:
     # While one batch is on the GPU, the one before it is postprocessed.
     concurrency = 2
 
-    def __init__(self, path: Path, card: Card, placement: Placement) -> None:
+    def __init__(self, path: Path, card: Card, placement: Placement, capture: bool = True) -> None:
         self.max_batch = card.fixed_batch or placement.max_batch or CUDA_BATCH
         powers = (2**power for power in range(self.max_batch.bit_length()))
         self._sizes = [self.max_batch] if card.fixed_batch else sorted({*powers, self.max_batch})
         self.provider = sessions.TENSORRT if placement.device == "tensorrt" else sessions.CUDA
-        session_for = partial(sessions.gpu_session, path, card, placement)
+        session_for = partial(sessions.gpu_session, path, card, placement, capture)
         self._lane = Lane(session_for, self._sizes, ("cuda", placement.gpu))
-        # ORT keeps a CUDA graph with the thread that captured it.
-        self._thread = ThreadPoolExecutor(1, "lookonce-cuda")
 
     def run(self, tensors: Sequence[Input], *, alone: bool = False) -> Floats:
-        return self._thread.submit(self._lane.run, tensors).result()
+        return CUDA_THREAD.submit(self._lane.run, tensors).result()
 
     def warm(self, blank: Input) -> None:
         for size in self._sizes:

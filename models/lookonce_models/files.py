@@ -14,6 +14,11 @@ def read_text(path: Path) -> str:
         raise DatasetError(f"{path}: cannot be read as UTF-8 text: {error}") from None
 
 
+def read_lines(path: Path) -> list[str]:
+    """The lines that are not blank, stripped."""
+    return list(filter(None, map(str.strip, read_text(path).splitlines())))
+
+
 def files_under(folder: Path, suffixes: Iterable[str]) -> list[Path]:
     """The files with these suffixes, in any case, less hidden ones such as macOS's `._*`."""
     endings = tuple(suffixes)

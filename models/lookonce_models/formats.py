@@ -7,3 +7,4 @@ SUFFIXES = (
 )  # fmt: skip
 # A phone's largest photo has 200 megapixels.
 MAX_PIXELS = 210_000_000
+MAX_SIDE = 65_535

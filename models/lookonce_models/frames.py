@@ -70,10 +70,9 @@ def blank_tensor(card: Card) -> Input:
 
 def resize(pixels: Pixels, width: int, height: int) -> Pixels:
     """Bilinear, in steps of at most 2.5×: one long step would skip pixels and alias."""
-    while (size := pixels.shape[1::-1]) != (width, height):
-        step = [
-            now // 2 if now > 2.5 * goal else goal
-            for now, goal in zip(size, (width, height), strict=True)
-        ]
-        pixels = np.asarray(cv2.resize(pixels, step), np.uint8)
-    return pixels
+    (rows, columns), goal = pixels.shape[:2], (width, height)
+    while columns > 2.5 * width or rows > 2.5 * height:
+        columns = columns // 2 if columns > 2.5 * width else min(columns, width)
+        rows = rows // 2 if rows > 2.5 * height else min(rows, height)
+        pixels = np.asarray(cv2.resize(pixels, (columns, rows)), np.uint8)
+    return pixels if (columns, rows) == goal else np.asarray(cv2.resize(pixels, goal), np.uint8)

@@ -9,6 +9,7 @@ from lookonce_models.arrays import Floats
 from lookonce_models.boxes import corner
 from lookonce_models.card import Card, Head
 from lookonce_models.detections import Detections
+from lookonce_models.errors import OptionError
 
 STRIDES = (8, 16, 32)
 
@@ -61,6 +62,10 @@ def yolov8(columns: Floats, card: Card, confidence: float) -> Detections:
 def scored_boxes(rows: Floats, card: Card, confidence: float) -> Detections:
     """[boxes, 6]: xyxy, score, class."""
     rows = rows[rows[:, 4] >= confidence]
+    if (highest := rows[:, 5].max(initial=0)) >= len(card.labels):
+        raise OptionError(
+            f"{card.name} found class {highest:.0f}, but has {len(card.labels)} labels"
+        )
     xyxy = rows[:, :4] / corner(card.width, card.height)
     return Detections(xyxy, np.minimum(rows[:, 4], 1), rows[:, 5].astype(np.intp))
 

@@ -10,6 +10,7 @@ import numpy as np
 from onnxruntime import InferenceSession
 from pydantic import TypeAdapter
 
+from lookonce_models.arrays import Floats
 from lookonce_models.card import METADATA_KEY, Card, Family, Head
 from lookonce_models.errors import ModelError, OptionError
 from lookonce_models.heads import STRIDES
@@ -35,7 +36,7 @@ SIZE = TypeAdapter(tuple[int, int])
 
 @dataclass(frozen=True)
 class Hints:
-    """What the user says of a model. A file's own card outranks `family` and `labels`."""
+    """What the user says of a model. What the file says of itself outranks it."""
 
     size: int | None = None
     family: Family | None = None
@@ -47,7 +48,10 @@ NO_HINTS = Hints()
 
 def identify(path: Path, hints: Hints = NO_HINTS) -> Card:
     session = plain_session(path)
-    metadata = session.get_modelmeta().custom_metadata_map
+    try:
+        metadata = session.get_modelmeta().custom_metadata_map
+    except UnicodeDecodeError:
+        raise ModelError(f"{path} is corrupt: its metadata is not text") from None
     if METADATA_KEY in metadata:
         return Card.from_metadata(metadata, path).at_size(hints.size)
     if hints.family not in (None, *HEAD_OF):
@@ -64,10 +68,10 @@ def _foreign_card(
     if task := "pose" if "kpt_shape" in metadata else OTHER_TASKS.get(metadata.get("task", "")):
         raise _other_task(task)
     inputs = _inputs(session, metadata)
-    shape = _output_shape(session, inputs)
-    head = _head(shape, inputs, metadata, hints.family)
+    output = _blank_output(session, inputs)
+    shape, head = output.shape, _head(output, inputs, metadata, hints.family)
 
-    labels = hints.labels or _literal(metadata, "names", NAMES)
+    labels = _literal(metadata, "names", NAMES) or hints.labels
     classes = {"yolov8": shape[0] - 4, "yolov10": None}.get(head, shape[1] - 5)
     if not labels:
         counted = f"its {classes} classes" if classes else "its classes"
@@ -77,7 +81,7 @@ def _foreign_card(
     if isinstance(labels, dict):
         labels = [labels.get(index, str(index)) for index in range(len(labels))]
 
-    is_yolox, is_half = head == "yolox", inputs["input_type"] == "float16"
+    is_yolox, is_half = "yolox" in (head, hints.family), inputs["input_type"] == "float16"
     quantised = session.get_modelmeta().producer_name == "onnx.quantize"
     return Card(
         name=name,
@@ -113,14 +117,15 @@ def _inputs(session: InferenceSession, metadata: Mapping[str, str]) -> dict[str,
     }
 
 
-def _output_shape(session: InferenceSession, inputs: Mapping[str, Any]) -> tuple[int, ...]:
+def _blank_output(session: InferenceSession, inputs: Mapping[str, Any]) -> Floats:
     """One picture's output. The shapes that a file declares may be symbols, so run it."""
     shape = (inputs["fixed_batch"] or 1, 3, inputs["height"], inputs["width"])
     feed = {session.get_inputs()[0].name: np.zeros(shape, inputs["input_type"])}
     try:
-        first, *others = (np.shape(output) for output in session.run(None, feed))
+        outputs = session.run(None, feed)
     except Exception as error:  # ORT's errors share no closer base class.
         raise ModelError(f"does not run: {error}") from None
+    first, *others = map(np.shape, outputs)
     if len(first) == 3 and [len(other) for other in others] == [4]:
         raise _other_task("segmentation")
     if len(first) == 2 and first[1] != 7:  # YOLOv7's own NMS returns [detections, 7].
@@ -129,11 +134,11 @@ def _output_shape(session: InferenceSession, inputs: Mapping[str, Any]) -> tuple
         raise ModelError(
             f"returns {list(first)}; export it with its grids decoded, and without NMS"
         )
-    return tuple(first[1:])
+    return np.asarray(outputs[0][0], np.float32)
 
 
 def _head(
-    shape: tuple[int, ...],
+    output: Floats,
     inputs: Mapping[str, Any],
     metadata: Mapping[str, str],
     family: Family | None,
@@ -143,27 +148,29 @@ def _head(
         sum((inputs["width"] // stride) * (inputs["height"] // stride) for stride in strides)
         for strides in (STRIDES, (*STRIDES, 64), (4, *STRIDES), STRIDES[1:])
     }
-    rows, columns = shape
-    possible: list[Head] = []
+    rows, columns = shape = output.shape
+    head: Head | None = None
     if columns in cells:
-        possible = ["yolov8"]
+        head = "yolov8"
     elif rows / 3 in cells:
-        possible = ["yolov5"]
+        head = "yolov5"
+    elif rows in cells and output[:, :2].max() < inputs["width"] / 4:
+        head = "yolox"  # Its centres are offsets in cells; in pixels they would span the input.
     elif rows in cells:
-        possible = ["yolov5", "yolox"]  # The first is YOLOv6's.
+        # YOLOv6 and a YOLOX that decodes itself return the same, but take different pixels.
+        if family not in ("yolov5", "yolov6", "yolox"):
+            raise ModelError("could be of two families; pass --family yolov6 or yolox")
+        return "yolov5"
     elif columns == 6 and ("end2end" in metadata or "YOLOv10" in metadata.get("description", "")):
-        possible = ["yolov10"]
+        head = "yolov10"
 
-    # Ultralytics exports several families in more than one form, which the shape tells apart.
-    if len(possible) == 1 and (family is None or "task" in metadata):
-        return possible[0]
+    # A file that describes itself needs no hint, which may be meant for another model.
+    if head and (family is None or "names" in metadata or HEAD_OF[family] == head):
+        return head
+    if head:
+        raise ModelError(f"returns {list(shape)} as {head} does, which is no {family} output")
     if family is None:
-        choices = "yolov6 or yolox" if possible else ", ".join(HEAD_OF)
-        raise ModelError(
-            f"returns {list(shape)}, which leaves its family open; pass --family {choices}"
-        )
-    if possible and HEAD_OF[family] not in possible:
-        raise ModelError(f"returns {list(shape)}, which is no {family} output")
+        raise ModelError(f"returns {list(shape)}; pass --family, one of {', '.join(HEAD_OF)}")
     return HEAD_OF[family]
 
 

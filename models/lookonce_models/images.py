@@ -9,14 +9,14 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
-import pi_heif
+import pillow_heif
 import simplejpeg
 from PIL import ExifTags, Image, UnidentifiedImageError
 from PIL.ImageFile import ImageFile
 
 from lookonce_models.arrays import Pixels
 from lookonce_models.errors import ImageError, TooLargeError
-from lookonce_models.formats import FORMATS, MAX_PIXELS
+from lookonce_models.formats import FORMATS, MAX_PIXELS, MAX_SIDE
 
 # EXIF orientation → whether to swap rows and columns, then mirror left-right, then top-bottom.
 TURNS = {
@@ -31,12 +31,13 @@ TURNS = {
 Turn = tuple[bool, bool, bool]
 NO_TURN = (False, False, False)
 
+JPEGS = ("JPEG", "MPO")
 JPEG_END = b"\xff\xd9"
 HUGE = 32_000_000
 STRIP_ROWS = 512
 ONE_HUGE_PICTURE = threading.Lock()
 
-pi_heif.register_heif_opener(thumbnails=False)
+pillow_heif.register_heif_opener(thumbnails=False)
 # Callers run one picture per core, so threads within one would only get in each other's way.
 cv2.setNumThreads(0)
 # Pillow's own limit is below a phone's 200 megapixels; `opened` checks ours instead.
@@ -55,15 +56,29 @@ class Picture:
 def decode(data: bytes, at_least: int | None = None, max_pixels: int = MAX_PIXELS) -> Picture:
     """Decode a file, at a reduced scale if that leaves detail for an input `at_least` wide."""
     with opened(data, max_pixels) as image, ExitStack() as stack:
-        is_jpeg, reduction = image.format in ("JPEG", "MPO"), _reduction(image, at_least)
-        # Only a baseline JPEG can be reduced without first being held whole.
-        if image.width * image.height > HUGE and (not is_jpeg or "progressive" in image.info):
+        is_jpeg, reduction = image.format in JPEGS, _reduction(image, at_least)
+        if _is_huge(image):
             stack.enter_context(ONE_HUGE_PICTURE)
         stack.callback(image.close)  # Free its pixels before the next huge one may start.
         if not is_jpeg:
+            _check_whole(data, image.format)
             return from_pillow(image, at_least)
         size = image.size
         return _upright(_decode_jpeg(data, image, reduction), size, turn_of(image))
+
+
+def would_wait(data: bytes) -> bool:
+    """Whether `decode` would have to wait for another huge picture."""
+    if not ONE_HUGE_PICTURE.locked():
+        return False
+    with opened(data, MAX_SIDE**2) as image:
+        return _is_huge(image)
+
+
+def _is_huge(image: Image.Image) -> bool:
+    """Only a baseline JPEG can be reduced without first being held whole."""
+    is_baseline = image.format in JPEGS and "progressive" not in image.info
+    return image.width * image.height > HUGE and not is_baseline
 
 
 def from_pillow(image: Image.Image, at_least: int | None = None) -> Picture:
@@ -71,7 +86,7 @@ def from_pillow(image: Image.Image, at_least: int | None = None) -> Picture:
     reduction, (width, height) = _reduction(image, at_least), image.size
     # A strip at a time: converting a huge picture whole would take several copies of it.
     strips = (
-        _to_rgb(image.crop((0, top, width, min(top + STRIP_ROWS, height)))).reduce(reduction)
+        _to_rgb(_to_8_bits(image, (0, top, width, min(top + STRIP_ROWS, height)))).reduce(reduction)
         for top in range(0, height, STRIP_ROWS)
     )
     return _upright(
@@ -84,14 +99,20 @@ def opened(data: bytes, max_pixels: int = MAX_PIXELS) -> Iterator[ImageFile]:
     """Read only the header. Faults in the file, found then or later, become our errors."""
     if not data:
         raise ImageError("the image is empty")
+    with reading(), Image.open(io.BytesIO(data), formats=FORMATS) as image:
+        if image.width * image.height > max_pixels or max(image.size) > MAX_SIDE:
+            raise TooLargeError(
+                f"the image has {image.width}×{image.height} pixels; "
+                f"the limit is {max_pixels:,} in all, and {MAX_SIDE:,} a side"
+            )
+        yield image
+
+
+@contextmanager
+def reading() -> Iterator[None]:
+    """Turn the decoders' errors into ours."""
     try:
-        with Image.open(io.BytesIO(data), formats=FORMATS) as image:
-            if image.width * image.height > max_pixels:
-                raise TooLargeError(
-                    f"the image has {image.width}×{image.height} pixels; "
-                    f"the limit is {max_pixels:,} in all"
-                )
-            yield image
+        yield
     except UnidentifiedImageError:
         raise ImageError(
             f"the data is not a readable image; expected one of {', '.join(FORMATS)}"
@@ -109,6 +130,14 @@ def turn_of(image: Image.Image) -> Turn:
         return NO_TURN
 
 
+def _check_whole(data: bytes, kind: str | None) -> None:
+    """A copy that reserves its space first leaves a file of full length, which ends in zeros."""
+    if kind == "PNG":
+        Image.open(io.BytesIO(data), formats=[kind]).verify()
+    elif kind in ("WEBP", "AVIF", "HEIF") and data.endswith(bytes(1024)):
+        raise ValueError("it ends in zeros")
+
+
 def _reduction(image: Image.Image, at_least: int | None) -> int:
     # Training photos are 4:3 and about as wide as the input, so that much detail is enough.
     spare = min(max(image.size), min(image.size) * 4 / 3) / at_least if at_least else 1
@@ -116,6 +145,7 @@ def _reduction(image: Image.Image, at_least: int | None) -> int:
 
 
 def _decode_jpeg(data: bytes, image: ImageFile, reduction: int) -> Pixels:
+    whole = False
     if image.mode != "CMYK":
         width, height = (-(-side // reduction) for side in image.size)
         try:
@@ -123,20 +153,31 @@ def _decode_jpeg(data: bytes, image: ImageFile, reduction: int) -> Pixels:
         except ValueError as error:
             if "premature end" in str(error).lower():
                 raise
+            whole = "before marker 0xd9" in str(error)  # Stray bytes, after the last block.
     # Pillow is slower, but knows CMYK's two conventions and tolerates cameras' stray bytes.
     has_end = data.find(JPEG_END, image.fp.tell() if image.fp else 0) >= 0
     image.draft(None, (image.width // reduction or 1, image.height // reduction or 1))
     # It does not report missing blocks, but leaves them exactly mid-grey.
-    if not has_end or np.isin(image.getpixel((-1, -1)) or 0, (127, 128)).all():
+    if not has_end or (np.isin(image.getpixel((-1, -1)) or 0, (127, 128)).all() and not whole):
         raise ValueError("premature end of JPEG file")
     return np.asarray(_to_rgb(image))
 
 
+def _to_8_bits(image: Image.Image, strip: tuple[int, int, int, int]) -> Image.Image:
+    if image.mode in ("I", "F"):
+        raise ImageError("the image has signed or 32-bit samples; expected 8 to 16 bits")
+    if not image.mode.startswith("I;16"):
+        return image.crop(strip)
+    # Pillow's own conversion clips deep grey to 255, instead of scaling it.
+    deep, tiff = np.asarray(image.crop(strip)), getattr(image, "tag_v2", {})
+    grey = (deep >> tiff.get(ExifTags.Base.BitsPerSample, [16])[0] - 8).astype(np.uint8)
+    if "transparency" in image.info:
+        grey[deep == image.info["transparency"]] = 255
+    zero_is_white = tiff.get(ExifTags.Base.PhotometricInterpretation) == 0
+    return Image.fromarray(~grey if zero_is_white else grey)
+
+
 def _to_rgb(image: Image.Image) -> Image.Image:
-    if image.mode.startswith("I;16"):  # Pillow's conversion clips to 255 instead of scaling.
-        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-    elif image.mode in ("I", "F"):
-        raise ImageError("the image has signed or 32-bit samples; expected 8 or 16 bits")
     if image.has_transparency_data:
         rgba = image.convert("RGBA")
         image = Image.new("RGB", image.size, "white")

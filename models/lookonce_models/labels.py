@@ -5,7 +5,7 @@ from pathlib import Path
 
 from lookonce_models.card import Card
 from lookonce_models.errors import OptionError
-from lookonce_models.files import read_text
+from lookonce_models.files import read_lines
 
 VOC = (
     "aeroplane", "bicycle", "bird", "boat", "bottle", "bus", "car", "cat", "chair", "cow",
@@ -59,7 +59,7 @@ def read_labels(source: str | Path | Sequence[str] | None) -> tuple[str, ...] | 
         return tuple(source)
     if source in KNOWN:
         return KNOWN[str(source)]
-    if names := tuple(filter(None, map(str.strip, read_text(Path(source)).splitlines()))):
+    if names := tuple(read_lines(Path(source))):
         return names
     raise OptionError(f"{source} is empty; expected one class name a line")
 

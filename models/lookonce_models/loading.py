@@ -1,5 +1,6 @@
 """Choose a model's file and device, and prove that the two work together."""
 
+import logging
 from dataclasses import dataclass
 from pathlib import Path
 from typing import get_args
@@ -15,6 +16,8 @@ from lookonce_models.frames import blank_tensor
 from lookonce_models.heads import fits
 from lookonce_models.identify import NO_HINTS, Hints, identify
 from lookonce_models.sessions import load_cuda
+
+log = logging.getLogger("lookonce")
 
 
 @dataclass(frozen=True)
@@ -43,7 +46,7 @@ def load(source: str | Path, placement: Placement, hints: Hints = NO_HINTS) -> M
             cuda_card = identify(for_cuda, hints) if is_embedded else card
             if cuda_card.precision == "int8":
                 raise DeviceError(f"{for_cuda.name} is int8, which is for the CPU; export fp16")
-            engine = _proven(CudaEngine(for_cuda, cuda_card, placement), cuda_card, for_cuda)
+            engine = _on_gpu(for_cuda, cuda_card, placement)
             why = "because it works here" if device == "auto" else why
             return Model(cuda_card, engine, f"{cuda_card.precision} on {gpu}, {why}")
         except (DeviceError, ModelError) as error:
@@ -52,6 +55,14 @@ def load(source: str | Path, placement: Placement, hints: Hints = NO_HINTS) -> M
             why = f"because {gpu} is unavailable: {error}"
     engine = _proven(CpuEngine(for_cpu, card, placement), card, for_cpu)
     return Model(card, engine, f"{card.precision} on the CPU, {why}")
+
+
+def _on_gpu(path: Path, card: Card, placement: Placement) -> Engine:
+    try:
+        return _proven(CudaEngine(path, card, placement), card, path)
+    except ModelError as error:  # A CUDA graph needs every node on the GPU, which not all allow.
+        log.warning("Trying without CUDA graphs: %s", error)
+        return _proven(CudaEngine(path, card, placement, capture=False), card, path)
 
 
 def _proven(engine: Engine, card: Card, path: Path) -> Engine:

@@ -8,6 +8,8 @@ from pydantic import BaseModel, Field, ValidationError, field_validator
 from lookonce_models.errors import OptionError, explain
 from lookonce_models.labels import index_of
 
+LONGEST_CLASSES = 2000
+
 
 class Options(BaseModel, frozen=True, extra="forbid"):
     confidence: float = Field(0.2, ge=0, le=1, description="Lowest score to report.")
@@ -23,9 +25,11 @@ class Options(BaseModel, frozen=True, extra="forbid"):
     @field_validator("classes", mode="before")
     @classmethod
     def _as_list(cls, value: object) -> object:
-        if isinstance(value, list | tuple | set):
-            return [str(each) for each in value]
-        return [] if value is None else [str(value)]
+        values = value if isinstance(value, list | tuple | set) else [value]
+        names = [str(each) for each in values if each is not None]
+        if len(",".join(names)) > LONGEST_CLASSES:
+            raise ValueError(f"expected at most {LONGEST_CLASSES} characters in all")
+        return names
 
     @classmethod
     def parse(cls, values: Mapping[str, object]) -> Self:
@@ -37,7 +41,7 @@ class Options(BaseModel, frozen=True, extra="forbid"):
     def class_ids(self, labels: tuple[str, ...]) -> list[int]:
         """The ids that `classes` names; empty if it does not filter."""
         # A label may itself hold a comma.
-        names = (name for each in self.classes for name in _split(each, labels))
+        names = {name for each in self.classes for name in _split(each, labels)}
         return [_class_id(name, labels) for name in names if name]
 
 
@@ -48,7 +52,7 @@ def _split(text: str, labels: tuple[str, ...]) -> list[str]:
 def _class_id(name: str, labels: tuple[str, ...]) -> int:
     if (index := index_of(name, labels)) is not None:
         return index
-    if name in map(str, range(len(labels))):
+    if name.isdecimal() and int(name) < len(labels):
         return int(name)
     known = ", ".join(labels[:100])
     raise OptionError(f"classes: the model has no class {name[:50]!r}; it has {known}")

@@ -15,9 +15,14 @@ def in_order(
     """Like `Executor.map`, but it reads only a little ahead, so memory stays flat."""
     pending: deque[Future[Answer]] = deque()
     with ThreadPoolExecutor(threads) as pool:
-        for item in items:
-            pending.append(pool.submit(work, item))
+        source = iter(items)
+        while True:
+            try:
+                pending.append(pool.submit(work, next(source)))
+            except Exception as stop:  # What was read before the end, or a fault, still counts.
+                yield from (future.result() for future in pending)
+                if isinstance(stop, StopIteration):
+                    return
+                raise
             if len(pending) > 2 * threads:
                 yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()

@@ -1,6 +1,8 @@
 """Open ONNX Runtime sessions."""
 
 import hashlib
+import sys
+from contextlib import redirect_stdout
 from functools import cache
 from pathlib import Path
 
@@ -19,7 +21,6 @@ NEEDS = {
     CUDA: "CUDA 13 and cuDNN 9; install lookonce's `cuda` extra",
     TENSORRT: "TensorRT; install it and put its libraries on the library path",
 }
-CAPTURE = {CUDA: "enable_cuda_graph", TENSORRT: "trt_cuda_graph_enable"}
 FATAL_ONLY = 4
 # One MatMulInteger node: uint8 [16, 16] `a` times int8 [16, 16] `b`.
 INT8_PRODUCT = Path(__file__).with_name("int8_product.onnx")
@@ -59,36 +60,35 @@ def load_cuda() -> None:
         raise DeviceError("the installed ONNX Runtime was built without CUDA")
     # Asking the driver first spares a machine without a GPU from loading gigabytes of libraries.
     gpus.count()
-    onnxruntime.preload_dlls()
+    with redirect_stdout(sys.stderr):  # It prints what it misses, which would spoil our JSON.
+        onnxruntime.preload_dlls()
 
 
-def gpu_session(path: Path, card: Card, placement: Placement, batch: int) -> InferenceSession:
+def gpu_session(
+    path: Path, card: Card, placement: Placement, capture: bool, batch: int
+) -> InferenceSession:
     """A session for one batch size: cuDNN plans anew whenever a convolution's input changes.
 
-    With every dimension fixed, shape arithmetic folds away, which a CUDA graph requires, and
-    TensorRT needs no range of shapes.
+    With every dimension fixed, shape arithmetic folds away, which capturing a CUDA graph
+    requires, and TensorRT needs no range of shapes.
     """
     options = _options(threads=1, batch=batch, height=card.height, width=card.width)
     providers: dict[str, dict[str, object]] = {
-        CUDA: {"device_id": placement.gpu, "prefer_nhwc": True, CAPTURE[CUDA]: True}
+        CUDA: {"device_id": placement.gpu, "prefer_nhwc": 1, "enable_cuda_graph": int(capture)}
     }
     if placement.device == "tensorrt":
         tensorrt = {
             "device_id": placement.gpu,
             "trt_fp16_enable": card.precision == "fp16",
-            CAPTURE[TENSORRT]: True,
+            "trt_cuda_graph_enable": capture,
             "trt_engine_cache_enable": True,
             "trt_engine_cache_path": engine_cache(path, card, batch),
         }
         providers = {TENSORRT: tensorrt, CUDA: {"device_id": placement.gpu}}
-    try:
-        session = _open(path, options, list(providers.items()))
-    except ModelError:  # A CUDA graph needs every node on the GPU, which not every model allows.
-        uncaptured = [(name, {**each, CAPTURE[name]: False}) for name, each in providers.items()]
-        session = _open(path, options, list(uncaptured))
+    session = _open(path, options, list(providers.items()))
     # ORT falls back to the CPU with no more than a log line.
-    for provider in providers.keys() - session.get_providers():
-        raise DeviceError(f"ONNX Runtime could not load {NEEDS[provider]}")
+    if missing := [name for name in providers if name not in session.get_providers()]:
+        raise DeviceError(f"ONNX Runtime could not load {NEEDS[missing[-1]]}")
     return session
 
 

@@ -10,7 +10,7 @@ from PIL import Image
 from lookonce_models.arrays import Pixels
 from lookonce_models.errors import ImageError
 from lookonce_models.formats import MAX_PIXELS
-from lookonce_models.images import Picture, decode, from_pillow
+from lookonce_models.images import Picture, decode, from_pillow, reading
 
 # A path, the bytes of an image file, a Pillow image, or a uint8 array in RGB order.
 ImageLike = str | os.PathLike[str] | bytes | bytearray | memoryview | Image.Image | Pixels
@@ -22,13 +22,17 @@ def to_picture(
     if isinstance(image, np.ndarray):
         return _from_array(image, at_least)
     if isinstance(image, Image.Image):
-        return from_pillow(image, at_least)
+        with reading():  # Pillow reads a file only when its pixels are first needed.
+            return from_pillow(image, at_least)
     return decode(file_bytes(image), at_least, max_pixels)
 
 
 def file_bytes(image: str | os.PathLike[str] | bytes | bytearray | memoryview) -> bytes:
     if isinstance(image, bytes | bytearray | memoryview):
         return bytes(image)
+    if not isinstance(image, str | os.PathLike):
+        kind = type(image).__name__
+        raise ImageError(f"expected a path, bytes, a Pillow image or an array; got {kind}")
     try:
         return Path(image).read_bytes()
     except OSError as error:

@@ -10,14 +10,17 @@ from lookonce_server.settings import Settings
 
 def check_key(connection: HTTPConnection, settings: Settings, also: bytes = b"") -> None:
     """`also` is a key that came some other way, for clients that cannot set a header."""
-    if not settings.api_key:
-        return
+    if not has_key(connection, settings, also):
+        raise UnauthorizedError("the API key is missing or wrong; send `Authorization: Bearer KEY`")
+
+
+def has_key(connection: HTTPConnection, settings: Settings, also: bytes = b"") -> bool:
+    if settings.api_key is None:
+        return True
     scheme, _, token = connection.headers.get("authorization", "").partition(" ")
     headers = [connection.headers.get("x-api-key", ""), token if scheme.lower() == "bearer" else ""]
-    offered = [also, *(header.strip().encode("latin-1") for header in headers)]
-    if not any(compare_digest(key, settings.api_key.encode()) for key in offered):
-        fault = "wrong" if any(offered) else "missing"
-        raise UnauthorizedError(f"the API key is {fault}; send `Authorization: Bearer <key>`")
+    offered = [also, *(header.encode("latin-1").strip() for header in headers)]
+    return any(compare_digest(key, settings.api_key.encode()) for key in offered)
 
 
 def check_origin(connection: HTTPConnection, settings: Settings) -> None:

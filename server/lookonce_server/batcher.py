@@ -10,6 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from threading import Semaphore
 
+from lookonce_models import images
 from lookonce_models.arrays import Floats
 from lookonce_models.detector import Detector
 from lookonce_models.devices import usable_cores
@@ -62,6 +63,8 @@ class Batcher:
         self._threads = ThreadPoolExecutor(
             runners + (cores or usable_cores()), "lookonce", _yield_to_loop
         )
+        # Huge pictures take turns here, so that they do not tie up the other threads.
+        self._patient_thread = ThreadPoolExecutor(1, "lookonce-huge")
 
     @property
     def broken(self) -> bool:
@@ -83,12 +86,16 @@ class Batcher:
         if not job.future.cancelled() and not job.future.exception():
             self._metrics.count(job.future.result())
 
-    def _work(self, job: Job) -> None:
+    def _work(self, job: Job, *, may_wait: bool = False) -> None:
         if job.future.cancelled():
             return
         job.stopwatch.lap("queue")
         try:
-            frame = self.detector.prepare(job.read())
+            data = job.read()
+            if not may_wait and images.would_wait(data):
+                self._patient_thread.submit(self._work, job, may_wait=True)
+                return
+            frame = self.detector.prepare(data)
         except Exception as error:
             job.settle(error)
             return

@@ -91,7 +91,7 @@ class Catalogue:
     async def _replace(self, entry: Entry) -> None:
         try:
             detector = await asyncio.to_thread(self._load, entry.source)
-        except LookonceError as error:
+        except Exception as error:  # No file, however odd, may end the watch on the others.
             log.error("Keeping the old model: %s", error)
             return
         # Requests under way hold the old batcher, whose threads end when the last lets go.

@@ -50,6 +50,7 @@ class Metrics:
 
         self.requests = counter("requests", "HTTP requests.", "route", "status")
         self.dropped = counter("dropped_frames", "Stream frames skipped for a newer one.")
+        self.bad_frames = counter("bad_frames", "Stream frames answered with an error.")
         self.engine_failures = counter("engine_failures", "Batches that the engine failed.")
         self.streams = gauge("open_streams", "Open WebSocket streams.")
         self.queue_depth = gauge("queue_depth", "Pictures accepted and not yet answered.")

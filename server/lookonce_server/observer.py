@@ -9,6 +9,7 @@ from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from lookonce_server.metrics import Metrics
+from lookonce_server.statuses import OUTCOME
 
 USABLE_ID = re.compile(r"[\w.:=-]{1,128}", re.ASCII)
 POLLED = ("/healthz", "/readyz", "/metrics")
@@ -49,6 +50,7 @@ class Observer:
             self._record(scope, request_id, status, perf_counter() - started)
 
     def _record(self, scope: Scope, request_id: str, status: int, seconds: float) -> None:
+        status, detail = scope.get(OUTCOME, (status, ""))
         # The route's pattern, not the path: a path is whatever a client typed.
         route = getattr(scope.get("route"), "path", "other")
         self._metrics.requests.labels(route, status).inc()
@@ -61,6 +63,6 @@ class Observer:
             "status": status,
             "ms": round(1000 * seconds, 1),
         }
-        if detail := scope.get("lookonce.error"):
+        if detail:
             fields["detail"] = detail
         log.info("request", extra={"fields": fields})

@@ -8,6 +8,7 @@ from starlette.requests import ClientDisconnect, HTTPConnection, Request
 
 from lookonce_models.errors import TooLargeError, TooSlowError
 from lookonce_models.results import Result
+from lookonce_server.access import has_key
 from lookonce_server.budget import Budget
 from lookonce_server.catalogue import Catalogue
 from lookonce_server.metrics import Metrics
@@ -29,6 +30,9 @@ class Service:
         self._queue = Budget(settings.max_queue or places, "queued pictures")
         self._bytes = Budget(max(settings.max_queued_bytes, settings.max_bytes), "queued bytes")
 
+        # DeepStack's key is inside the body, so such bodies are read before they can be trusted.
+        self._strangers_bytes = Budget(settings.max_bytes, "bytes from clients with no key header")
+
     @staticmethod
     def of(connection: HTTPConnection) -> "Service":
         service: Service = connection.app.state.service
@@ -48,8 +52,9 @@ class Service:
         check_size(declared, limit)
         # Refuse early where possible, but give no place to a client that is still sending.
         self._queue.check()
-        self._bytes.check(declared)
-        with self._bytes.account() as take:
+        budget = self._bytes if has_key(request, self.settings) else self._strangers_bytes
+        budget.check(declared)
+        with budget.account() as take:
             chunks, size = [], 0
             try:
                 async with asyncio.timeout(seconds):

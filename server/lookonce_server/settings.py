@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from lookonce_models import embedded
 from lookonce_models.card import Family
 from lookonce_models.devices import Device
+from lookonce_models.errors import OptionError
 from lookonce_models.formats import MAX_PIXELS
 
 MIB = 2**20
@@ -34,3 +35,7 @@ class Settings:
     max_queued_bytes: int = 512 * MIB
     max_pixels: int = MAX_PIXELS
     body_timeout: float = 60.0
+
+    def __post_init__(self) -> None:
+        if self.api_key is not None and not self.api_key.strip():
+            raise OptionError("the API key is empty; give one, or leave it unset to serve everyone")

@@ -25,6 +25,8 @@ HEADERS = {
     408: {"Connection": "close"},
     503: {"Retry-After": "1"},
 }
+# Where a failed request's status and cause are left in its ASGI scope, for the log.
+OUTCOME = "lookonce.outcome"
 REFUSALS_A_SECOND, REFUSAL_BURST, LONGEST_HOLD = 250, 100, 2.0
 
 
@@ -40,7 +42,7 @@ class ErrorReplies:
         else:
             status = STATUSES[type(error)]
             detail, headers = str(error) or "the client left", HEADERS.get(status)
-        connection.scope["lookonce.error"] = detail
+        connection.scope[OUTCOME] = status, detail
         if status == 503:
             await asyncio.sleep(self._hold())
         return JSONResponse(_wording(connection.scope["path"], detail), status, headers)

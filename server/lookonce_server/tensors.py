@@ -5,7 +5,7 @@ import math
 import struct
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,7 +31,7 @@ OUTPUTS = {
 class Input(BaseModel):
     name: str
     datatype: Literal["BYTES"]
-    shape: list[int] = Field(max_length=2)
+    shape: list[Annotated[int, Field(ge=-1, lt=2**63)]] = Field(max_length=2)
     data: list[bytes] | list[list[bytes]] | None = None
 
 

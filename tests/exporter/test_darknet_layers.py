@@ -18,6 +18,7 @@ from lookonce_exporter.darknet.network import DarknetNetwork
 from lookonce_exporter.darknet.reader import read_darknet
 from lookonce_exporter.darknet.weights import Weights
 from lookonce_exporter.export import Exporter
+from lookonce_models.errors import ModelError
 from lookonce_models.heads import HEADS
 
 FOLDER = Path(__file__).parent / "darknet"
@@ -66,3 +67,12 @@ def test_the_export_agrees_with_darknet(tmp_path, name):
     rows = np.column_stack([found.class_id, found.confidence, found.xyxy])
     for expected in json.loads((FOLDER / "expected.json").read_text())[name]:
         assert np.abs(rows - expected).max(axis=1).min() < 0.001
+
+
+def test_the_export_check_sees_scores_beside_pixels(tmp_path):
+    card, network = read_darknet(seeded_case("yolov4", tmp_path)[0], FOLDER / "yolov4.cfg")
+    exporter = Exporter(network, card)
+    exporter.export(tmp_path / "net.onnx", "fp16")
+    network.register_forward_hook(lambda *call: call[2] * (torch.arange(8) != 4))
+    with pytest.raises(ModelError, match="differs from PyTorch"):
+        exporter.check(tmp_path / "net.onnx", "int8")

@@ -86,3 +86,11 @@ def test_the_gpu_check_notices_results_in_the_wrong_rows(photos):
 
     assert gpu.exercise(engine, engine, tensors, 10)[0] < gpu.LARGEST_DIFFERENCE
     assert gpu.exercise(Shuffling(), engine, tensors, 10)[0] > gpu.LARGEST_DIFFERENCE
+
+
+def test_a_refused_stream_is_a_refusal_and_a_bad_query_a_failure(rig, jpeg):
+    url = rig(max_streams=1).url
+    summary = run_load(Plan(url, (jpeg,), clients=2, stream=True, **BRIEF))
+    assert (summary.refused, summary.errors) == (1, {})
+    [cause] = run_load(Plan(f"{url}?iou=7", (jpeg,), clients=1, stream=True, **BRIEF)).errors
+    assert cause.startswith("iou: ")

@@ -47,7 +47,9 @@ def test_the_table(photos):
 
 def test_no_input_is_ever_overwritten(photos, tmp_path):
     (tmp_path / "link").symlink_to(photos)
-    for source, out in [(photos, photos), (photos / "cat.jpg", tmp_path / "link")]:
+    nested = shutil.copytree(photos, shutil.copytree(photos, tmp_path / "trip") / "day 2")
+    cases = [(photos, photos), (photos / "cat.jpg", tmp_path / "link"), (nested.parent, nested)]
+    for source, out in cases:
         with pytest.raises(OptionError, match="would overwrite the input"):
             cli("detect", source, "--out", out)
 
@@ -83,6 +85,19 @@ def test_a_video_is_tracked_and_annotated(shared, tmp_path, clip, frames, label)
     assert np.shape(annotated) == np.shape(kept)
 
 
+def test_a_video_that_is_cut_short_and_an_empty_folder_are_reported(tmp_path, free_model):
+    path, noise = tmp_path / "a.avi", np.random.default_rng(0).integers(256, size=(12, 96, 96, 3))
+    with closing(VideoFile(path, 10)) as file:
+        for frame in np.uint8(noise):
+            file.write(frame)
+    path.write_bytes(path.read_bytes()[: path.stat().st_size * 2 // 3])
+    (tmp_path / "empty").mkdir()
+    run = cli("detect", tmp_path / "empty", path, "--json", "--model", free_model)
+    assert "holds no pictures" in run.stderr
+    assert f"cut short, after {len(replies(run))} of about 12 frames" in run.stderr
+    assert run.exit_code == 1
+
+
 def test_errors_are_one_line(tmp_path):
     (tmp_path / "a.mp4").write_text("nonsense")
     for arguments, cause in [
@@ -109,7 +124,7 @@ def test_eval_matches_a_coco_models_classes_by_name(shared, tmp_path):
     for name in (sample / "ImageSets/Main/test.txt").read_text().split()[:40]:
         shutil.copy(sample / f"Annotations/{name}.xml", tmp_path)
         shutil.copy(sample / f"JPEGImages/{name}.jpg", tmp_path)
-    model = ["--model", shared / "reference/onnx/yolox-nano.onnx", "--family", "yolox"]
+    model = ["--model", shared / "reference/onnx/yolox-nano.onnx"]
     [report] = replies(cli("eval", "--data", tmp_path, *model, "--labels", "coco", "--json"))
     assert report["map"] > 60
     assert min(report["ap"][name] for name in {"aeroplane", "tvmonitor"} & set(report["ap"])) > 0

@@ -73,12 +73,12 @@ def test_errors_keep_their_kind_and_cause(rig, jpeg, streaming):
             else client.detect(image, **options)
         )
 
-    url = rig(api_key="key").url
+    url = rig(api_key="clé").url
     with pytest.raises(errors.UnauthorizedError, match="missing"):
         ask(Client(url), jpeg)
     with pytest.raises(errors.ImageError, match="not a readable image"):
-        ask(Client(url, api_key="key"), b"nonsense")
+        ask(Client(url, api_key="clé"), b"nonsense")
     with pytest.raises(errors.OptionError, match="no class 'yeti'"):
-        ask(Client(url, api_key="key"), jpeg, classes="yeti")
+        ask(Client(url, api_key="clé"), jpeg, classes="yeti")
     with pytest.raises(errors.UnavailableError, match="no answer"):
         ask(Client(f"127.0.0.1:{free_port()}"), jpeg)

@@ -5,7 +5,9 @@ import pytest
 from PIL import Image
 
 from lookonce_models.datasets import FOR_TESTING, FOR_TRAINING, merge, read_dataset
+from lookonce_models.detections import Detections
 from lookonce_models.errors import DatasetError
+from lookonce_models.evaluation.scores import score
 from tests.support import encoded, exif, stored_as
 
 PHOTO = Image.new("RGB", (200, 100))
@@ -43,6 +45,29 @@ LAYOUTS = {
         "train/labels/a.txt": LINE,
         "train/images/a": ...,
     },
+    "YOLO polygons": {
+        "mine.yaml": YAML + "test: absent\n",
+        "labels/a.TXT": "0 .1 .1 .6 .3 .2 .6\n",
+        "images/a": ...,
+    },
+    "YOLO with a path": {
+        "data.yaml": YAML + "path: v2\n",
+        "images/old": ...,
+        "v2/labels/a.txt": LINE,
+        "v2/images/a": ...,
+    },
+    "labelImg YOLO": {"classes.txt": "mug\n", "a.txt": LINE, "a": ...},
+    "CVAT YOLO": {
+        "data.yaml": "names: {0: mug}\npath: .\nTrain: Train.txt\n",
+        "Train.txt": "data/images/a.jpg\n",
+        "labels/a.txt": LINE,
+        "images/a.jpg": b"",
+    },
+    "CVAT VOC": {
+        "Annotations/a.xml": xml(),
+        "ImageSets/Main/Train.txt": "a\n",
+        "JPEGImages/a": ...,
+    },
     "COCO": {
         "annotations/instances_train2017.json": coco(),
         "annotations/captions_train2017.json": "{}",
@@ -59,7 +84,7 @@ def write(tmp_path):
         for name, text in files.items():
             path = tmp_path / (name + suffix if text is ... else name)
             path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(photo or encoded(PHOTO) if text is ... else save(text))
+            path.write_bytes(photo or encoded(PHOTO) if text in (..., b"") else save(text))
         return tmp_path
 
     return write
@@ -134,6 +159,8 @@ def test_yaml_leaves_class_names_as_text(write):
         ("YOLO", "labels/a.txt", LINE + "0 .5 .5 .1", "a.txt:2: expected class, cx"),
         ("YOLO", "labels/a.txt", "0 70 35 100 50", "a.txt:1: expected fractions"),
         ("YOLO", "labels/a.txt", "0 nan .5 .1 .1", "a.txt:1: the box has a negative or undefined"),
+        ("labelImg", "train/b.xml", xml(), "train looks like a split, but .*a.xml is in none"),
+        ("YOLO", "data.yaml", "names: [mug, mug]\n", "two classes are named mug"),
         ("YOLO", "data.yaml", "names: [mug\n", "data.yaml: .*line 2"),
         ("Label Studio", "result.json", coco(category_id=9), "result.json:19 .* the id '9'"),
         ("Label Studio", "result.json", coco(bbox=[1, 2]), "result.json:19 .*bbox"),
@@ -152,6 +179,28 @@ def test_a_missing_split_lists_the_others(write):
 
 def test_merging_matches_classes_by_name(write):
     root = write({"1/a.xml": xml(name="tea"), "1/a": ..., "2/a.xml": xml(), "2/a": ...})
-    both = merge([read_dataset(root / part, FOR_TRAINING) for part in "121"])
+    write({"3/a.xml": xml(name="Tea"), "3/a": ...})
+    both = merge([read_dataset(root / part, FOR_TRAINING) for part in "123"])
     assert both.labels == ("tea", "mug")
     assert np.concatenate([sample.class_id for sample in both.samples]).tolist() == [0, 1, 0]
+
+
+def test_a_split_that_is_trained_on_is_scored_only_on_request(write):
+    root = write(LAYOUTS["VOC"] | {"ImageSets/Main/val.txt": "a\n"})
+    with pytest.raises(DatasetError, match="pass --split val"):
+        read_dataset(root, FOR_TESTING)
+    assert len(read_dataset(root, ["val"]).samples) == 1
+
+
+def test_a_crowd_is_no_object_to_learn_and_hides_the_detections_in_it(write):
+    document = json.loads(coco())
+    document["annotations"] += [
+        document["annotations"][0] | {"bbox": [0, 0, 200, 100], "iscrowd": 1}
+    ]
+    dataset = read_dataset(write({"a.json": json.dumps(document), "a": ...}), FOR_TESTING)
+    assert dataset.samples[0].xyxy.tolist() == [BOX]
+    found = Detections(
+        np.float32([[150, 0, 160, 9], BOX]), np.float32([0.9, 0.8]), np.array([0, 0])
+    )
+    report = score(dataset, [found], coco=True)
+    assert (report.map, report.coco["ap"]) == (100, 100)

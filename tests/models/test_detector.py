@@ -1,9 +1,11 @@
+import io
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from lookonce import Detector
 from lookonce_models import embedded
@@ -43,6 +45,15 @@ def test_every_kind_of_input_gives_the_same_result(detector, motorcycle, tmp_pat
 def test_an_unfit_array_is_named(detector, array):
     with pytest.raises(ImageError, match="expected a uint8 array"):
         detector.detect(array)
+
+
+def test_other_unfit_pictures(detector, jpeg):
+    for image, cause in [
+        (None, "got NoneType"),
+        (Image.open(io.BytesIO(jpeg[:9999])), "cut short"),
+    ]:
+        with pytest.raises(ImageError, match=cause):
+            detector.detect(image)
 
 
 def test_a_12_megapixel_photo_gives_the_detections_of_its_small_copy(detector, motorcycle):

@@ -36,7 +36,7 @@ def test_the_cuda_engine_pads_warms_and_reuses_its_buffers(detector, photos, mon
     """All of it but the device: the sessions have fixed sizes, as on CUDA, and run on the CPU."""
     opened = []
 
-    def on_cpu(path, card, placement, batch):
+    def on_cpu(path, card, placement, capture, batch):
         opened.append(batch)
         options = sessions._options(2, batch=batch, height=card.height, width=card.width)
         return sessions._open(path, options, [sessions.CPU])

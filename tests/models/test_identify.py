@@ -10,12 +10,13 @@ from lookonce_models.errors import ModelError
 from lookonce_models.identify import Hints, identify
 
 TWO = {"names": "{0: 'a', 1: 'b'}"}
+DECODED = np.full((1, 84, 7), 60)
 
 
 @pytest.mark.parametrize("name", ["yolox-nano", "yolov5n-fp16", "yolov8n-int8", "yolo26n-int8"])
 def test_trained_exports_give_a_plain_scripts_detections(shared, name):
     folder = shared / "reference/onnx"
-    hints = {"family": "yolox", "labels": "coco"} if name == "yolox-nano" else {}
+    hints = {"labels": "coco" if name == "yolox-nano" else "voc"}  # A file's own names win.
     detector = Detector(folder / f"{name}.onnx", device="cpu", **hints)
     for photo, expected in json.loads((folder / "expected.json").read_text())[name].items():
         found = detector.detect(
@@ -58,8 +59,9 @@ def export(tmp_path):
         ((1, 252, 7), TWO, None, "yolov5"),
         ((1, 252, 7), TWO, "yolov7", "yolov5"),
         ((1, 252, 6), {"names": "['a']"}, None, "yolov5"),
-        ((1, 84, 7), TWO, "yolov6", "yolov5"),
-        ((1, 84, 7), TWO, "yolox", "yolox"),
+        (DECODED, TWO, "yolov6", "yolov5"),
+        (DECODED, TWO, "yolox", "yolov5"),
+        ((1, 84, 7), TWO, None, "yolox"),
         ((1, 6, 84), TWO, None, "yolov8"),
         ((1, 6, 84), TWO | {"task": "detect"}, "yolo26", "yolov8"),
         ((1, 300, 6), TWO | {"end2end": "True"}, None, "yolov10"),
@@ -73,11 +75,12 @@ def test_the_head_follows_from_the_shapes(export, shape, metadata, family, head)
 @pytest.mark.parametrize(
     ("shapes", "metadata", "family", "cause"),
     [
-        ([(1, 84, 7)], TWO, None, "pass --family yolov6 or yolox"),
+        ([DECODED], TWO, None, "pass --family yolov6 or yolox"),
         ([(1, 300, 6)], TWO, None, "pass --family"),
         ([(1, 6, 84)], {}, None, "does not name its 2 classes; pass --labels"),
         ([(1, 9, 84)], TWO, None, "scores 5 classes, but there are 2 labels"),
-        ([(1, 6, 84)], TWO, "yolox", "no yolox output"),
+        ([(1, 6, 84)], {}, "yolox", "no yolox output"),
+        ([(1, 84, 7)], {}, "yolov6", "no yolov6 output"),
         ([(1, 38, 84), (1, 32, 16, 16)], TWO, None, "segmentation"),
         ([(1, 56, 84)], TWO | {"task": "pose"}, None, "pose"),
         ([(1, 1000)], TWO, None, "classification"),

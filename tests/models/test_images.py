@@ -1,5 +1,6 @@
 import io
 import struct
+import tracemalloc
 import zlib
 
 import numpy as np
@@ -10,6 +11,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from lookonce_models.errors import ImageError, TooLargeError
+from lookonce_models.frames import resize
 from lookonce_models.images import decode
 from tests.support import encoded, exif, stored_as
 
@@ -138,3 +140,39 @@ def test_damage_gives_a_picture_or_one_of_our_errors(files, changes):
         except (ImageError, TooLargeError):
             continue
         assert picture.pixels.shape == (picture.height, picture.width, 3)
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "AVIF", "HEIF"])
+def test_a_file_of_full_length_that_ends_in_zeros_is_an_error(cat, kind):
+    data = saved(cat.resize((150, 100)), kind)
+    with pytest.raises(ImageError):
+        decode(data[: len(data) // 2].ljust(len(data), b"\0"))
+
+
+def test_a_heic_whose_metadata_type_is_not_text(small):
+    data = saved(small, "HEIF", xmp=b"<x/>").replace(b"application/rdf", b"applic\xfftion/rdf")
+    assert error_of(decode(data).pixels, small) < 4
+
+
+def test_a_whole_grey_jpeg_with_stray_bytes_before_its_end():
+    data = encoded(Image.new("RGB", (32, 32), (128, 128, 128)))
+    assert (decode(data[:-2] + bytes(40) + data[-2:]).pixels == 128).all()
+
+
+def test_deep_grey_with_a_transparent_value_or_inverted():
+    deep = np.uint16([[0, 0x4000]])
+    assert decode(encoded(deep, "PNG", transparency=0)).pixels[0, :, 0].tolist() == [255, 64]
+    tag = struct.pack("<HHI", 262, 3, 1)
+    inverted = encoded(deep, "TIFF").replace(tag + b"\1", tag + b"\0")
+    assert decode(inverted).pixels[0, :, 0].tolist() == [255, 191]
+
+
+@pytest.mark.parametrize("shape", [(65_535, 1), (1, 65_535)])
+def test_a_thin_picture_costs_no_more_than_its_pixels(shape):
+    tracemalloc.start()
+    assert resize(np.zeros((*shape, 3), np.uint8), 448, 448).shape == (448, 448, 3)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 2_000_000
+    with pytest.raises(TooLargeError, match="65,535 a side"):
+        decode(encoded(np.zeros([side + 1 for side in shape], np.uint8), "PNG"))

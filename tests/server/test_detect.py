@@ -107,6 +107,7 @@ def test_the_query(http, jpeg, query, labels):
         ("iou=nan", {}, 422, "iou"),
         ("max_detections=0", {}, 422, "max_detections"),
         ("classes=yeti", {}, 422, "no class 'yeti'"),
+        pytest.param("classes=" + "0," * 1001, {}, 422, "2000 characters", id="many classes"),
         ("model=/etc/passwd", {}, 404, "there is yolov1-resnet18, free"),
     ],
 )

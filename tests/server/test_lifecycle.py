@@ -39,6 +39,7 @@ def test_sigterm_finishes_accepted_requests_and_closes_streams(free_model, jpeg)
     ("flags", "cause"),
     [
         (["--device", "cuda"], "CUDA is unavailable"),
+        (["--api-key", ""], "the API key is empty"),
         (["--model", __file__], "cannot load"),
         (["--model", __file__, "--workers", 2], "cannot load"),
     ],
@@ -59,7 +60,7 @@ def test_a_replaced_model_is_picked_up_and_a_bad_one_is_not(
     def best():
         return server.post(jpeg, model="free").result().json()["detections"][0]["label"]
 
-    path.write_bytes(b"half a file")
+    path.write_bytes(free_model.read_bytes().replace(b"aeroplane", b"aer\xffplane"))
     eventually(lambda: best() == "car" and "Keeping the old model" in caplog.text)
     under_way = server.occupy(jpeg)
     shutil.copy(embedded.INT8, path)
@@ -75,9 +76,10 @@ def test_models_whose_cards_share_a_name_go_by_their_files(rig, free_model, tmp_
     assert names == ["a", "a", "b"]
 
 
-def test_metrics_add_up_across_workers_and_outlive_one(free_model, jpeg):
+def test_metrics_add_up_across_workers_and_outlive_one(free_model, jpeg, tmp_path):
+    path = Path(shutil.copy(free_model, tmp_path))
     with (
-        servers.lookonce("--model", free_model, "--workers", 2) as server,
+        servers.lookonce("--model", path, "--workers", 2) as server,
         httpx.Client(base_url=server.url, headers={"Connection": "close"}, timeout=60) as http,
     ):
         eventually(lambda: server.log.read_text().count("Loaded") == 2)
@@ -87,7 +89,10 @@ def test_metrics_add_up_across_workers_and_outlive_one(free_model, jpeg):
 
         pid = server.process.pid
         children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+        path.rename(tmp_path / "away")
         os.kill(int(children[-1]), signal.SIGKILL)
+        eventually(lambda: "ended with status 1" in server.log.read_text())
+        (tmp_path / "away").rename(path)
         eventually(lambda: server.log.read_text().count("Loaded") == 3)
         assert {metric(http, "frames_total") for _ in range(10)} == {30}
 

@@ -1,11 +1,15 @@
 import socket
 
+from PIL import Image
+
+from lookonce_models import images
 from lookonce_server.statuses import LONGEST_HOLD, REFUSAL_BURST, ErrorReplies
+from tests.support import encoded, eventually
 
 
-def start_upload(server, length, sent=b""):
+def start_upload(server, length, sent=b"", path=b"/detect"):
     connection = socket.create_connection(server.address, timeout=30)
-    connection.sendall(b"POST /detect HTTP/1.1\r\nContent-Length: %d\r\n\r\n%b" % (length, sent))
+    connection.sendall(b"POST %b HTTP/1.1\r\nContent-Length: %d\r\n\r\n%b" % (path, length, sent))
     return connection
 
 
@@ -48,3 +52,22 @@ def test_only_a_flood_of_refusals_is_held_back(monkeypatch):
     holds = [replies._hold() for _ in range(5000)]
     assert max(holds[: REFUSAL_BURST - 1]) < 0
     assert holds[-1] == LONGEST_HOLD
+
+
+def test_huge_pictures_wait_without_holding_up_others(rig, jpeg, monkeypatch):
+    monkeypatch.setattr(images, "HUGE", 100)
+    server, huge = rig(), encoded(Image.new("L", (11, 11)), "PNG")
+    with images.ONE_HUGE_PICTURE:
+        waiting = [server.post(huge) for _ in range(6)]
+        server.wait_for_depth(6)
+        assert server.post(jpeg).result().status_code == 200
+    assert {each.result().status_code for each in waiting} == {200}
+
+
+def test_clients_without_the_key_cannot_use_up_the_bytes(rig, jpeg):
+    server = rig(api_key="key", max_bytes=len(jpeg), max_queued_bytes=len(jpeg))
+    with start_upload(server, len(jpeg), jpeg[:-1], b"/v1/vision/detection"):
+        eventually(
+            lambda: server.http.post("/v1/vision/detection", content=b"12").status_code == 503
+        )
+        assert server.http.post("/detect", content=jpeg, headers={"X-API-Key": "key"}).is_success

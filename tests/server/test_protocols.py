@@ -88,7 +88,9 @@ def test_triton_parameters_empty_results_and_errors(client, jpeg):
         client.infer("none", images(jpeg))
 
 
-@pytest.mark.parametrize(("shape", "status"), [([1], 200), ([2], 400), ([-1], 422)])
+@pytest.mark.parametrize(
+    ("shape", "status"), [([1], 200), ([2], 400), ([-1], 422), ([10**3000] * 2, 400)]
+)
 def test_open_inference_in_plain_json(http, jpeg, shape, status):
     tensor = {"name": "image", "datatype": "BYTES", "shape": shape}
     body = {"inputs": [tensor | {"data": [base64.b64encode(jpeg).decode()]}]}

@@ -69,6 +69,7 @@ def test_open_streams_are_bounded(rig, jpeg):
         with server.stream() as second:
             assert "1 open streams" in json.loads(second.recv(60))["detail"]
         assert ask(first, jpeg)["frame"] == 1
+        eventually(lambda: metric(server.http, "requests_total", route="/stream", status="503"))
 
 
 def test_a_full_request_queue_does_not_refuse_a_frame(rig, jpeg):

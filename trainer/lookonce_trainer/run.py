@@ -82,6 +82,7 @@ class Run:
 
     def train(self) -> None:
         record, schedule = self.record, self._schedule
+        self.out.mkdir(parents=True, exist_ok=True)
         log.info(
             "Training %s on %s: %d pictures, %d held out, %d classes",
             self.card.name, self.device, record.pictures, len(self.validation.samples),
@@ -148,6 +149,8 @@ def _choose_device(device: Device) -> str:
 
 def _saved_run(path: Path, resume: bool) -> Checkpoint | None:
     if not path.exists():
+        if resume:
+            log.warning("There is no %s to resume, so this starts a new run", path)
         return None
     if not resume:
         raise OptionError(f"{path} exists; pass --resume to go on with it, or choose another --out")

@@ -25,7 +25,7 @@ def starting_point(recipe: Recipe, labels: tuple[str, ...]) -> tuple[Card, nn.Mo
         if (asked := getattr(recipe, name)) != inherited[name]:
             raise OptionError(f"{recipe.start} has {name} {inherited[name]}; got {asked}")
 
-    size = recipe.size if old.size_step else old.width
+    size = recipe.size if "size" in recipe.model_fields_set else old.width
     card = networks.new_card(old.network, labels, size, old.layout[1])
     network = networks.build(card)
     _inherit(network, card, source)

@@ -9,6 +9,7 @@ import numpy as np
 from lookonce_models.datasets import coco, voc, yolo
 from lookonce_models.datasets.sample import WHOLE, Dataset, Sample, Splits
 from lookonce_models.errors import DatasetError
+from lookonce_models.labels import index_of
 
 __all__ = [
     "FOR_TESTING",
@@ -33,6 +34,11 @@ def read_dataset(path: Path, splits: Sequence[str]) -> Dataset:
     split = next((split for split in splits if split in available), None)
     if split is None:
         raise DatasetError(f"{path} has no split '{splits[0]}'; it has {', '.join(available)}")
+    if split == "val" != splits[0] and "trainval" in available:
+        raise DatasetError(
+            f"{path} has no split 'test', and its 'val' is trained on as part of 'trainval'; "
+            "pass --split val to score it all the same"
+        )
     dataset = available[split]()
     if not any(len(sample.xyxy) for sample in dataset.samples):
         raise DatasetError(f"{path} has no labelled object in its split '{split}'")
@@ -41,11 +47,14 @@ def read_dataset(path: Path, splits: Sequence[str]) -> Dataset:
 
 def merge(datasets: Sequence[Dataset]) -> Dataset:
     """Join data sets, matching their classes by name."""
-    labels = tuple(dict.fromkeys(label for dataset in datasets for label in dataset.labels))
+    labels: tuple[str, ...] = ()
     samples = []
     for dataset in datasets:
-        class_ids = np.array([labels.index(label) for label in dataset.labels])
-        samples += [replace(each, class_id=class_ids[each.class_id]) for each in dataset.samples]
+        labels += tuple(label for label in dataset.labels if index_of(label, labels) is None)
+        ids = np.array([index_of(label, labels) for label in dataset.labels])
+        for each in dataset.samples:
+            crowds = tuple((ids[class_id], box) for class_id, box in each.crowds)
+            samples.append(replace(each, class_id=ids[each.class_id], crowds=crowds))
     return Dataset(labels, samples)
 
 
@@ -55,6 +64,11 @@ def find_splits(path: Path) -> Splits:
         raise DatasetError(f"{path} does not exist")
     if path.is_file():
         return coco.find_splits(path) if path.suffix.lower() == ".json" else yolo.find_splits(path)
-    if description := next(path.glob("data*.y*ml"), None):
-        return yolo.find_splits(description)
-    return voc.find_splits(path) or coco.find_splits(path)
+    descriptions = sorted(path.glob("data.y*ml")) or sorted(path.glob("[!.]*.y*ml"))
+    if len(descriptions) > 1:
+        raise DatasetError(
+            f"{path} holds {descriptions[0].name} and {descriptions[1].name}; name one"
+        )
+    if descriptions:
+        return yolo.find_splits(descriptions[0])
+    return voc.find_splits(path) or yolo.find_splits_without_yaml(path) or coco.find_splits(path)

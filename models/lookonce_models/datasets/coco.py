@@ -43,7 +43,8 @@ class Document(BaseModel):
 
 def find_splits(path: Path) -> Splits:
     if path.is_file():
-        root = path.parent.parent if path.parent.name == "annotations" else path.parent
+        folder = path.absolute().parent
+        root = folder.parent if folder.name.lower() == "annotations" else folder
         return {WHOLE: partial(_read, root, path)}
     files: dict[str, Path] = {}
     for file in files_under(path, [".json"]):
@@ -64,6 +65,8 @@ def _read(root: Path, path: Path) -> Dataset:
     labels = tuple(dict.fromkeys(category.name for category in document.categories))
     class_ids = {str(each.id): labels.index(each.name) for each in document.categories}
     annotations: dict[str, list[Annotation]] = {str(each.id): [] for each in document.images}
+    if len(annotations) != len(document.images):
+        raise DatasetError(f"{path}: two images have the same id")
     lines = _annotation_lines(text)
     for index, entry in enumerate(document.annotations):
         where = f"{path}:{lines[min(index, len(lines) - 1)]} (annotation {index + 1})"
@@ -71,7 +74,7 @@ def _read(root: Path, path: Path) -> Dataset:
             instance = Instance.model_validate(entry)
             x, y, width, height = instance.bbox
             class_id, xyxy = class_ids[str(instance.category_id)], (x, y, x + width, y + height)
-            annotation = Annotation(where, class_id, xyxy, bool(instance.iscrowd))
+            annotation = Annotation(where, class_id, xyxy, crowd=bool(instance.iscrowd))
             annotations[str(instance.image_id)].append(annotation)
         except ValidationError as error:
             raise DatasetError(f"{where}: {explain(error)}") from None

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path, PureWindowsPath
 
+from lookonce_models.datasets.sample import WHOLE
 from lookonce_models.errors import DatasetError
 from lookonce_models.files import files_under
 from lookonce_models.formats import SUFFIXES
@@ -48,3 +49,18 @@ def split_named_in(path: Path) -> str | None:
         if found := SPLIT_NAME.search(part.lower()):
             return found[1]
     return None
+
+
+def by_split(files: Iterable[Path], root: Path) -> dict[str, list[Path]]:
+    """Group files by the split that their folders name."""
+    groups = defaultdict(list)
+    for path in files:
+        groups[split_named_in(path.relative_to(root).with_name("_")) or WHOLE].append(path)
+    # A folder named `train` may hold trains.
+    if WHOLE in groups and len(groups) > 1:
+        named = next(paths for split, paths in groups.items() if split != WHOLE)
+        raise DatasetError(
+            f"{named[0].parent} looks like a split, but {groups[WHOLE][0]} is in none; "
+            "rename that folder, or put every file in a split"
+        )
+    return groups

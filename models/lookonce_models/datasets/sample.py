@@ -22,6 +22,8 @@ class Sample:
     xyxy: Floats
     class_id: Ints
     difficult: Flags
+    # COCO's regions of many unlabelled objects, each as a class id and xyxy.
+    crowds: tuple[tuple[int, Floats], ...] = ()
 
     def picture(self, at_least: int | None = None) -> images.Picture:
         with _blaming(self.image):
@@ -47,6 +49,7 @@ class Annotation:
     class_id: int
     xyxy: tuple[float, float, float, float]
     difficult: bool = False
+    crowd: bool = False
 
 
 def make_sample(
@@ -86,7 +89,10 @@ def make_sample(
         )
     class_id = np.array([each.class_id for each in annotations], np.intp)
     difficult = np.array([each.difficult for each in annotations], bool)
-    return Sample(image, width, height, inside[real], class_id[real], difficult[real])
+    crowd = np.array([each.crowd for each in annotations], bool)
+    crowds = tuple(zip(class_id[crowd].tolist(), inside[crowd], strict=True))
+    single = real & ~crowd
+    return Sample(image, width, height, inside[single], class_id[single], difficult[single], crowds)
 
 
 def _turn(xyxy: Floats, turn: images.Turn, width: int, height: int) -> Floats:

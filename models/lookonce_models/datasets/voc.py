@@ -1,15 +1,14 @@
 """PASCAL VOC: one XML file for each picture."""
 
-from collections import defaultdict
 from functools import partial
 from pathlib import Path
 
 from lxml import etree
 
-from lookonce_models.datasets.common import PictureIndex, number, split_named_in
-from lookonce_models.datasets.sample import WHOLE, Annotation, Dataset, Splits, make_sample
+from lookonce_models.datasets.common import PictureIndex, by_split, number, split_named_in
+from lookonce_models.datasets.sample import Annotation, Dataset, Splits, make_sample
 from lookonce_models.errors import DatasetError
-from lookonce_models.files import files_under, read_text
+from lookonce_models.files import files_under, read_lines
 
 PARSER = etree.XMLParser(resolve_entities=False, remove_comments=True)
 
@@ -18,18 +17,18 @@ def find_splits(root: Path) -> Splits:
     lists = files_under(root / "ImageSets" / "Main", [".txt"])
     # The other lists, such as `dog_train.txt`, are for VOC's classification task.
     if lists := [path for path in lists if "_" not in path.stem]:
-        return {path.stem: partial(_read_listed, root, path) for path in lists}
+        names = (split_named_in(Path(path.name)) or path.stem for path in lists)
+        return {
+            name: partial(_read_listed, root, path) for name, path in zip(names, lists, strict=True)
+        }
     if nested := sorted(root.glob("*/ImageSets")):
         raise DatasetError(f"{root} holds data sets; name one, such as {nested[0].parent}")
-    files = defaultdict(list)
-    for path in files_under(root, [".xml"]):
-        files[split_named_in(path.relative_to(root).with_name("_")) or WHOLE].append(path)
-    return {name: partial(_read, root, paths) for name, paths in files.items()}
+    splits = by_split(files_under(root, [".xml"]), root)
+    return {name: partial(_read, root, paths) for name, paths in splits.items()}
 
 
 def _read_listed(root: Path, listing: Path) -> Dataset:
-    names = filter(None, map(str.strip, read_text(listing).splitlines()))
-    return _read(root, [root / "Annotations" / f"{name}.xml" for name in names])
+    return _read(root, [root / "Annotations" / f"{name}.xml" for name in read_lines(listing)])
 
 
 def _read(root: Path, paths: list[Path]) -> Dataset:

@@ -1,30 +1,32 @@
-"""YOLO: a `data.yaml`, and for each picture a text file of `class cx cy w h` lines."""
+"""YOLO: a list of class names, and for each picture a text file of `class cx cy w h` lines."""
 
+import logging
 from functools import partial
 from pathlib import Path
 
 import yaml
 from pydantic import BaseModel, ValidationError
 
-from lookonce_models.datasets.common import number
+from lookonce_models.datasets.common import by_split, number, split_named_in
 from lookonce_models.datasets.sample import Annotation, Dataset, Splits, make_sample
 from lookonce_models.errors import DatasetError, explain
-from lookonce_models.files import files_under, read_text
+from lookonce_models.files import files_under, read_lines, read_text
 from lookonce_models.formats import SUFFIXES
 
 # Past this, a value is no fraction that slipped over the edge: the file is in pixels or percent.
 LARGEST_FRACTION = 1.5
+NAME_FILES = ("classes.txt", "labels/classes.txt", "obj.names")
+
+log = logging.getLogger("lookonce")
 
 
-class Description(BaseModel):
+class Description(BaseModel, extra="allow"):
     names: list[str] | dict[int, str]
     path: str = ""
-    train: str | list[str] = ""
-    val: str | list[str] = ""
-    test: str | list[str] = ""
 
 
 def find_splits(path: Path) -> Splits:
+    """From a `data.yaml`."""
     try:
         # This loader leaves every value a string, so that a class named `no` is not False.
         described = Description.model_validate(yaml.load(read_text(path), yaml.BaseLoader))
@@ -32,66 +34,100 @@ def find_splits(path: Path) -> Splits:
         raise DatasetError(f"{path}: {' '.join(str(error).split())}") from None
     except ValidationError as error:
         raise DatasetError(f"{path}: {explain(error)}") from None
-    names = described.names
+    names, others = described.names, described.model_extra or {}
     if isinstance(names, dict):
         if sorted(names) != list(range(len(names))):
             raise DatasetError(f"{path}: names must be numbered from 0 without gaps")
         names = [names[index] for index in range(len(names))]
-    sources = {"train": described.train, "val": described.val, "test": described.test}
-    return {
-        split: partial(_read, path, described.path, source, tuple(names))
-        for split, source in sources.items()
-        if source not in ("", "null", "~")
-    }
+    if "kpt_shape" in others:
+        raise DatasetError(f"{path} describes keypoints; expected boxes or polygons")
+
+    labels, splits = _distinct(names, path), Splits()
+    for key, value in others.items():
+        sources = [str(each) for each in (value if isinstance(value, list) else [value]) if each]
+        # Roboflow lists all three splits, even those that it left empty and did not write.
+        exists = any(_locate(source, path, described.path) for source in sources)
+        if (split := split_named_in(Path(key))) and (exists or (sources and split == "train")):
+            splits[split] = partial(_read_listed, path, described.path, sources, labels)
+    return splits
 
 
-def _read(path: Path, base: str, sources: str | list[str], labels: tuple[str, ...]) -> Dataset:
+def find_splits_without_yaml(root: Path) -> Splits:
+    """As labelImg, Label Studio and CVAT's YOLO 1.1 save them."""
+    path = next((root / name for name in NAME_FILES if (root / name).is_file()), None)
+    if path is None:
+        return {}
+    labels, splits = _distinct(read_lines(path), path), by_split(files_under(root, SUFFIXES), root)
+    return {split: partial(_read, pictures, labels) for split, pictures in splits.items()}
+
+
+def _distinct(names: list[str], path: Path) -> tuple[str, ...]:
+    if repeated := [name for name in names if names.count(name) > 1]:
+        raise DatasetError(f"{path}: two classes are named {repeated[0]}")
+    return tuple(names)
+
+
+def _read_listed(path: Path, base: str, sources: list[str], labels: tuple[str, ...]) -> Dataset:
+    def located(source: str, named_in: Path) -> Path:
+        if found := _locate(source, named_in, base):
+            return found
+        raise DatasetError(f"{named_in}: {source} does not exist")
+
     pictures = []
-    for source in [sources] if isinstance(sources, str) else sources:
-        found = _locate(source, path, base)
+    for found in (located(source, path) for source in sources):
         if found.is_dir():
             pictures += files_under(found, SUFFIXES)
         else:
-            lines = filter(None, map(str.strip, read_text(found).splitlines()))
-            pictures += [_locate(line, found, base) for line in lines]
+            pictures += [located(line, found) for line in read_lines(found)]
+    return _read(pictures, labels)
+
+
+def _locate(source: str, named_in: Path, base: str) -> Path | None:
+    source = source.replace("\\", "/")
+    # Exports move between machines. Roboflow's paths begin with a `../`, and CVAT's with a
+    # `data/`, that neither means.
+    shortened = source.removeprefix("../").removeprefix("data/")
+    candidates = [Path(base, source)] if base else [source.removeprefix("../")]
+    places = (named_in.parent / each for each in (*candidates, source, shortened))
+    return next((place for place in places if place.exists()), None)
+
+
+def _read(pictures: list[Path], labels: tuple[str, ...]) -> Dataset:
+    files = [_label_file(picture) for picture in pictures]
+    if unlabelled := files.count(None):
+        log.warning("%d of %d pictures have no label file, so no objects", unlabelled, len(files))
     samples = [
-        make_sample(picture, _annotations(_label_file(picture), len(labels)), in_fractions=True)
-        for picture in pictures
+        make_sample(picture, _annotations(file, len(labels)) if file else [], in_fractions=True)
+        for picture, file in zip(pictures, files, strict=True)
     ]
     return Dataset(labels, samples)
 
 
-def _locate(source: str, named_in: Path, base: str) -> Path:
-    source = source.replace("\\", "/")
-    # Exports move between machines, and Roboflow's paths begin with a `../` that it does not mean.
-    for candidate in (source.removeprefix("../"), Path(base, source), source):
-        if (named_in.parent / candidate).exists():
-            return named_in.parent / candidate
-    raise DatasetError(f"{named_in}: {source} does not exist")
-
-
-def _label_file(picture: Path) -> Path:
-    beside = picture.with_suffix(".txt")
-    before, found, after = beside.absolute().as_posix().rpartition("/images/")
-    return Path(before, "labels", after) if found and not beside.exists() else beside
+def _label_file(picture: Path) -> Path | None:
+    before, found, after = picture.absolute().as_posix().rpartition("/images/")
+    twins = [Path(before, "labels", after), picture] if found else [picture]
+    names = (f"{picture.stem}.txt", f"{picture.stem}.TXT", f"{picture.name}.txt")
+    places = (twin.with_name(name) for twin in twins for name in names)
+    return next((place for place in places if place.exists()), None)
 
 
 def _annotations(path: Path, classes: int) -> list[Annotation]:
-    if not path.exists():  # The format's way to say that a picture has no objects.
-        return []
     annotations = []
     for line_number, line in enumerate(read_text(path).splitlines(), start=1):
         where = f"{path}:{line_number}"
-        values = [number(field, where) for field in line.split()]
-        if not values:
+        if not line.strip():
             continue
-        if len(values) != 5:
-            raise DatasetError(f"{where}: expected class, cx, cy, w, h; got {len(values)} values")
-        class_id, x, y, width, height = values
+        class_id, *values = (number(field, where) for field in line.split())
+        if len(values) == 4:
+            x, y, width, height = values
+            xyxy = (x - width / 2, y - height / 2, x + width / 2, y + height / 2)
+        elif len(values) >= 6 and len(values) % 2 == 0:  # A polygon's corners.
+            xyxy = (min(values[::2]), min(values[1::2]), max(values[::2]), max(values[1::2]))
+        else:
+            raise DatasetError(f"{where}: expected class, cx, cy, w, h; got {line.strip()[:60]!r}")
         if not (class_id.is_integer() and 0 <= class_id < classes):
             raise DatasetError(f"{where}: expected a class of 0 to {classes - 1}; got {class_id:g}")
-        if (largest := max(values[1:])) > LARGEST_FRACTION:
-            raise DatasetError(f"{where}: expected fractions of the picture; got {largest:g}")
-        xyxy = (x - width / 2, y - height / 2, x + width / 2, y + height / 2)
+        if max(values) > LARGEST_FRACTION:
+            raise DatasetError(f"{where}: expected fractions of the picture; got {max(values):g}")
         annotations.append(Annotation(where, int(class_id), xyxy))
     return annotations

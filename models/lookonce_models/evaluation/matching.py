@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from lookonce_models.arrays import Flags, Floats
-from lookonce_models.boxes import pairwise_iou
+from lookonce_models.boxes import area, pairwise_iou
 from lookonce_models.datasets import Sample
 from lookonce_models.detections import Detections
 
@@ -18,6 +18,8 @@ class Guess:
     confidence: float
     sample: Sample
     ious: Floats
+    # The largest share of it that lies in one crowd of its class.
+    in_crowd: float
 
 
 def rank(samples: Sequence[Sample], found: Sequence[Detections], classes: int) -> list[list[Guess]]:
@@ -28,23 +30,34 @@ def rank(samples: Sequence[Sample], found: Sequence[Detections], classes: int) -
             detections.class_id.tolist(),
             detections.confidence.tolist(),
             pairwise_iou(detections.xyxy, sample.xyxy),
+            _crowd_shares(detections, sample).tolist(),
             strict=True,
         )
-        for class_id, confidence, ious in rows:
-            guesses[class_id].append(Guess(confidence, sample, ious))
+        for class_id, confidence, ious, in_crowd in rows:
+            guesses[class_id].append(Guess(confidence, sample, ious, in_crowd))
     return [sorted(each, key=lambda guess: -guess.confidence) for each in guesses]
+
+
+def _crowd_shares(detections: Detections, sample: Sample) -> Floats:
+    shares = np.zeros(len(detections), np.float32)
+    for class_id, box in sample.crowds:
+        inside = np.clip(detections.xyxy.reshape(-1, 2, 2), box[:2], box[2:]).reshape(-1, 4)
+        share = area(inside) / area(detections.xyxy) * (detections.class_id == class_id)
+        shares = np.maximum(shares, share)
+    return shares
 
 
 def voc_hits(guesses: list[Guess], class_id: int) -> Flags:
     """VOC's rule: a guess aims at the object it overlaps most, and only the first one hits.
 
-    Guesses at difficult objects count neither way, and are left out of the result.
+    Guesses at difficult objects and crowds count neither way, and are left out of the result.
     """
     hits, taken = [], set()
     for guess in guesses:
         ious = guess.ious * (guess.sample.class_id == class_id)
         if not len(ious) or ious[best := int(ious.argmax())] < 0.5:
-            hits.append(False)
+            if guess.in_crowd < 0.5:
+                hits.append(False)
         elif not guess.sample.difficult[best]:
             hits.append((guess.sample, best) not in taken)
             taken.add((guess.sample, best))
@@ -62,6 +75,6 @@ def coco_hits(guesses: list[Guess], class_id: int, threshold: float) -> Flags:
         if open_objects.any():
             free[sample][(guess.ious * open_objects).argmax()] = False
             hits.append(True)
-        elif not (close & sample.difficult).any():
+        elif guess.in_crowd < threshold and not (close & sample.difficult).any():
             hits.append(False)
     return np.array(hits, bool)

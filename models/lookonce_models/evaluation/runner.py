@@ -1,5 +1,6 @@
 """Detect in every picture of a data set, by the steps that serving takes."""
 
+import logging
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
@@ -21,6 +22,8 @@ from lookonce_models.progress import progress
 
 # Average precision sweeps the threshold, so it needs the unsure detections too.
 OPTIONS = Options(confidence=0.001, max_detections=100)
+
+log = logging.getLogger("lookonce")
 
 
 def detect_all(
@@ -46,5 +49,7 @@ def detect_all(
 
 
 def evaluate(detector: Detector, dataset: Dataset, *, coco: bool = False) -> Report:
+    if unknown := [each for each in dataset.labels if index_of(each, detector.card.labels) is None]:
+        log.warning("The model lacks these classes, which score 0: %s", ", ".join(unknown))
     found = detect_all(dataset, detector.card, detector.engine.run, detector.engine.concurrency)
     return score(dataset, list(progress(found, len(dataset.samples), "image")), coco=coco)

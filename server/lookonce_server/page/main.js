@@ -17,7 +17,6 @@ const connection = new Connection({
     panel.offer(models);
     const { precision, provider } = models[0];
     showStatus("open", `${precision} on ${provider.replace("ExecutionProvider", "")}`);
-    if (byId("notice").dataset.from === "server") notify("");
     applySettings();
   },
   closed: () => showStatus("closed", "Reconnecting"),
@@ -61,6 +60,7 @@ async function answer({ picture, jpeg }, from) {
   const result = await connection.detect(jpeg);
   if (!result || from !== source) return;
   if (result.detail) return notify(`The server says: ${result.detail}.`, "server");
+  if (byId("notice").dataset.from === "server") notify("");
   byId("welcome").hidden = true;
   byId("canvas").hidden = false;
   panel.record(result, performance.now() - sent);
@@ -76,18 +76,19 @@ async function switchTo(open) {
   const opened = await open().catch((error) => notify(error.message));
   if (choice !== choices) return opened?.stop();
   source = opened;
+  opened?.track?.addEventListener("ended", () => switchTo(() => Promise.reject(new Error("The camera was disconnected."))));
   if (opened) pumping = pumping.then(() => pump(opened)).catch((error) => notify(error.message));
   await showControls();
 }
 
 async function showControls() {
-  const isCamera = Boolean(source && "deviceId" in source);
+  const isCamera = Boolean(source?.track);
   byId("camera").textContent = isCamera ? "Stop camera" : "Start camera";
   byId("camera").onclick = () => switchTo(isCamera ? async () => null : openCamera);
   Object.assign(byId("pause"), { hidden: !source?.element, textContent: "Pause" });
   byId("cameras").hidden = !isCamera;
   if (!isCamera) return;
-  const current = source.deviceId;
+  const current = source.track.getSettings().deviceId;
   const cameras = (await navigator.mediaDevices.enumerateDevices()).filter(({ kind }) => kind === "videoinput");
   byId("cameras").replaceChildren(...cameras.map(({ label, deviceId }) => new Option(label, deviceId, false, deviceId === current)));
 }

@@ -22,7 +22,7 @@ export async function openCamera(deviceId) {
     });
   const [track] = stream.getVideoTracks();
   const source = await play({ srcObject: stream }, () => track.stop());
-  return Object.assign(source, { deviceId: track.getSettings().deviceId });
+  return Object.assign(source, { track });
 }
 
 export async function openFile(file) {
@@ -38,10 +38,13 @@ export async function openFile(file) {
 async function play(properties, release) {
   const element = Object.assign(document.createElement("video"), { muted: true, playsInline: true }, properties);
   const video = new Video(element, release);
-  await element.play().catch((error) => {
-    release();
+  try {
+    await element.play();
+    if (!element.videoWidth) throw new Error("The video has no picture that this browser can show.");
+  } catch (error) {
+    video.stop();
     throw error;
-  });
+  }
   return video;
 }
 

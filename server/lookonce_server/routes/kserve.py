@@ -9,6 +9,7 @@ from lookonce_server.schemas import Query
 from lookonce_server.service import Service
 
 HEADER_LENGTH = "Inference-Header-Content-Length"
+PROTOCOL_PARAMETERS = {"binary_data_output", "priority", "timeout"}
 
 router = APIRouter(prefix="/v2", include_in_schema=False)
 
@@ -54,7 +55,7 @@ async def infer(request: Request) -> Response:
         length = request.headers.get(HEADER_LENGTH, "")
         inference, reads = await off_loop_if_large(tensors.read_request, body, length)
         given = inference.parameters
-        settings = {name: given[name] for name in Query.model_fields.keys() & given}
+        settings = {name: given[name] for name in given.keys() - PROTOCOL_PARAMETERS}
         results = await service.detect(request, reads, Query.parse(settings | {"model": model}))
     header, binary = tensors.write_reply(inference, results)
     if not binary:

@@ -11,6 +11,7 @@ from lookonce_models.tracking import Tracker
 from lookonce_server.access import check_key, check_origin
 from lookonce_server.schemas import StreamQuery, StreamResult, parse_query
 from lookonce_server.service import Service, check_size
+from lookonce_server.statuses import OUTCOME, STATUSES
 
 CHANGES = TypeAdapter(dict[str, object])
 LONGEST_TEXT = 65_536
@@ -32,6 +33,7 @@ async def stream(socket: WebSocket) -> None:
             await Stream(socket, service, query).run()
     except LookonceError as error:
         busy = isinstance(error, UnavailableError)
+        socket.scope[OUTCOME] = STATUSES[type(error)], str(error)
         await socket.send_json({"detail": str(error)})
         await socket.close(
             status.WS_1013_TRY_AGAIN_LATER if busy else status.WS_1008_POLICY_VIOLATION
@@ -107,6 +109,7 @@ class Stream:
             batcher = self._service.catalogue.choose(frame.query)
             result = await batcher.submit(lambda: frame.data, frame.query)
         except LookonceError as error:
+            self._service.metrics.bad_frames.inc()
             await self._socket.send_json({"frame": frame.number, "detail": str(error)})
             return
         if self._tracker and frame.query.track:
