@@ -55,3 +55,9 @@ def explain(error: ValidationError) -> str:
     """One line that names each field at fault, and repeats none of the input."""
     faults = error.errors(include_input=False)[:5]
     return "; ".join(": ".join([*map(str, fault["loc"]), fault["msg"]]) for fault in faults)
+
+
+def release_frames(error: Exception) -> None:
+    """A traceback's frames hold the image, in a cycle that only a rare full collection frees."""
+    if isinstance(error, LookonceError):
+        error.__traceback__ = error.__context__ = None

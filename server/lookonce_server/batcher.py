@@ -14,7 +14,7 @@ from lookonce_models import images
 from lookonce_models.arrays import Floats
 from lookonce_models.detector import Detector
 from lookonce_models.devices import usable_cores
-from lookonce_models.errors import UnavailableError
+from lookonce_models.errors import UnavailableError, release_frames
 from lookonce_models.frames import Frame
 from lookonce_models.options import Options
 from lookonce_models.postprocess import answer
@@ -44,6 +44,7 @@ class Job:
         if self.future.cancelled():
             return
         if isinstance(outcome, Exception):
+            release_frames(outcome)
             self.future.set_exception(outcome)
         else:
             self.future.set_result(outcome)

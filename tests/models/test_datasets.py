@@ -160,6 +160,7 @@ def test_yaml_leaves_class_names_as_text(write):
         ("YOLO", "labels/a.txt", "0 70 35 100 50", "a.txt:1: expected fractions"),
         ("YOLO", "labels/a.txt", "0 nan .5 .1 .1", "a.txt:1: the box has a negative or undefined"),
         ("labelImg", "train/b.xml", xml(), "train looks like a split, but .*a.xml is in none"),
+        ("YOLO", "data.yaml", YAML.replace("mug", "''"), "a class without a name"),
         ("YOLO", "data.yaml", "names: [mug, mug]\n", "two classes are named mug"),
         ("YOLO", "data.yaml", "names: [mug\n", "data.yaml: .*line 2"),
         ("Label Studio", "result.json", coco(category_id=9), "result.json:19 .* the id '9'"),

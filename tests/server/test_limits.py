@@ -1,4 +1,6 @@
+import gc
 import socket
+import tracemalloc
 
 from PIL import Image
 
@@ -71,3 +73,16 @@ def test_clients_without_the_key_cannot_use_up_the_bytes(rig, jpeg):
             lambda: server.http.post("/v1/vision/detection", content=b"12").status_code == 503
         )
         assert server.http.post("/detect", content=jpeg, headers={"X-API-Key": "key"}).is_success
+
+
+def test_a_refused_body_is_freed_without_the_garbage_collector(rig):
+    server, body = rig(), bytes(5_000_000)
+    gc.disable()
+    tracemalloc.start()
+    try:
+        for _ in range(8):
+            assert server.http.post("/detect", content=body).status_code == 400
+        eventually(lambda: tracemalloc.get_traced_memory()[0] < 3 * len(body), seconds=10)
+    finally:
+        tracemalloc.stop()
+        gc.enable()

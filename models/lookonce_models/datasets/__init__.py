@@ -40,6 +40,8 @@ def read_dataset(path: Path, splits: Sequence[str]) -> Dataset:
             "pass --split val to score it all the same"
         )
     dataset = available[split]()
+    if "" in dataset.labels:
+        raise DatasetError(f"{path} has a class without a name")
     if not any(len(sample.xyxy) for sample in dataset.samples):
         raise DatasetError(f"{path} has no labelled object in its split '{split}'")
     return dataset

@@ -10,6 +10,7 @@ import numpy as np
 from lookonce_models import boxes, images
 from lookonce_models.arrays import Flags, Floats, Ints
 from lookonce_models.errors import DatasetError, LookonceError
+from lookonce_models.orientation import Turn, turn_of
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -61,7 +62,7 @@ def make_sample(
 ) -> Sample:
     """Check the annotations against the picture, and put them into its upright pixels."""
     with _blaming(image), images.opened(image.read_bytes()) as header:
-        stored, turn = header.size, images.turn_of(header)
+        stored, turn = header.size, turn_of(header)
         # Pillow reports a TIFF's size as upright already.
         swapped = turn[0] and header.format != "TIFF"
     width, height = stored[::-1] if swapped else stored
@@ -95,7 +96,7 @@ def make_sample(
     return Sample(image, width, height, inside[single], class_id[single], difficult[single], crowds)
 
 
-def _turn(xyxy: Floats, turn: images.Turn, width: int, height: int) -> Floats:
+def _turn(xyxy: Floats, turn: Turn, width: int, height: int) -> Floats:
     corners = xyxy.reshape(-1, 2, 2)[..., ::-1]
     corners = np.where(turn[1:], np.array([width, height], np.float32) - corners, corners)
     return np.sort(corners, axis=1).reshape(-1, 4)

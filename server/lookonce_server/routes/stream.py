@@ -6,7 +6,13 @@ from dataclasses import dataclass
 from fastapi import APIRouter, WebSocket, WebSocketDisconnect, status
 from pydantic import TypeAdapter, ValidationError
 
-from lookonce_models.errors import LookonceError, OptionError, UnavailableError, explain
+from lookonce_models.errors import (
+    LookonceError,
+    OptionError,
+    UnavailableError,
+    explain,
+    release_frames,
+)
 from lookonce_models.tracking import Tracker
 from lookonce_server.access import check_key, check_origin
 from lookonce_server.schemas import StreamQuery, StreamResult, parse_query
@@ -109,6 +115,7 @@ class Stream:
             batcher = self._service.catalogue.choose(frame.query)
             result = await batcher.submit(lambda: frame.data, frame.query)
         except LookonceError as error:
+            release_frames(error)
             self._service.metrics.bad_frames.inc()
             await self._socket.send_json({"frame": frame.number, "detail": str(error)})
             return
