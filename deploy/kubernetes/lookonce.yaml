@@ -28,7 +28,7 @@ spec:
                 secretKeyRef: {name: lookonce, key: api-key}
           resources:
             requests: {cpu: "2", memory: 512Mi}
-            limits: {cpu: "2", memory: 3Gi}
+            limits: {cpu: "2", memory: 4Gi}
           startupProbe:
             httpGet: {path: /readyz, port: http}
             periodSeconds: 1

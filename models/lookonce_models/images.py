@@ -1,6 +1,7 @@
 """Decode an image file into upright RGB pixels."""
 
 import io
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -20,6 +21,8 @@ from lookonce_models.orientation import Turn, turn_of, turned
 
 JPEGS = ("JPEG", "MPO")
 HUGE = 32_000_000
+# Their decoders hold several copies of a picture, so they get a share of the pixel limit.
+COSTLY = {"WEBP": 3, "AVIF": 3}
 ONE_HUGE_PICTURE = threading.Lock()
 
 pillow_heif.register_heif_opener(thumbnails=False)
@@ -56,7 +59,7 @@ def would_wait(data: bytes) -> bool:
     """Whether `decode` would have to wait for another huge picture."""
     if not ONE_HUGE_PICTURE.locked():
         return False
-    with opened(data, MAX_SIDE**2) as image:
+    with opened(data, sys.maxsize) as image:
         return _is_huge(image)
 
 
@@ -77,10 +80,11 @@ def opened(data: bytes, max_pixels: int = MAX_PIXELS) -> Iterator[ImageFile]:
     if not data:
         raise ImageError("the image is empty")
     with reading(), Image.open(io.BytesIO(data), formats=FORMATS) as image:
+        max_pixels //= COSTLY.get(image.format or "", 1)
         if image.width * image.height > max_pixels or max(image.size) > MAX_SIDE:
             raise TooLargeError(
                 f"the image has {image.width}×{image.height} pixels; "
-                f"the limit is {max_pixels:,} in all, and {MAX_SIDE:,} a side"
+                f"the limit for {image.format} is {max_pixels:,} in all, and {MAX_SIDE:,} a side"
             )
         yield image
 

@@ -176,3 +176,9 @@ def test_a_thin_picture_costs_no_more_than_its_pixels(shape):
     assert peak < 2_000_000
     with pytest.raises(TooLargeError, match="65,535 a side"):
         decode(encoded(np.zeros([side + 1 for side in shape], np.uint8), "PNG"))
+
+
+def test_formats_that_cost_more_memory_get_fewer_pixels(small):
+    assert decode(saved(small, "PNG"), max_pixels=96 * 64).width == 96
+    with pytest.raises(TooLargeError, match="limit for WEBP is 2,048"):
+        decode(saved(small, "WEBP"), max_pixels=96 * 64)
