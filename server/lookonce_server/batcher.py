@@ -60,10 +60,9 @@ class Batcher:
         self._decoded: deque[tuple[Job, Frame]] = deque()
         runners = detector.engine.concurrency
         self._free_runners = Semaphore(runners)
-        # However many threads are in the engine, one for each core is left to decode.
-        self._threads = ThreadPoolExecutor(
-            runners + (cores or usable_cores()), "lookonce", _yield_to_loop
-        )
+        # One thread is always left to decode the next batch. More would only contend for the GIL.
+        threads = max(runners, cores or usable_cores()) + 1
+        self._threads = ThreadPoolExecutor(threads, "lookonce", _yield_to_loop)
         # Huge pictures take turns here, so that they do not tie up the other threads.
         self._patient_thread = ThreadPoolExecutor(1, "lookonce-huge")
 

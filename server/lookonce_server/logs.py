@@ -1,21 +1,44 @@
 """Logs as JSON lines, in which no text from a client can forge another line."""
 
-import json
+import asyncio
 import logging
+import sys
 from datetime import UTC, datetime
+
+from pydantic_core import to_json
+
+SECONDS_BETWEEN_WRITES = 0.05
+
+
+def line(level: str, message: str, **fields: object) -> str:
+    entry = {"time": datetime.now(UTC), "level": level, "message": message, **fields}
+    return to_json(entry, ensure_ascii=True).decode()
 
 
 class JsonFormatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
-        entry = {
-            "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
-            "level": record.levelname.lower(),
-            "message": record.getMessage(),
-            **getattr(record, "fields", {}),
-        }
-        if record.exc_info:
-            entry["traceback"] = self.formatException(record.exc_info)
-        return json.dumps(entry)
+        fields = {"traceback": self.formatException(record.exc_info)} if record.exc_info else {}
+        # A file's name may hold bytes that are not text.
+        message = record.getMessage().encode(errors="backslashreplace").decode()
+        return line(record.levelname.lower(), message, **fields)
+
+
+class RequestLog:
+    """Writes its lines in bunches: through `logging`, they cost a twelfth of a cheap request."""
+
+    def __init__(self) -> None:
+        self._lines: list[str] = []
+
+    def add(self, **fields: object) -> None:
+        if not self._lines:
+            asyncio.get_running_loop().call_later(SECONDS_BETWEEN_WRITES, self.flush)
+        self._lines.append(line("info", "request", **fields) + "\n")
+
+    def flush(self) -> None:
+        # Several workers share a pipe, which keeps only writes of up to 4 KiB in one piece.
+        while self._lines:
+            sys.stderr.write("".join(self._lines[:8]))
+            del self._lines[:8]
 
 
 def log_as_json() -> None:

@@ -2,8 +2,9 @@
 
 import os
 from collections.abc import Iterator
+from functools import lru_cache
 from time import monotonic
-from typing import Literal
+from typing import Any, Literal
 
 from prometheus_client import (
     CollectorRegistry,
@@ -26,6 +27,12 @@ BATCH_SIZES = (1, 2, 3, 4, 8, 16, 32, 64)
 SHARED_FOLDER = "PROMETHEUS_MULTIPROC_DIR"
 
 Merge = Literal["livesum", "livemax"]
+
+
+@lru_cache(4096)
+def child(metric: Any, *labels: object) -> Any:
+    """`labels()` checks its arguments and takes a lock each time."""
+    return metric.labels(*labels)
 
 
 class Metrics:
@@ -67,11 +74,11 @@ class Metrics:
 
     def count(self, result: Result) -> None:
         self._recent_frames += 1
-        self._frames.labels(result.model).inc()
+        child(self._frames, result.model).inc()
         for stage, milliseconds in result.timing_ms:
-            self._stages.labels(stage).observe(milliseconds / 1000)
+            child(self._stages, stage).observe(milliseconds / 1000)
         for detection in result.detections:
-            self._detections.labels(result.model, detection.label).inc()
+            child(self._detections, result.model, detection.label).inc()
 
     def mark_model(self, detector: Detector, *, in_use: bool) -> None:
         card = detector.card

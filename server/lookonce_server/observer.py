@@ -1,6 +1,5 @@
 """Give every request an id, a count in the metrics and a line in the log."""
 
-import logging
 import random
 import re
 from time import perf_counter
@@ -8,6 +7,7 @@ from time import perf_counter
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from lookonce_server.logs import RequestLog
 from lookonce_server.metrics import Metrics
 from lookonce_server.statuses import OUTCOME
 
@@ -20,16 +20,16 @@ REPLY_STARTS = {
     "websocket.accept": 101,
 }
 
-log = logging.getLogger("lookonce")
-
 
 class Observer:
     def __init__(self, app: ASGIApp, metrics: Metrics) -> None:
         self._app, self._metrics = app, metrics
+        self._log = RequestLog()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
             await self._app(scope, receive, send)
+            self._log.flush()
             return
         started, status = perf_counter(), 500
         request_id = Headers(scope=scope).get("x-request-id", "")
@@ -65,4 +65,4 @@ class Observer:
         }
         if detail:
             fields["detail"] = detail
-        log.info("request", extra={"fields": fields})
+        self._log.add(**fields)

@@ -3,9 +3,10 @@
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from lookonce_loadtest import servers
@@ -24,6 +25,8 @@ PEERS: dict[str, tuple[str, str, Body]] = {
 }
 BATCH = 4
 
+Start = AbstractContextManager[servers.Server]
+
 
 def compare(images: Path, seconds: float) -> None:
     bench = _Bench(common.photos_by_size(images), seconds)
@@ -34,15 +37,15 @@ def compare(images: Path, seconds: float) -> None:
 
         common.print_heading(["Model", "Server", *bench.photos, "Lone client, ms"])
         ours = bench.row("int8", "lookonce", servers.lookonce())
-        ratios = {"int8": _ratios(ours, list(bench.peers("int8", embedded.INT8)))}
-        ratios["fp32"] = _ratios(ours, list(bench.peers("fp32", fp32)))
+        ceiling = common.network_rate(Detector(), seconds)
+        ratios = {"int8": _ratios(ours, bench.peers("int8", embedded.INT8))}
+        ratios["fp32"] = _ratios(ours, bench.peers("fp32", fp32))
         ours_free = bench.row("free", "lookonce", servers.lookonce("--model", free))
-        ratios["free"] = _ratios(ours_free, list(bench.peers("free", free)))
+        ratios["free"] = _ratios(ours_free, bench.peers("free", free))
 
     common.print_heading(["The peers serve", *bench.photos, "Lone client's latency"])
     for model, row in ratios.items():
         common.print_row(model, *(f"{ratio:.2f}×" for ratio in row))
-    ceiling = common.network_rate(Detector(), 2 * seconds)
     print(f"\nThe network alone runs {ceiling:.1f} a second; HTTP gets {ours[0] / ceiling:.0%}.")
 
 
@@ -50,40 +53,44 @@ class _Bench:
     def __init__(self, photos: Mapping[str, tuple[bytes, ...]], seconds: float) -> None:
         self.photos, self._seconds = photos, seconds
 
-    def peers(self, model: str, path: Path) -> Iterator[list[float]]:
-        """One worker on every core has the least latency; a worker a core, the most throughput."""
-        cores = usable_cores()
+    def peers(self, model: str, path: Path) -> list[list[float]]:
+        """A worker a core gives a peer's throughput, and one worker on all cores its latency."""
+        cores, rows = usable_cores(), []
         for name, (module, ready, body) in PEERS.items():
-            for workers, threads, batch in ((cores, 1, BATCH), (1, cores, 1)):
-                flags = [
-                    "--model",
-                    path,
-                    "--workers",
-                    workers,
-                    "--threads",
-                    threads,
-                    "--batch",
-                    batch,
-                ]
-                server = servers.running(f"lookonce_loadtest.peers.{module}", *flags, ready=ready)
-                yield self.row(model, f"{name}, {workers} × {threads}", server, body)
+            start = partial(
+                servers.running, f"lookonce_loadtest.peers.{module}", "--model", path, ready=ready
+            )
+            many = start("--workers", cores, "--threads", 1, "--batch", BATCH)
+            one = start("--workers", 1, "--threads", cores, "--batch", 1)
+            rows.append(self.row(model, name, many, one, body))
+        return rows
 
     def row(
         self,
         model: str,
         name: str,
-        start: AbstractContextManager[servers.Server],
+        start: Start,
+        start_lone: Start | None = None,
         body: Body = "raw",
     ) -> list[float]:
         with start as server:
-            plan = Plan(server.url, self.photos[common.SMALL], common.CLIENTS, body=body)
-            plan = replace(plan, seconds=self._seconds, timeout=60)
-            common.measure(replace(plan, seconds=0.5))  # Some are "ready" before their workers.
-            latency = common.lone_latency(plan)
+            plan = self._warmed(server, body)
             plans = (replace(plan, images=images) for images in self.photos.values())
-            figures = [*(common.measure(each).throughput for each in plans), latency]
-        common.print_row(model, name, *figures)
-        return figures
+            figures = [common.measure(each).throughput for each in plans]
+            latency = 0.0 if start_lone else common.lone_latency(plan)
+        if start_lone:
+            with start_lone as server:
+                latency = common.lone_latency(self._warmed(server, body))
+        common.print_row(model, name, *figures, latency)
+        return [*figures, latency]
+
+    def _warmed(self, server: servers.Server, body: Body) -> Plan:
+        small = self.photos[common.SMALL]
+        plan = Plan(server.url, small, common.CLIENTS, body=body, seconds=self._seconds, timeout=60)
+        common.measure(
+            replace(plan, clients=4, seconds=0.3)
+        )  # Some are "ready" before their workers.
+        return plan
 
 
 def _ratios(ours: list[float], peers: list[list[float]]) -> list[float]:

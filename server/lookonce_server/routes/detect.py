@@ -1,6 +1,6 @@
 """POST /detect."""
 
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
@@ -43,6 +43,8 @@ PROBLEMS: dict[int | str, dict[str, Any]] = {
 }
 
 router = APIRouter()
+# A client repeats the same few queries.
+_parse_query = lru_cache(64)(partial(parse_query, Query))
 
 
 @router.post("/detect", response_model=Result, responses=PROBLEMS, openapi_extra=REQUEST)
@@ -50,7 +52,7 @@ async def detect(request: Request) -> Response:
     """Find the objects in one image, sent as the raw body, a multipart file or base64 JSON."""
     service = Service.of(request)
     check_key(request, service.settings)
-    query = parse_query(Query, request.scope["query_string"])
+    query = _parse_query(request.scope["query_string"])
     async with service.body_of(request) as body:
         read = partial(image_in, body, request.headers.get("content-type", ""))
         [result] = await service.detect(request, [read], query)
