@@ -11,7 +11,7 @@ import simplejpeg
 from PIL import Image
 from websockets import InvalidStatus, WebSocketException
 
-from lookonce_models.errors import ImageError, LookonceError, OptionError, UnavailableError
+from lookonce_models.errors import LookonceError, OptionError, UnavailableError
 from lookonce_models.sources import ImageLike, file_bytes, to_picture
 from lookonce_server.schemas import Query, StreamQuery, StreamResult
 from lookonce_server.statuses import STATUSES
@@ -56,7 +56,7 @@ def checked(response: httpx.Response) -> bytes:
 def stream_result(message: str | bytes) -> StreamResult:
     reply = json.loads(message)
     if "detail" in reply:
-        raise (ImageError if "frame" in reply else OptionError)(reply["detail"])
+        raise ERRORS[reply["status"]](reply["detail"])
     return StreamResult.model_validate(reply)
 
 

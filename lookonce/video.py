@@ -10,18 +10,10 @@ import numpy as np
 from lookonce_models.arrays import Pixels
 from lookonce_models.errors import ImageError
 
-SUFFIXES: tuple[str, ...] = (
-    ".mp4",
-    ".m4v",
-    ".mov",
-    ".mkv",
-    ".webm",
-    ".avi",
-    ".mpg",
-    ".mpeg",
-    ".wmv",
-)
-SUFFIXES += (".ts", ".mts", ".m2ts", ".flv", ".3gp")
+SUFFIXES = (
+    ".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".mpg", ".mpeg", ".wmv", ".ts", ".mts",
+    ".m2ts", ".flv", ".3gp",
+)  # fmt: skip
 WHOLE_ENOUGH = 0.9
 # For cameras that state no rate.
 USUAL_RATE = 30.0

@@ -80,8 +80,9 @@ class Exporter:
         if self._card.head == "yolov1":
             classes = len(self._card.labels)
             return [output[..., :-classes], output[..., 4:-classes:5], output[..., -classes:]]
-        classes_are_scores = self._card.head == "darknet"
-        return [output[..., :4], output[..., 4], *[output[..., 5:]] * classes_are_scores]
+        # A WordTree's last column is a class id, which may flip on a tie.
+        scores = [output[..., 5:]] if self._card.head == "darknet" else []
+        return [output[..., :4], output[..., 4], *scores]
 
     @cached_property
     def _traced(self) -> onnx.ModelProto:

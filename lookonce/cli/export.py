@@ -76,7 +76,9 @@ def _requantise(
     dataset = read_dataset(data, FOR_TESTING) if data else None
     # A score on the pictures that set the ranges would flatter.
     scored = {sample.image.resolve() for sample in dataset.samples} if dataset else set()
-    photos = [photo for photo in photos if photo.resolve() not in scored] or photos
+    photos = [photo for photo in photos if photo.resolve() not in scored]
+    if not photos:
+        raise OptionError("--calibration holds only pictures that --data scores; give it others")
     before, after = requantise(source, out, hints, photos, dataset)
     speed_up = before.milliseconds / after.milliseconds
     echo(_wrote(out, "int8"))

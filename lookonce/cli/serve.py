@@ -45,7 +45,9 @@ def serve(
     ] = None,
     cores: Annotated[int | None, setting("cores", "Cores to use. Default: all.", min=1)] = None,
     max_batch: Annotated[int | None, limit("max-batch", "Pictures in a batch.")] = None,
-    max_queue: Annotated[int | None, limit("max-queue", "Requests waiting for an answer.")] = None,
+    max_queue: Annotated[
+        int | None, limit("max-queue", "Pictures of requests that await an answer.")
+    ] = None,
     max_streams: Annotated[int, limit("max-streams", "Open streams.")] = Settings.max_streams,
     max_bytes: Annotated[int, limit("max-bytes", "Bytes in a request.")] = Settings.max_bytes,
     max_frame_bytes: Annotated[

@@ -52,12 +52,14 @@ class UnavailableError(LookonceError):
 
 
 def explain(error: ValidationError) -> str:
-    """One line that names each field at fault, and repeats none of the input."""
+    """One line that names each field at fault, and repeats no value."""
     faults = error.errors(include_input=False)[:5]
-    return "; ".join(": ".join([*map(str, fault["loc"]), fault["msg"]]) for fault in faults)
+    return "; ".join(
+        ": ".join([*(str(part)[:50] for part in fault["loc"]), fault["msg"]]) for fault in faults
+    )
 
 
-def release_frames(error: Exception) -> None:
-    """A traceback's frames hold the image, in a cycle that only a rare full collection frees."""
+def drop_traceback(error: Exception) -> None:
+    """A traceback holds the image, in a cycle that only a rare full collection frees."""
     if isinstance(error, LookonceError):
         error.__traceback__ = error.__context__ = None

@@ -81,12 +81,16 @@ def _foreign_card(
     if isinstance(labels, dict):
         labels = [labels.get(index, str(index)) for index in range(len(labels))]
 
-    is_yolox, is_half = "yolox" in (head, hints.family), inputs["input_type"] == "float16"
+    # A hint that the output contradicts was meant for another model.
+    decoded_yolox = (
+        hints.family == "yolox" and head == "yolov5" and shape[0] in _cell_counts(inputs)
+    )
+    is_yolox, is_half = head == "yolox" or decoded_yolox, inputs["input_type"] == "float16"
     quantised = session.get_modelmeta().producer_name == "onnx.quantize"
     return Card(
         name=name,
         labels=labels,
-        network=hints.family or head,
+        network="yolox" if is_yolox else head,
         head=head,
         resize="letterbox-top-left" if is_yolox else "letterbox",
         colours="bgr" if is_yolox else "rgb",
@@ -144,10 +148,7 @@ def _head(
     family: Family | None,
 ) -> Head:
     """A network has one or three boxes for each cell of its grids, which shows their axis."""
-    cells = {
-        sum((inputs["width"] // stride) * (inputs["height"] // stride) for stride in strides)
-        for strides in (STRIDES, (*STRIDES, 64), (4, *STRIDES), STRIDES[1:])
-    }
+    cells = _cell_counts(inputs)
     rows, columns = shape = output.shape
     head: Head | None = None
     if columns in cells:
@@ -172,6 +173,13 @@ def _head(
     if family is None:
         raise ModelError(f"returns {list(shape)}; pass --family, one of {', '.join(HEAD_OF)}")
     return HEAD_OF[family]
+
+
+def _cell_counts(inputs: Mapping[str, Any]) -> set[int]:
+    return {
+        sum((inputs["width"] // stride) * (inputs["height"] // stride) for stride in strides)
+        for strides in (STRIDES, (*STRIDES, 64), (4, *STRIDES), STRIDES[1:])
+    }
 
 
 def _literal(metadata: Mapping[str, str], key: str, kind: TypeAdapter[Any]) -> Any:

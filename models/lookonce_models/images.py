@@ -55,10 +55,8 @@ def decode(data: bytes, at_least: int | None = None, max_pixels: int = MAX_PIXEL
         return _upright(jpeg_pixels(data, image, reduction), size, turn_of(image))
 
 
-def would_wait(data: bytes) -> bool:
-    """Whether `decode` would have to wait for another huge picture."""
-    if not ONE_HUGE_PICTURE.locked():
-        return False
+def takes_turns(data: bytes) -> bool:
+    """Whether this picture is so large that `decode` does only one like it at a time."""
     with opened(data, sys.maxsize) as image:
         return _is_huge(image)
 
@@ -66,7 +64,7 @@ def would_wait(data: bytes) -> bool:
 def _is_huge(image: Image.Image) -> bool:
     """Only a baseline JPEG can be reduced without first being held whole."""
     is_baseline = image.format in JPEGS and "progressive" not in image.info
-    return image.width * image.height > HUGE and not is_baseline
+    return image.width * image.height * COSTLY.get(image.format or "", 1) > HUGE and not is_baseline
 
 
 def from_pillow(image: Image.Image, at_least: int | None = None) -> Picture:
@@ -111,7 +109,8 @@ def _check_whole(data: bytes, kind: str | None) -> None:
     """A copy that reserves its space first leaves a file of full length, which ends in zeros."""
     if kind == "PNG":
         Image.open(io.BytesIO(data), formats=[kind]).verify()
-    elif kind in ("WEBP", "AVIF", "HEIF") and data.endswith(bytes(1024)):
+    # Metadata, which may be padded with zeros, comes last in a WebP.
+    elif kind in ("WEBP", "AVIF", "HEIF") and data.endswith(bytes(1024)) and b"EXIF" not in data:
         raise ValueError("it ends in zeros")
 
 

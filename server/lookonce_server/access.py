@@ -20,7 +20,7 @@ def has_key(connection: HTTPConnection, settings: Settings, also: bytes = b"") -
     scheme, _, token = connection.headers.get("authorization", "").partition(" ")
     headers = [connection.headers.get("x-api-key", ""), token if scheme.lower() == "bearer" else ""]
     offered = [also, *(header.encode("latin-1").strip() for header in headers)]
-    return any(compare_digest(key, settings.api_key.encode()) for key in offered)
+    return any(compare_digest(key, settings.api_key.strip().encode()) for key in offered)
 
 
 def check_origin(connection: HTTPConnection, settings: Settings) -> None:

@@ -10,11 +10,11 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from threading import Semaphore
 
-from lookonce_models import images
+from lookonce_models import images, sessions
 from lookonce_models.arrays import Floats
 from lookonce_models.detector import Detector
 from lookonce_models.devices import usable_cores
-from lookonce_models.errors import UnavailableError, release_frames
+from lookonce_models.errors import UnavailableError, drop_traceback
 from lookonce_models.frames import Frame
 from lookonce_models.options import Options
 from lookonce_models.postprocess import answer
@@ -44,7 +44,7 @@ class Job:
         if self.future.cancelled():
             return
         if isinstance(outcome, Exception):
-            release_frames(outcome)
+            drop_traceback(outcome)
             self.future.set_exception(outcome)
         else:
             self.future.set_result(outcome)
@@ -60,8 +60,9 @@ class Batcher:
         self._decoded: deque[tuple[Job, Frame]] = deque()
         runners = detector.engine.concurrency
         self._free_runners = Semaphore(runners)
-        # One thread is always left to decode the next batch. More would only contend for the GIL.
-        threads = max(runners, cores or usable_cores()) + 1
+        # Beside the engine's threads, a GPU needs every core decoding, and the CPU only one.
+        cores = cores or usable_cores()
+        threads = runners + (1 if detector.engine.provider == sessions.CPU else cores)
         self._threads = ThreadPoolExecutor(threads, "lookonce", _yield_to_loop)
         # Huge pictures take turns here, so that they do not tie up the other threads.
         self._patient_thread = ThreadPoolExecutor(1, "lookonce-huge")
@@ -86,14 +87,14 @@ class Batcher:
         if not job.future.cancelled() and not job.future.exception():
             self._metrics.count(job.future.result())
 
-    def _work(self, job: Job, *, may_wait: bool = False) -> None:
+    def _work(self, job: Job, *, patient: bool = False) -> None:
         if job.future.cancelled():
             return
         job.stopwatch.lap("queue")
         try:
             data = job.read()
-            if not may_wait and images.would_wait(data):
-                self._patient_thread.submit(self._work, job, may_wait=True)
+            if not patient and images.takes_turns(data):
+                self._patient_thread.submit(self._work, job, patient=True)
                 return
             frame = self.detector.prepare(data)
         except Exception as error:
@@ -101,7 +102,13 @@ class Batcher:
             return
         job.stopwatch.lap("decode")
         self._decoded.append((job, frame))
-        # The thread that finds the engine free runs it, which saves handing over to another.
+        if patient:
+            self._threads.submit(self._run_batches)
+        else:
+            self._run_batches()
+
+    def _run_batches(self) -> None:
+        """The thread that finds the engine free runs it, which saves handing over to another."""
         while self._decoded and self._free_runners.acquire(blocking=False):
             try:
                 self._run_batch()

@@ -10,7 +10,7 @@ from pydantic_core import to_json
 SECONDS_BETWEEN_WRITES = 0.05
 
 
-def line(level: str, message: str, **fields: object) -> str:
+def json_line(level: str, message: str, **fields: object) -> str:
     entry = {"time": datetime.now(UTC), "level": level, "message": message, **fields}
     return to_json(entry, ensure_ascii=True).decode()
 
@@ -20,7 +20,7 @@ class JsonFormatter(logging.Formatter):
         fields = {"traceback": self.formatException(record.exc_info)} if record.exc_info else {}
         # A file's name may hold bytes that are not text.
         message = record.getMessage().encode(errors="backslashreplace").decode()
-        return line(record.levelname.lower(), message, **fields)
+        return json_line(record.levelname.lower(), message, **fields)
 
 
 class RequestLog:
@@ -32,13 +32,13 @@ class RequestLog:
     def add(self, **fields: object) -> None:
         if not self._lines:
             asyncio.get_running_loop().call_later(SECONDS_BETWEEN_WRITES, self.flush)
-        self._lines.append(line("info", "request", **fields) + "\n")
+        self._lines.append(json_line("info", "request", **fields) + "\n")
 
     def flush(self) -> None:
+        lines, self._lines = self._lines, []
         # Several workers share a pipe, which keeps only writes of up to 4 KiB in one piece.
-        while self._lines:
-            sys.stderr.write("".join(self._lines[:8]))
-            del self._lines[:8]
+        for start in range(0, len(lines), 8):
+            sys.stderr.write("".join(lines[start : start + 8]))
 
 
 def log_as_json() -> None:

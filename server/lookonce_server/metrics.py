@@ -30,7 +30,7 @@ Merge = Literal["livesum", "livemax"]
 
 
 @lru_cache(4096)
-def child(metric: Any, *labels: object) -> Any:
+def _labelled(metric: Any, *labels: object) -> Any:
     """`labels()` checks its arguments and takes a lock each time."""
     return metric.labels(*labels)
 
@@ -74,11 +74,11 @@ class Metrics:
 
     def count(self, result: Result) -> None:
         self._recent_frames += 1
-        child(self._frames, result.model).inc()
+        _labelled(self._frames, result.model).inc()
         for stage, milliseconds in result.timing_ms:
-            child(self._stages, stage).observe(milliseconds / 1000)
+            _labelled(self._stages, stage).observe(milliseconds / 1000)
         for detection in result.detections:
-            child(self._detections, result.model, detection.label).inc()
+            _labelled(self._detections, result.model, detection.label).inc()
 
     def mark_model(self, detector: Detector, *, in_use: bool) -> None:
         card = detector.card

@@ -64,5 +64,5 @@ class Observer:
             "ms": round(1000 * seconds, 1),
         }
         if detail:
-            fields["detail"] = detail
+            fields["detail"] = detail[:200]
         self._log.add(**fields)

@@ -27,9 +27,10 @@ class Service:
         engine = self.catalogue.batchers[0].detector.engine
         places = max(QUEUE_ROUNDS * engine.concurrency * engine.max_batch, SHORTEST_QUEUE)
         self.streams = Budget(settings.max_streams, "open streams")
+        stream_bytes = max(settings.max_queued_bytes, 2 * settings.max_frame_bytes)
+        self.stream_bytes = Budget(stream_bytes, "bytes held by streams")
         self._queue = Budget(settings.max_queue or places, "queued pictures")
         self._bytes = Budget(max(settings.max_queued_bytes, settings.max_bytes), "queued bytes")
-
         # DeepStack's key is inside the body, so such bodies are read before they can be trusted.
         self._strangers_bytes = Budget(settings.max_bytes, "bytes from clients with no key header")
 

@@ -37,7 +37,7 @@ class ErrorReplies:
         self._next_refusal = 0.0
 
     async def reply(self, connection: HTTPConnection, error: Exception) -> Response:
-        errors.release_frames(error)
+        errors.drop_traceback(error)
         if isinstance(error, HTTPException):  # No such route, or no such method on it.
             status, detail, headers = error.status_code, error.detail, error.headers
         else:

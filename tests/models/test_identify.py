@@ -99,3 +99,12 @@ def test_a_letterbox_is_undone_in_a_fixed_batch(export):
     detector = Detector(export(output, shape=(2, 3, 64, 128)), device="cpu")
     [found] = detector.detect(np.zeros((640, 640, 3), np.uint8)).detections
     assert (found.label, found.box.xyxy) == ("b", (160, 240, 480, 400))
+
+
+@pytest.mark.parametrize(
+    ("output", "pixels"),
+    [(DECODED, ("bgr", 255)), ((1, 6, 84), ("rgb", 1)), ((1, 252, 7), ("rgb", 1))],
+)
+def test_a_yolox_hint_changes_the_pixels_of_no_other_model(export, output, pixels):
+    card = identify(export(output), Hints(family="yolox"))
+    assert (card.colours, card.white) == pixels

@@ -43,7 +43,7 @@ def test_the_key_guards_the_stream_and_is_never_logged(locked, jpeg):
     with connect(f"{url}?api_key={KEY}") as stream:
         stream.send(jpeg)
         assert json.loads(stream.recv(60))["frame"] == 0
-    eventually(lambda: '"status": 101' in locked.log.read_text())
+    eventually(lambda: '"status":101' in locked.log.read_text())
     assert KEY not in locked.log.read_text()
 
 

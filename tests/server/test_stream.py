@@ -40,7 +40,7 @@ def test_the_newest_frame_wins_and_the_last_is_answered(rig, jpeg):
 
 def test_a_bad_frame_leaves_the_socket_open(rig, jpeg):
     with rig(max_frame_bytes=len(jpeg)).stream() as stream:
-        assert ask(stream, b"") == {"frame": 0, "detail": "the image is empty"}
+        assert ask(stream, b"") == {"frame": 0, "detail": "the image is empty", "status": 400}
         assert "too large" in ask(stream, jpeg + b"0")["detail"]
         assert ask(stream, jpeg)["frame"] == 2
 
@@ -50,7 +50,7 @@ def test_text_changes_the_settings_and_bad_text_changes_nothing(rig, jpeg):
         assert labels(ask(stream, jpeg)) == {"dog"}
         stream.send('{"classes": ["car", 1]}')
         for bad in ("hello", "[1]", '{"confidence": 2}', '{"classes": "yeti"}', '{"colour": 1}'):
-            assert list(ask(stream, bad)) == ["detail"]
+            assert list(ask(stream, bad)) == ["detail", "status"]
         assert labels(ask(stream, jpeg)) == {"car", "bicycle"}
 
 
@@ -89,3 +89,12 @@ def test_each_stream_has_its_own_tracker(rig, jpeg):
             replies = ask(first, jpeg), ask(second, jpeg)
     ids = [sorted(each["track_id"] for each in reply["detections"]) for reply in replies]
     assert ids == [[1, 2, 3], [1]]
+
+
+def test_the_bytes_that_streams_hold_are_bounded(rig, jpeg):
+    server = rig(max_frame_bytes=len(jpeg), max_queued_bytes=3 * len(jpeg))
+    with server.stream() as second:
+        with server.stream() as first:
+            assert labels(ask(first, jpeg)) == labels(ask(first, jpeg))
+            assert ask(second, jpeg)["status"] == 503
+        eventually(lambda: "detections" in ask(second, jpeg))

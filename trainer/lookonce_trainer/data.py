@@ -20,8 +20,8 @@ def read_data(paths: Sequence[Path], holdout: float) -> tuple[Dataset, Dataset]:
     training = merge([read_dataset(path, FOR_TRAINING) for path in paths])
     own = [
         read_dataset(path, ["val"])
-        for path in paths
-        if {"val", "trainval"} & find_splits(path).keys() == {"val"}
+        for path, splits in zip(paths, map(find_splits, paths), strict=True)
+        if "val" in splits and "trainval" not in splits
     ]
     # A picture that is cut short must stop the run now, and not hours into it.
     everything = [sample for dataset in (training, *own) for sample in dataset.samples]

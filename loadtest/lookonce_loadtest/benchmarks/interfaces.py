@@ -39,7 +39,9 @@ def compare(images: Path, seconds: float) -> None:
             rates = [
                 common.measure(replace(plan, images=each)).throughput for each in photos.values()
             ]
-            common.print_row(name, *rates, common.lone_latency(plan))
+            common.print_row(
+                name, *rates, "" if plan.clients == CAMERAS else common.lone_latency(plan)
+            )
 
     detector = Detector()
     rates = [_in_process(detector, each, seconds) for each in photos.values()]

@@ -87,9 +87,8 @@ class _Bench:
     def _warmed(self, server: servers.Server, body: Body) -> Plan:
         small = self.photos[common.SMALL]
         plan = Plan(server.url, small, common.CLIENTS, body=body, seconds=self._seconds, timeout=60)
-        common.measure(
-            replace(plan, clients=4, seconds=0.3)
-        )  # Some are "ready" before their workers.
+        # Some are "ready" before their workers are.
+        common.measure(replace(plan, clients=4, seconds=0.3))
         return plan
 
 

@@ -11,7 +11,7 @@ from lookonce_models.frames import Frame
 
 class Worker(mosec.Worker):
     def __init__(self) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self.pipeline = Pipeline()
 
     def deserialize(self, data: bytes) -> Frame:

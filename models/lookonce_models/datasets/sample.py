@@ -84,10 +84,9 @@ def make_sample(
     inside = boxes.clip(xyxy, width, height)
     # A stray click in a labelling tool leaves a box with no area, which marks nothing.
     real = boxes.area(xyxy) > 0
-    for index in np.flatnonzero(real & (boxes.area(inside) == 0)):
-        raise DatasetError(
-            f"{annotations[index].where}: the box lies outside the {width}×{height} picture"
-        )
+    if (outside := real & (boxes.area(inside) == 0)).any():
+        where = annotations[int(outside.argmax())].where
+        raise DatasetError(f"{where}: the box lies outside the {width}×{height} picture")
     class_id = np.array([each.class_id for each in annotations], np.intp)
     difficult = np.array([each.difficult for each in annotations], bool)
     crowd = np.array([each.crowd for each in annotations], bool)

@@ -5,7 +5,12 @@ from pathlib import Path
 
 from lxml import etree
 
-from lookonce_models.datasets.common import PictureIndex, by_split, number, split_named_in
+from lookonce_models.datasets.common import (
+    SPLIT_NAME,
+    PictureIndex,
+    by_split,
+    number,
+)
 from lookonce_models.datasets.sample import Annotation, Dataset, Splits, make_sample
 from lookonce_models.errors import DatasetError
 from lookonce_models.files import files_under, read_lines
@@ -17,7 +22,7 @@ def find_splits(root: Path) -> Splits:
     lists = files_under(root / "ImageSets" / "Main", [".txt"])
     # The other lists, such as `dog_train.txt`, are for VOC's classification task.
     if lists := [path for path in lists if "_" not in path.stem]:
-        names = (split_named_in(Path(path.name)) or path.stem for path in lists)
+        names = (SPLIT_NAME.sub(r"\1", path.stem.lower()) for path in lists)
         return {
             name: partial(_read_listed, root, path) for name, path in zip(names, lists, strict=True)
         }

@@ -7,7 +7,7 @@ from pathlib import Path
 import yaml
 from pydantic import BaseModel, ValidationError
 
-from lookonce_models.datasets.common import by_split, number, split_named_in
+from lookonce_models.datasets.common import SPLIT_NAME, by_split, number
 from lookonce_models.datasets.sample import Annotation, Dataset, Splits, make_sample
 from lookonce_models.errors import DatasetError, explain
 from lookonce_models.files import files_under, read_lines, read_text
@@ -45,10 +45,12 @@ def find_splits(path: Path) -> Splits:
     labels, splits = _distinct(names, path), Splits()
     for key, value in others.items():
         sources = [str(each) for each in (value if isinstance(value, list) else [value]) if each]
-        # Roboflow lists all three splits, even those that it left empty and did not write.
-        exists = any(_locate(source, path, described.path) for source in sources)
-        if (split := split_named_in(Path(key))) and (exists or (sources and split == "train")):
-            splits[split] = partial(_read_listed, path, described.path, sources, labels)
+        if not sources or not (named := SPLIT_NAME.fullmatch(key.lower())):
+            continue
+        if named[1] == "train" or any(_locate(each, path, described.path) for each in sources):
+            splits[named[1]] = partial(_read_listed, path, described.path, sources, labels)
+        else:  # Roboflow lists all three splits, even those that it did not write.
+            log.warning("%s: %s does not exist, so there is no split '%s'", path, sources[0], key)
     return splits
 
 

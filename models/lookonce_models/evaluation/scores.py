@@ -38,8 +38,8 @@ def score(dataset: Dataset, found: Sequence[Detections], *, coco: bool = False) 
         if not (count := int(counts[class_id])):
             continue
         curves[labels[class_id]] = precision_curve(voc_hits(guesses, class_id), count)
-        if guesses:
-            diagnoses.append(diagnose(guesses[:count], class_id, labels))
+        if top := [guess for guess in guesses if guess.in_crowd < 0.5][:count]:
+            diagnoses.append(diagnose(top, class_id, labels))
         if coco:
             hits = (coco_hits(guesses, class_id, iou) for iou in COCO_THRESHOLDS)
             coco_aps.append([fmean(precision_curve(each, count)) for each in hits])

@@ -9,7 +9,7 @@ from lookonce_server.schemas import Query
 from lookonce_server.service import Service
 
 HEADER_LENGTH = "Inference-Header-Content-Length"
-PROTOCOL_PARAMETERS = {"binary_data_output", "priority", "timeout"}
+PROTOCOL_PARAMETERS = {"binary_data_output", "priority", "timeout", "content_type", "headers"}
 
 router = APIRouter(prefix="/v2", include_in_schema=False)
 

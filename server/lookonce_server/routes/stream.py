@@ -1,6 +1,7 @@
 """WS /stream: frames in, detections out, and the newest frame wins."""
 
 import asyncio
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from fastapi import APIRouter, WebSocket, WebSocketDisconnect, status
@@ -10,8 +11,8 @@ from lookonce_models.errors import (
     LookonceError,
     OptionError,
     UnavailableError,
+    drop_traceback,
     explain,
-    release_frames,
 )
 from lookonce_models.tracking import Tracker
 from lookonce_server.access import check_key, check_origin
@@ -34,13 +35,17 @@ async def stream(socket: WebSocket) -> None:
     await socket.accept()
     try:
         query = parse_query(StreamQuery, socket.scope["query_string"])
-        with service.streams.account() as take, service.metrics.streams.track_inprogress():
-            take(1)
-            await Stream(socket, service, query).run()
+        with (
+            service.streams.account() as take_place,
+            service.stream_bytes.account() as take_bytes,
+            service.metrics.streams.track_inprogress(),
+        ):
+            take_place(1)
+            await Stream(socket, service, query, take_bytes).run()
     except LookonceError as error:
         busy = isinstance(error, UnavailableError)
         socket.scope[OUTCOME] = STATUSES[type(error)], str(error)
-        await socket.send_json({"detail": str(error)})
+        await socket.send_json(_problem(error))
         await socket.close(
             status.WS_1013_TRY_AGAIN_LATER if busy else status.WS_1008_POLICY_VIOLATION
         )
@@ -49,15 +54,22 @@ async def stream(socket: WebSocket) -> None:
 @dataclass(frozen=True, slots=True)
 class Received:
     number: int
-    data: bytes
+    data: bytes | LookonceError
     query: StreamQuery
 
 
 class Stream:
     """Holds two frames at most: the one being answered, and the newest since."""
 
-    def __init__(self, socket: WebSocket, service: Service, query: StreamQuery) -> None:
-        self._socket, self._service = socket, service
+    def __init__(
+        self,
+        socket: WebSocket,
+        service: Service,
+        query: StreamQuery,
+        take_bytes: Callable[[int], None],
+    ) -> None:
+        self._socket, self._service, self._take_bytes = socket, service, take_bytes
+        self._largest = 0
         self._tracker: Tracker | None = None
         self._adopt(query)
         self._newest: asyncio.Queue[Received] = asyncio.Queue(1)
@@ -80,15 +92,26 @@ class Stream:
             try:
                 self._change(message["text"])
             except LookonceError as error:
-                await self._socket.send_json({"detail": str(error)})
+                await self._socket.send_json(_problem(error))
 
     def _keep(self, data: bytes) -> None:
         if self._newest.full():
             self._newest.get_nowait()
             self._dropped += 1
             self._service.metrics.dropped.inc()
-        self._newest.put_nowait(Received(self._received, data, self._query))
+        self._newest.put_nowait(Received(self._received, self._admit(data), self._query))
         self._received += 1
+
+    def _admit(self, data: bytes) -> bytes | LookonceError:
+        """A stream keeps room for two of its largest frames. A refusal is told in its turn."""
+        try:
+            check_size(len(data), self._service.settings.max_frame_bytes)
+            self._take_bytes(2 * max(0, len(data) - self._largest))
+        except LookonceError as error:
+            drop_traceback(error)
+            return error
+        self._largest = max(self._largest, len(data))
+        return data
 
     def _change(self, text: str) -> None:
         if len(text) > LONGEST_TEXT:
@@ -111,15 +134,20 @@ class Stream:
 
     async def _answer(self, frame: Received) -> None:
         try:
-            check_size(len(frame.data), self._service.settings.max_frame_bytes)
+            if isinstance(data := frame.data, LookonceError):
+                raise data
             batcher = self._service.catalogue.choose(frame.query)
-            result = await batcher.submit(lambda: frame.data, frame.query)
+            result = await batcher.submit(lambda: data, frame.query)
         except LookonceError as error:
-            release_frames(error)
+            drop_traceback(error)
             self._service.metrics.bad_frames.inc()
-            await self._socket.send_json({"frame": frame.number, "detail": str(error)})
+            await self._socket.send_json({"frame": frame.number} | _problem(error))
             return
         if self._tracker and frame.query.track:
             self._tracker.follow(result)
         reply = StreamResult(**dict(result), frame=frame.number, dropped=self._dropped)
         await self._socket.send_text(reply.model_dump_json())
+
+
+def _problem(error: LookonceError) -> dict[str, object]:
+    return {"detail": str(error), "status": STATUSES[type(error)]}
