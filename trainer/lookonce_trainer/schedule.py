@@ -2,13 +2,16 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from lookonce_models.card import Card
 
 WARM_UP_STEPS = 60
-DECAY_FROM, FULL_SIZE_FROM, PLAIN_FROM = 0.4, 0.72, 0.85
+DECAY_FROM, FULL_SIZE_FROM, PLAIN_FROM = 0.457, 0.7857, 0.88
+RATE_AT_FULL_SIZE = 0.52
 # In sevenths of the final size. Small pictures teach most for their cost, so they come first.
 EARLY_SIZES = (4, 5)
-LATE_SIZES = (7, 6, 7, 4, 7, 7, 5, 7)
+LATE_SIZES = (7, 6, 7, 4, 7, 5)
 
 
 @dataclass(frozen=True)
@@ -17,9 +20,10 @@ class Schedule:
     card: Card
 
     def rate(self, step: int) -> float:
-        """The share of the peak learning rate: up, level, then straight down to zero."""
+        """The share of the peak learning rate: up, level, then down to zero in two slopes."""
         rising = (step + 1) / min(WARM_UP_STEPS, 1 + self.steps // 10)
-        return min(rising, 1, (1 - step / self.steps) / (1 - DECAY_FROM))
+        corners = [DECAY_FROM, FULL_SIZE_FROM, 1], [1, RATE_AT_FULL_SIZE, 0]
+        return min(rising, float(np.interp(step / self.steps, *corners)))
 
     def size(self, step: int) -> int:
         if (unit := self.card.size_step) is None:
