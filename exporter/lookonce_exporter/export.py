@@ -17,6 +17,7 @@ from lookonce_models.arrays import Floats, Input
 from lookonce_models.card import Card, Precision
 from lookonce_models.devices import Placement
 from lookonce_models.errors import ModelError, OptionError
+from lookonce_models.heads import grid_scores
 from lookonce_models.loading import load
 
 # The largest difference from PyTorch's output, relative to its norm, in any of its parts.
@@ -76,10 +77,11 @@ class Exporter:
         return difference
 
     def _parts(self, output: Floats) -> list[Floats]:
-        """Boxes, confidences and classes: in one norm, pixels would drown the scores."""
+        """Boxes and scores apart: in one norm, pixels would drown the scores."""
         if self._card.head == "yolov1":
-            classes = len(self._card.labels)
-            return [output[..., :-classes], output[..., 4:-classes:5], output[..., -classes:]]
+            # An empty cell's classes are never trained, so they count only through the scores.
+            scored = np.stack([grid_scores(grid, self._card) for grid in output])
+            return [output[..., : -len(self._card.labels)], scored]
         # A WordTree's last column is a class id, which may flip on a tie.
         scores = [output[..., 5:]] if self._card.head == "darknet" else []
         return [output[..., :4], output[..., 4], *scores]

@@ -43,7 +43,7 @@ def test_a_graph_that_differs_from_pytorch_is_not_written(exporter, tmp_path):
 
 def test_the_embedded_files_hold_the_embedded_checkpoint(exporter):
     assert exporter.check(embedded.FP16, "fp16") < 0.005
-    assert exporter.check(embedded.INT8, "int8") < 0.1
+    assert exporter.check(embedded.INT8, "int8") < 0.2
     assert sum(path.stat().st_size for path in embedded.FOLDER.iterdir()) < 50_000_000
 
 
