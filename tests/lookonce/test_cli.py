@@ -66,14 +66,17 @@ def test_every_input_gets_a_copy_of_its_own(tmp_path):
 
 @pytest.mark.parametrize(
     ("clip", "frames", "label"),
-    [("one-by-one-person-detection", (60, 110, 2), "person"), ("car-detection", (72, 92, 1), None)],
+    [
+        ("one-by-one-person-detection", (60, 110, 2), "person"),
+        ("car-detection", (74, 104, 2), "car"),
+    ],
 )
 def test_a_video_is_tracked_and_annotated(shared, tmp_path, clip, frames, label):
     with closing(VideoFile(tmp_path / "clip.mp4", 10)) as file:
         kept = list(islice(Video(shared / f"video/{clip}.mp4").frames(), *frames))
         for frame in kept:
             file.write(frame)
-    flags = ["--classes", label] if label else []
+    flags = ["--classes", label]
     found = replies(
         cli("detect", tmp_path / "clip.mp4", "--track", "--json", "--out", tmp_path / "o", *flags)
     )
