@@ -10,7 +10,7 @@ import torch
 from numpy.linalg import norm
 from torch import nn
 
-from lookonce_exporter import calibration, graphs, precision
+from lookonce_exporter import calibration, graphs, precision, stem
 from lookonce_exporter.files import replacing
 from lookonce_exporter.layers import Normalise
 from lookonce_models.arrays import Floats, Input
@@ -42,7 +42,9 @@ class Exporter:
                 raise OptionError("int8 needs --calibration, a folder of typical pictures")
             layers = self._network.modules()
             normalise = next(layer for layer in layers if isinstance(layer, Normalise))
-            return precision.to_int8(self._traced, self._calibration, normalise=normalise)
+            model = precision.to_int8(self._traced, self._calibration, normalise=normalise)
+            stem.regroup(model.graph, self._card.size_step or self._card.width)
+            return model
         if kind == "fp16":
             return precision.to_fp16(self._traced)
         return self._traced
