@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
+from cv2.typing import MatLike
 
 from lookonce_models import boxes
 from lookonce_models.arrays import Input, Pixels
@@ -27,12 +28,15 @@ class Frame:
     window: tuple[float, float, float, float]
 
     def locate(self, found: Detections) -> Detections:
-        """Turn boxes in fractions of the input into pixels of the picture."""
+        """Turn boxes in fractions of the input into pixels. Drop any outside the picture."""
         left, top, right, bottom = self.window
-        xyxy = found.xyxy * boxes.corner(right - left, bottom - top) + boxes.corner(left, top)
-        return Detections(
-            boxes.clip(xyxy, self.width, self.height), found.confidence, found.class_id
-        )
+        xyxy = found.xyxy * boxes.corner(right - left, bottom - top)
+        if left or top:
+            xyxy += boxes.corner(left, top)
+        xyxy = boxes.clip(xyxy, self.width, self.height)
+        located = Detections(xyxy, found.confidence, found.class_id)
+        visible = [x1 < x2 and y1 < y2 for x1, y1, x2, y2 in xyxy.tolist()]
+        return located if all(visible) else located[np.array(visible)]
 
 
 def fit(picture: Picture, card: Card) -> Frame:
@@ -40,7 +44,8 @@ def fit(picture: Picture, card: Card) -> Frame:
     if card.resize != "stretch":
         scale = min(width / picture.width, height / picture.height)
         width, height = (max(1, round(side * scale)) for side in (picture.width, picture.height))
-    pixels = resize(picture.pixels, width, height)
+    # Other tools' models, which take floats, get the very pixels that their own scripts give them.
+    pixels = resize(picture.pixels, width, height, warp=card.input_type == "uint8")
     if (width, height) != (card.width, card.height):
         if card.resize == "letterbox":
             left, top = (card.width - width) // 2, (card.height - height) // 2
@@ -68,11 +73,21 @@ def blank_tensor(card: Card) -> Input:
     return fit(Picture(np.zeros((1, 1, 3), np.uint8), 1, 1), card).tensor
 
 
-def resize(pixels: Pixels, width: int, height: int) -> Pixels:
+def resize(pixels: Pixels, width: int, height: int, *, warp: bool = False) -> Pixels:
     """Bilinear, in steps of at most 2.5×: one long step would skip pixels and alias."""
-    (rows, columns), goal = pixels.shape[:2], (width, height)
+    rows, columns = pixels.shape[:2]
     while columns > 2.5 * width or rows > 2.5 * height:
         columns = columns // 2 if columns > 2.5 * width else min(columns, width)
         rows = rows // 2 if rows > 2.5 * height else min(rows, height)
         pixels = np.asarray(cv2.resize(pixels, (columns, rows)), np.uint8)
-    return pixels if (columns, rows) == goal else np.asarray(cv2.resize(pixels, goal), np.uint8)
+    if (columns, rows) == (width, height):
+        return pixels
+    return np.asarray((_warp if warp else cv2.resize)(pixels, (width, height)), np.uint8)
+
+
+def _warp(pixels: Pixels, size: tuple[int, int]) -> MatLike:
+    """`cv2.resize` to within one level, in three quarters of the time."""
+    across, down = pixels.shape[1] / size[0], pixels.shape[0] / size[1]
+    to_source = np.array([[across, 0, (across - 1) / 2], [0, down, (down - 1) / 2]])
+    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    return cv2.warpAffine(pixels, to_source, size, flags=flags, borderMode=cv2.BORDER_REPLICATE)

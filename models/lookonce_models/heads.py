@@ -22,13 +22,13 @@ def grid_scores(grid: Floats, card: Card) -> Floats:
 
 def yolov1(grid: Floats, card: Card, confidence: float) -> Detections:
     """[S, S, 5B + C]. A box is a candidate for every class that scores enough."""
-    scores = grid_scores(grid, card)
-    row, column, box, class_id = np.nonzero(scores >= confidence)
-    chosen = grid[..., : -len(card.labels)].reshape(*scores.shape[:3], 5)[row, column, box]
-    centre = (chosen[:, :2] + np.array([column, row], np.float32).T) / len(grid)
+    classes, scores = len(card.labels), grid_scores(grid, card).ravel()
+    [hits] = (scores >= confidence).nonzero()
+    box, class_id = np.divmod(hits, classes)
+    chosen = grid[..., :-classes].reshape(-1, 5)[box]
+    centre = (chosen[:, :2] + _cell_of_box(*card.layout)[box]) / len(grid)
     # The paper's last layer is linear, so nothing else bounds its scores.
-    bounded = np.minimum(scores[row, column, box, class_id], 1)
-    return Detections(_xyxy(centre, chosen[:, 2:4] ** 2), bounded, class_id)
+    return Detections(_xyxy(centre, chosen[:, 2:4] ** 2), np.minimum(scores[hits], 1), class_id)
 
 
 def darknet(rows: Floats, card: Card, confidence: float) -> Detections:
@@ -111,6 +111,12 @@ def _from_pixels(xywh: Floats, card: Card) -> Floats:
 def _xyxy(centre: Floats, size: Floats) -> Floats:
     half = size / 2
     return np.concatenate([centre - half, centre + half], axis=1)
+
+
+@cache
+def _cell_of_box(side: int, boxes: int) -> Floats:
+    """Column and row of each of YOLOv1's S × S × B boxes."""
+    return np.array([(column, row) for row, column, _ in np.ndindex(side, side, boxes)], np.float32)
 
 
 @cache

@@ -40,6 +40,8 @@ class Options(BaseModel, frozen=True, extra="forbid"):
 
     def class_ids(self, labels: tuple[str, ...]) -> list[int]:
         """The ids that `classes` names; empty if it does not filter."""
+        if not self.classes:
+            return []
         # A label may itself hold a comma.
         names = {name for each in self.classes for name in _split(each, labels)}
         return [_class_id(name, labels) for name in names if name]

@@ -3,14 +3,13 @@
 import numpy as np
 
 from lookonce_models.arrays import Floats
-from lookonce_models.boxes import area
 from lookonce_models.card import Card
 from lookonce_models.detections import Detections
 from lookonce_models.frames import Frame
 from lookonce_models.heads import HEADS, WITHOUT_NMS, grid_scores
 from lookonce_models.nms import suppress
 from lookonce_models.options import Options
-from lookonce_models.results import Box, Cell, Detection, ImageSize, Result
+from lookonce_models.results import Cell, Result
 from lookonce_models.stopwatch import Stopwatch
 
 
@@ -20,38 +19,35 @@ def postprocess(output: Floats, frame: Frame, card: Card, options: Options) -> D
         candidates = candidates[np.isin(candidates.class_id, class_ids)]
     iou = 1 if card.head in WITHOUT_NMS else options.iou
     # Clipping comes after NMS, as in Darknet: it makes boxes at the edge overlap more.
-    found = frame.locate(suppress(candidates, iou, options.max_detections))
-    return found[area(found.xyxy) > 0]
+    return frame.locate(suppress(candidates, iou, options.max_detections))
 
 
 def answer(
     output: Floats, frame: Frame, card: Card, options: Options, batch_size: int, watch: Stopwatch
 ) -> Result:
     found = postprocess(output, frame, card, options)
-    rows = zip(
-        found.class_id.tolist(),
-        found.confidence.astype(float).round(4).tolist(),
-        found.xyxy.astype(float).round(1).tolist(),
-        strict=True,
-    )
+    columns = found.class_id.tolist(), found.confidence.tolist(), found.xyxy.tolist()
     detections = [
-        Detection(
-            label=card.labels[class_id],
-            class_id=class_id,
-            confidence=confidence,
-            box=Box(x1=x1, y1=y1, x2=x2, y2=y2),
-        )
-        for class_id, confidence, (x1, y1, x2, y2) in rows
+        {
+            "label": card.labels[class_id],
+            "class_id": class_id,
+            "confidence": round(confidence, 4),
+            "box": {"x1": round(x1, 1), "y1": round(y1, 1), "x2": round(x2, 1), "y2": round(y2, 1)},
+        }
+        for class_id, confidence, (x1, y1, x2, y2) in zip(*columns, strict=True)
     ]
     grid = _cells(output, card) if options.grid and card.head == "yolov1" else None
     watch.lap("postprocess")
-    return Result(
-        model=card.name,
-        image=ImageSize(width=frame.width, height=frame.height),
-        detections=detections,
-        batch_size=batch_size,
-        timing_ms=watch.timing(),
-        grid=grid,
+    # One call builds all the parts, several times faster than a call for each.
+    return Result.model_validate(
+        {
+            "model": card.name,
+            "image": {"width": frame.width, "height": frame.height},
+            "detections": detections,
+            "batch_size": batch_size,
+            "timing_ms": watch.milliseconds(),
+            "grid": grid,
+        }
     )
 
 

@@ -2,8 +2,6 @@
 
 from time import perf_counter
 
-from lookonce_models.results import Timing
-
 
 class Stopwatch:
     def __init__(self) -> None:
@@ -16,6 +14,6 @@ class Stopwatch:
         self._seconds[stage] += now - self._last
         self._last = now
 
-    def timing(self) -> Timing:
+    def milliseconds(self) -> dict[str, float]:
         stages = self._seconds | {"total": sum(self._seconds.values())}
-        return Timing(**{stage: round(1000 * seconds, 2) for stage, seconds in stages.items()})
+        return {stage: round(1000 * seconds, 2) for stage, seconds in stages.items()}
