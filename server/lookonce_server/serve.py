@@ -3,18 +3,17 @@
 import logging
 import socket
 import sys
+from collections.abc import Callable
 from functools import partial
 
 import uvicorn
 from fastapi import FastAPI
 
-from lookonce_models.errors import LookonceError, OptionError
-from lookonce_server import workers
+from lookonce_models.errors import LookonceError
+from lookonce_server import listeners, workers
 from lookonce_server.app import create_app
 from lookonce_server.logs import log_as_json
 from lookonce_server.settings import Settings
-
-BACKLOG = 2048
 
 log = logging.getLogger("lookonce")
 
@@ -22,22 +21,31 @@ log = logging.getLogger("lookonce")
 def serve(settings: Settings) -> None:
     log_as_json()
     shares = workers.divide(settings)
+    listen = partial(listeners.listen, settings.host, settings.port)
     if len(shares) == 1:
-        uvicorn.Server(configure(create_app(settings), settings)).run([_listen(settings)])
-    else:
-        workers.supervise(partial(_work, _listen(settings)), shares)
+        _run(listen, settings)
+        return
+    with listen() as listener:
+        workers.supervise(partial(_work, listeners.share(listener)), shares)
 
 
-def _work(listener: socket.socket, settings: Settings) -> None:
-    """A worker accepts connections only once it is warm; until then they wait."""
+def _work(listen: Callable[[], socket.socket], settings: Settings) -> None:
     log_as_json()
     try:
-        uvicorn.Server(configure(create_app(settings), settings)).run([listener])
+        _run(listen, settings)
     except LookonceError as error:
         log.error("%s", error)
         sys.exit(1)
     except KeyboardInterrupt:
         pass
+
+
+def _run(listen: Callable[[], socket.socket], settings: Settings) -> None:
+    """A process takes connections only once it is warm."""
+    server = uvicorn.Server(configure(create_app(settings), settings))
+    listener = listen()
+    log.info("Serving on %s", listeners.url_of(listener))
+    server.run([listener])
 
 
 def configure(app: FastAPI, settings: Settings) -> uvicorn.Config:
@@ -47,7 +55,7 @@ def configure(app: FastAPI, settings: Settings) -> uvicorn.Config:
         access_log=False,
         proxy_headers=False,
         server_header=False,
-        backlog=BACKLOG,
+        backlog=listeners.BACKLOG,
         # Longer than a load balancer's usual minute, so that it is the one to close.
         timeout_keep_alive=75,
         # A client that reads nothing must not hold up a shutdown for ever.
@@ -57,15 +65,3 @@ def configure(app: FastAPI, settings: Settings) -> uvicorn.Config:
         # Images are compressed already.
         ws_per_message_deflate=False,
     )
-
-
-def _listen(settings: Settings) -> socket.socket:
-    host, port = settings.host, settings.port
-    family = socket.AF_INET6 if ":" in host else socket.AF_INET
-    try:
-        listener = socket.create_server((host, port), family=family, backlog=BACKLOG)
-    except OSError as error:
-        raise OptionError(f"cannot listen on {host}:{port}: {error.strerror}") from None
-    shown = f"[{host}]" if family == socket.AF_INET6 else host
-    log.info("Serving on http://%s:%d", shown, listener.getsockname()[1])
-    return listener
