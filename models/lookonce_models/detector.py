@@ -54,5 +54,6 @@ class Detector:
             self._under_way.remove(stopwatch)
         return answer(output, frame, self.card, parsed, 1, stopwatch)
 
-    def prepare(self, image: ImageLike) -> Frame:
-        return fit(to_picture(image, self.card.longest_side, self._max_pixels), self.card)
+    def prepare(self, image: ImageLike, *, may_wait: bool = True) -> Frame:
+        picture = to_picture(image, self.card.longest_side, self._max_pixels, may_wait)
+        return fit(picture, self.card)

@@ -1,10 +1,9 @@
 """Decode an image file into upright RGB pixels."""
 
 import io
-import sys
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 
 import cv2
@@ -14,9 +13,15 @@ from PIL.ImageFile import ImageFile
 
 from lookonce_models.arrays import Pixels
 from lookonce_models.colours import rgb_pixels
-from lookonce_models.errors import ImageError, LookonceError, TooLargeError, UnavailableError
+from lookonce_models.errors import (
+    ImageError,
+    LookonceError,
+    TooLargeError,
+    UnavailableError,
+    WouldWaitError,
+)
 from lookonce_models.formats import FORMATS, MAX_PIXELS, MAX_SIDE
-from lookonce_models.jpeg import jpeg_pixels
+from lookonce_models.jpeg import Size, bare_size, jpeg_pixels
 from lookonce_models.orientation import Turn, turn_of, turned
 
 JPEGS = ("JPEG", "MPO")
@@ -41,24 +46,30 @@ class Picture:
     height: int
 
 
-def decode(data: bytes, at_least: int | None = None, max_pixels: int = MAX_PIXELS) -> Picture:
+def decode(
+    data: bytes, at_least: int | None = None, max_pixels: int = MAX_PIXELS, may_wait: bool = True
+) -> Picture:
     """Decode a file, at a reduced scale if that leaves detail for an input `at_least` wide."""
-    with opened(data, max_pixels) as image, ExitStack() as stack:
-        is_jpeg, reduction = image.format in JPEGS, _reduction(image, at_least)
-        if _is_huge(image):
-            stack.enter_context(ONE_HUGE_PICTURE)
-        stack.callback(image.close)  # Free its pixels before the next huge one may start.
-        if not is_jpeg:
-            _check_whole(data, image.format)
-            return from_pillow(image, at_least)
-        size = image.size
-        return _upright(jpeg_pixels(data, image, reduction), size, turn_of(image))
+    if size := bare_size(data):
+        _check_size(size, "JPEG", max_pixels)
+        with reading():
+            return Picture(jpeg_pixels(data, size, _reduction(size, at_least)), *size)
+    with opened(data, max_pixels) as image:
+        if not _is_huge(image):
+            return _decode(data, image, at_least)
+        if not may_wait:
+            raise WouldWaitError("huge pictures are decoded one at a time")
+        # Closing frees its pixels before the next huge one may start.
+        with ONE_HUGE_PICTURE, closing(image):
+            return _decode(data, image, at_least)
 
 
-def takes_turns(data: bytes) -> bool:
-    """Whether this picture is so large that `decode` does only one like it at a time."""
-    with opened(data, sys.maxsize) as image:
-        return _is_huge(image)
+def _decode(data: bytes, image: ImageFile, at_least: int | None) -> Picture:
+    if image.format not in JPEGS:
+        _check_whole(data, image.format)
+        return from_pillow(image, at_least)
+    pixels = jpeg_pixels(data, image.size, _reduction(image.size, at_least), image.mode == "CMYK")
+    return _upright(pixels, image.size, turn_of(image))
 
 
 def _is_huge(image: Image.Image) -> bool:
@@ -69,7 +80,7 @@ def _is_huge(image: Image.Image) -> bool:
 
 def from_pillow(image: Image.Image, at_least: int | None = None) -> Picture:
     image.load()  # This turns a TIFF upright, so read the size and the turn after it.
-    return _upright(rgb_pixels(image, _reduction(image, at_least)), image.size, turn_of(image))
+    return _upright(rgb_pixels(image, _reduction(image.size, at_least)), image.size, turn_of(image))
 
 
 @contextmanager
@@ -78,13 +89,17 @@ def opened(data: bytes, max_pixels: int = MAX_PIXELS) -> Iterator[ImageFile]:
     if not data:
         raise ImageError("the image is empty")
     with reading(), Image.open(io.BytesIO(data), formats=FORMATS) as image:
-        max_pixels //= COSTLY.get(image.format or "", 1)
-        if image.width * image.height > max_pixels or max(image.size) > MAX_SIDE:
-            raise TooLargeError(
-                f"the image has {image.width}×{image.height} pixels; "
-                f"the limit for {image.format} is {max_pixels:,} in all, and {MAX_SIDE:,} a side"
-            )
+        _check_size(image.size, image.format or "", max_pixels)
         yield image
+
+
+def _check_size(size: Size, kind: str, max_pixels: int) -> None:
+    (width, height), most = size, max_pixels // COSTLY.get(kind, 1)
+    if width * height > most or max(size) > MAX_SIDE:
+        raise TooLargeError(
+            f"the image has {width}×{height} pixels; "
+            f"the limit for {kind} is {most:,} in all, and {MAX_SIDE:,} a side"
+        )
 
 
 @contextmanager
@@ -114,12 +129,12 @@ def _check_whole(data: bytes, kind: str | None) -> None:
         raise ValueError("it ends in zeros")
 
 
-def _reduction(image: Image.Image, at_least: int | None) -> int:
-    # Training photos are 4:3 and about as wide as the input, so that much detail is enough.
-    spare = min(max(image.size), min(image.size) * 4 / 3) / at_least if at_least else 1
+def _reduction(size: Size, at_least: int | None) -> int:
+    # Training photos are about as wide as the input, and up to 16:9, so that detail is enough.
+    spare = min(max(size), min(size) * 16 / 9) / at_least if at_least else 1
     return next((factor for factor in (8, 4, 2) if factor <= spare), 1)
 
 
-def _upright(pixels: Pixels, size: tuple[int, int], turn: Turn) -> Picture:
+def _upright(pixels: Pixels, size: Size, turn: Turn) -> Picture:
     width, height = size[::-1] if turn[0] else size
     return Picture(turned(pixels, turn), width, height)

@@ -12,7 +12,8 @@ from starlette.exceptions import HTTPException
 from lookonce_server.observer import Observer
 from lookonce_server.routes import deepstack, detect, kserve, operations, page, stream
 from lookonce_server.service import Service
-from lookonce_server.settings import Settings
+from lookonce_server.settings import MIB, Settings
+from lookonce_server.shortcut import Shortcut
 from lookonce_server.statuses import STATUSES, ErrorReplies
 
 DESCRIPTION = """
@@ -22,11 +23,13 @@ Real-time object detection.
 is JSON that changes the settings. A reply is that of `/detect`, plus `frame` and `dropped`.
 When images come faster than answers, the newest wins.
 """
+RECYCLED_BYTES = 30 * MIB
 
 
 def create_app(settings: Settings) -> FastAPI:
     """Load and warm the models, and return an application that is ready to answer."""
     service = Service(settings)
+    _keep_freed_memory()
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
@@ -44,11 +47,14 @@ def create_app(settings: Settings) -> FastAPI:
         telemetry={"tracing": False, "metrics": False, "logs": False},
     )
     app.state.service = service
-    for module in (detect, stream, deepstack, kserve, operations, page):
-        app.include_router(module.router)
+    routers = [module.router for module in (detect, stream, deepstack, kserve, operations, page)]
+    for router in routers:
+        app.include_router(router)
     replies = ErrorReplies()
     for error in (*STATUSES, HTTPException):
         app.add_exception_handler(error, replies.reply)
+    routes = [route for router in routers for route in router.routes]
+    app.add_middleware(Shortcut, routes=routes, replies=replies)
     if settings.allowed_origins:
         app.add_middleware(
             CORSMiddleware,
@@ -62,3 +68,11 @@ def create_app(settings: Settings) -> FastAPI:
         "apiKey": {"type": "http", "scheme": "bearer"}
     }
     return app
+
+
+def _keep_freed_memory() -> None:
+    """Or else each picture's buffers go back to the system, and are faulted in again for the next.
+
+    Once glibc has freed a block this large, it recycles all smaller ones (see `man mallopt`).
+    """
+    bytes(RECYCLED_BYTES)

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import sys
+from collections.abc import Mapping
 from datetime import UTC, datetime
 
 from pydantic_core import to_json
@@ -10,7 +11,7 @@ from pydantic_core import to_json
 SECONDS_BETWEEN_WRITES = 0.05
 
 
-def json_line(level: str, message: str, **fields: object) -> str:
+def json_line(level: str, message: str, fields: Mapping[str, object]) -> str:
     entry = {"time": datetime.now(UTC), "level": level, "message": message, **fields}
     return to_json(entry, ensure_ascii=True).decode()
 
@@ -20,7 +21,7 @@ class JsonFormatter(logging.Formatter):
         fields = {"traceback": self.formatException(record.exc_info)} if record.exc_info else {}
         # A file's name may hold bytes that are not text.
         message = record.getMessage().encode(errors="backslashreplace").decode()
-        return json_line(record.levelname.lower(), message, **fields)
+        return json_line(record.levelname.lower(), message, fields)
 
 
 class RequestLog:
@@ -29,10 +30,10 @@ class RequestLog:
     def __init__(self) -> None:
         self._lines: list[str] = []
 
-    def add(self, **fields: object) -> None:
+    def add(self, fields: Mapping[str, object]) -> None:
         if not self._lines:
             asyncio.get_running_loop().call_later(SECONDS_BETWEEN_WRITES, self.flush)
-        self._lines.append(json_line("info", "request", **fields) + "\n")
+        self._lines.append(json_line("info", "request", fields) + "\n")
 
     def flush(self) -> None:
         lines, self._lines = self._lines, []

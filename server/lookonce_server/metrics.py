@@ -1,7 +1,7 @@
 """Prometheus metrics. No label takes a value that a client chose."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from time import monotonic
 from typing import Any, Literal
@@ -55,13 +55,13 @@ class Metrics:
         def histogram(name: str, meaning: str, label: str, buckets: tuple[float, ...]) -> Histogram:
             return Histogram(name, meaning, [label], "lookonce", registry=registry, buckets=buckets)
 
-        self.requests = counter("requests", "HTTP requests.", "route", "status")
+        self._requests = counter("requests", "HTTP requests.", "route", "status")
         self.dropped = counter("dropped_frames", "Stream frames skipped for a newer one.")
         self.bad_frames = counter("bad_frames", "Stream frames answered with an error.")
         self.engine_failures = counter("engine_failures", "Batches that the engine failed.")
         self.streams = gauge("open_streams", "Open WebSocket streams.")
         self.queue_depth = gauge("queue_depth", "Pictures accepted and not yet answered.")
-        self.batch_size = histogram("batch_size", "Pictures in a batch.", "model", BATCH_SIZES)
+        self._batch_size = histogram("batch_size", "Pictures in a batch.", "model", BATCH_SIZES)
         self._frames = counter("frames", "Pictures answered.", "model")
         self._detections = counter("detections", "Objects reported.", "model", "label")
         self._stages = histogram("stage_seconds", "A picture's time, by stage.", "stage", SECONDS)
@@ -72,13 +72,19 @@ class Metrics:
         self._memory = gauge("resident_memory_bytes", "Memory in use.")
         self._recent_frames, self._recent_since = 0, monotonic()
 
-    def count(self, result: Result) -> None:
-        self._recent_frames += 1
-        _labelled(self._frames, result.model).inc()
-        for stage, milliseconds in result.timing_ms:
-            _labelled(self._stages, stage).observe(milliseconds / 1000)
-        for detection in result.detections:
-            _labelled(self._detections, result.model, detection.label).inc()
+    def count_batch(self, results: Sequence[Result]) -> None:
+        model = results[0].model
+        self._recent_frames += len(results)
+        _labelled(self._frames, model).inc(len(results))
+        _labelled(self._batch_size, model).observe(results[0].batch_size)
+        for result in results:
+            for stage, milliseconds in vars(result.timing_ms).items():
+                _labelled(self._stages, stage).observe(milliseconds / 1000)
+            for detection in result.detections:
+                _labelled(self._detections, model, detection.label).inc()
+
+    def count_request(self, route: str, status: int) -> None:
+        _labelled(self._requests, route, status).inc()
 
     def mark_model(self, detector: Detector, *, in_use: bool) -> None:
         card = detector.card

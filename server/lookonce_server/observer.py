@@ -34,7 +34,7 @@ class Observer:
         started, status = perf_counter(), 500
         request_id = Headers(scope=scope).get("x-request-id", "")
         if not USABLE_ID.fullmatch(request_id):
-            request_id = random.randbytes(8).hex()
+            request_id = f"{random.getrandbits(64):016x}"
 
         async def send_with_id(message: Message) -> None:
             nonlocal status
@@ -53,10 +53,10 @@ class Observer:
         status, detail = scope.get(OUTCOME, (status, ""))
         # The route's pattern, not the path: a path is whatever a client typed.
         route = getattr(scope.get("route"), "path", "other")
-        self._metrics.requests.labels(route, status).inc()
+        self._metrics.count_request(route, status)
         if route in POLLED and status == 200:
             return
-        fields = {
+        fields: dict[str, object] = {
             "request_id": request_id,
             "method": scope.get("method", "GET"),
             "route": route,
@@ -65,4 +65,4 @@ class Observer:
         }
         if detail:
             fields["detail"] = detail[:200]
-        self._log.add(**fields)
+        self._log.add(fields)

@@ -19,7 +19,7 @@ def test_a_free_engine_takes_what_has_queued_and_bad_images_harm_no_other(rig, j
     good = [server.post(jpeg) for _ in range(3)]
     huge = encoded(np.zeros((1001, 1000), np.uint8))
     bad = [server.post(body).result().status_code for body in (b"", jpeg[:5000], huge)]
-    eventually(lambda: len(server.batcher._decoded) == 3)
+    eventually(lambda: len(server.batcher._backlog._decoded) == 3)
     server.gate.set()
     assert bad == [400, 400, 413]
     assert [each.result().json()["batch_size"] for each in (first, *good)] == [1, 3, 3, 3]

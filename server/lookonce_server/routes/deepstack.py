@@ -20,7 +20,8 @@ router = APIRouter(prefix="/v1/vision", include_in_schema=False)
 @router.api_route("/custom/list", methods=["GET", "POST"])
 async def list_models(request: Request) -> JSONResponse:
     service = Service.of(request)
-    async with service.body_of(request) as body:
+    with service.room_for(request) as take:
+        body = await service.read_body(request, take)
         await _authorised_form(request, body)
     return JSONResponse({"success": True, "models": service.catalogue.names})
 
@@ -29,7 +30,8 @@ async def list_models(request: Request) -> JSONResponse:
 @router.post("/custom/{model}")
 async def detect(request: Request) -> JSONResponse:
     service = Service.of(request)
-    async with service.body_of(request) as body:
+    with service.room_for(request) as take:
+        body = await service.read_body(request, take)
         form = await _authorised_form(request, body)
         query = Query.parse(
             {

@@ -51,7 +51,8 @@ async def model_ready(request: Request, model: str) -> dict[str, object]:
 async def infer(request: Request) -> Response:
     service, model = Service.of(request), request.path_params["model"]
     check_key(request, service.settings)
-    async with service.body_of(request) as body:
+    with service.room_for(request) as take:
+        body = await service.read_body(request, take)
         length = request.headers.get(HEADER_LENGTH, "")
         inference, reads = await off_loop_if_large(tensors.read_request, body, length)
         given = inference.parameters
