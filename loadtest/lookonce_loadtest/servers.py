@@ -26,6 +26,11 @@ class Server:
     process: subprocess.Popen[bytes]
     log: Path
 
+    def signal_all(self, number: signal.Signals) -> None:
+        """Signal the server and its workers, if any are left."""
+        with suppress(ProcessLookupError):
+            os.killpg(self.process.pid, number)
+
 
 def lookonce(*flags: object, env: Mapping[str, str] = {}) -> AbstractContextManager[Server]:
     return running("lookonce", "serve", *flags, ready="/readyz", env=env)
@@ -47,11 +52,11 @@ def running(
             _wait_for(server, ready)
             yield server
         finally:
+            server.signal_all(signal.SIGCONT)
             process.terminate()
             with suppress(subprocess.TimeoutExpired):
                 process.wait(5)
-            with suppress(ProcessLookupError):  # Some servers leave their workers behind.
-                os.killpg(process.pid, signal.SIGKILL)
+            server.signal_all(signal.SIGKILL)  # Some servers leave their workers behind.
             process.wait()
 
 

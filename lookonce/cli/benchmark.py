@@ -14,11 +14,17 @@ app = Typer(help="Measure this machine. Figures are images a second.", no_args_i
 
 
 @app.command()
-def peers(images: Images, seconds: Seconds = 4) -> None:
+def peers(
+    images: Images,
+    seconds: Seconds = 2,
+    rounds: Annotated[
+        int, Option(help="How many turns each server gets at each figure.", min=1)
+    ] = 3,
+) -> None:
     """Compare with LitServe, mosec and plain FastAPI."""
     from lookonce_loadtest.benchmarks.peers import compare
 
-    compare(images, seconds)
+    compare(images, seconds, rounds)
 
 
 @app.command()

@@ -1,5 +1,8 @@
 import json
+import os
 import threading
+from dataclasses import replace
+from pathlib import Path
 
 import pytest
 from PIL import Image
@@ -7,6 +10,8 @@ from PIL import Image
 from lookonce import Detector
 from lookonce_loadtest import servers
 from lookonce_loadtest.benchmarks import gpu, peers
+from lookonce_loadtest.benchmarks.common import SMALL
+from lookonce_loadtest.peers.setups import peers_for
 from lookonce_loadtest.plan import Plan
 from lookonce_loadtest.run import run_load
 from lookonce_models.errors import UnavailableError
@@ -65,13 +70,20 @@ def test_the_command_prints_a_table_or_json_and_plots_a_sweep(rig, tmp_path):
     assert Image.open(tmp_path / "a.png").format == "PNG"
 
 
-@pytest.mark.parametrize("name", peers.PEERS)
-def test_each_peer_answers_the_benchmark(free_model, jpeg, name):
-    module, ready, body = peers.PEERS[name]
-    flags = ["--model", free_model, "--workers", 1, "--threads", 1, "--batch", 2]
-    with servers.running(f"lookonce_loadtest.peers.{module}", *flags, ready=ready) as server:
-        summary = run_load(Plan(server.url, (jpeg,), clients=3, body=body, **BRIEF))
-    assert (summary.errors, summary.answered > 0) == ({}, True)
+def test_the_race_gives_every_server_a_figure_and_leaves_none_running(
+    free_model, jpeg, monkeypatch
+):
+    # One setup each for throughput: starting a server takes longer than the rest of the test.
+    few = [replace(each, for_throughput=each.for_throughput[-1:]) for each in peers_for(2)]
+    monkeypatch.setattr(peers, "peers_for", lambda _: few)
+    children = Path(f"/proc/self/task/{os.getpid()}/children")
+    before = children.read_text()
+    rates, latencies = peers.Race({SMALL: (jpeg,)}, seconds=0.4, rounds=1).run(
+        free_model, free_model
+    )
+    assert set(rates) == set(latencies) == {"lookonce", "FastAPI", "LitServe", "mosec"}
+    assert min(*rates.values(), *latencies.values()) > 0
+    assert children.read_text() == before
 
 
 def test_the_gpu_check_notices_results_in_the_wrong_rows(photos):

@@ -25,8 +25,11 @@ def compare(images: Path, seconds: float) -> None:
     photos["500 px PNG"] = tuple(pictures.at_size(data, (500, 375), "PNG") for data in small[:8])
     common.print_heading(["Interface", *photos, "Lone client, ms"])
 
+    detector = Detector()
     with servers.lookonce() as server:
         base = Plan(server.url, small, common.CLIENTS, seconds=seconds)
+        ceiling = common.network_rate(detector, seconds)
+        common.print_row("the network alone", *[ceiling] * len(photos), "")
         for name, plan in {
             "`/detect`, raw": base,
             "`/detect`, multipart": replace(base, body="multipart"),
@@ -43,7 +46,6 @@ def compare(images: Path, seconds: float) -> None:
                 name, *rates, "" if plan.clients == CAMERAS else common.lone_latency(plan)
             )
 
-    detector = Detector()
     rates = [_in_process(detector, each, seconds) for each in photos.values()]
     latency = median(detector.detect(data).timing_ms.total for data in small)
     common.print_row("`Detector`, a thread a core", *rates, latency)

@@ -19,8 +19,8 @@ OPTIONS = Options()
 def arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser()
     parser.add_argument("--model", type=Path)
-    for name in ("port", "workers", "threads", "batch"):
-        parser.add_argument(f"--{name}", type=int)
+    for name in ("port", "processes", "workers", "threads", "batch"):
+        parser.add_argument(f"--{name}", type=int, default=1)
     return parser.parse_known_args()[0]
 
 

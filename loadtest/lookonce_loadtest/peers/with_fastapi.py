@@ -1,6 +1,8 @@
-"""A plain FastAPI handler, with a pool of threads."""
+"""A plain FastAPI handler, with a pool of threads in each of its processes."""
 
 import asyncio
+import os
+import socket
 from concurrent.futures import ThreadPoolExecutor
 
 import uvicorn
@@ -11,8 +13,12 @@ from lookonce_loadtest.peers.pipeline import Pipeline, arguments
 
 
 def main() -> None:
-    flags, pipeline, app = arguments(), Pipeline(), FastAPI()
-    pool = ThreadPoolExecutor(flags.workers)
+    flags = arguments()
+    listener = socket.create_server(("127.0.0.1", flags.port))
+    for _ in range(flags.processes - 1):
+        if not os.fork():
+            break
+    pipeline, app, pool = Pipeline(), FastAPI(), ThreadPoolExecutor(flags.workers)
 
     def work(data: bytes) -> dict[str, object]:
         return pipeline.detect([pipeline.decode(data)])[0]
@@ -22,7 +28,7 @@ def main() -> None:
         data = await request.body()
         return JSONResponse(await asyncio.get_running_loop().run_in_executor(pool, work, data))
 
-    uvicorn.run(app, host="127.0.0.1", port=flags.port, log_level="warning")
+    uvicorn.Server(uvicorn.Config(app, log_level="warning")).run([listener])
 
 
 if __name__ == "__main__":
