@@ -12,7 +12,9 @@ from lookonce_models.arrays import Pixels
 from lookonce_models.colours import rgb_pixels
 
 START, END = b"\xff\xd8", b"\xff\xd9"
-BASELINE_FRAME, SCAN, EXIF_OR_XMP = 0xFFC0, 0xFFDA, 0xFFE1
+BASELINE_FRAME, SCAN = 0xFFC0, 0xFFDA
+# Tables, the restart interval, comments, and every application's data but EXIF and XMP.
+SKIPPABLE = {0xFFC4, 0xFFDB, 0xFFDD, 0xFFFE, 0xFFE0, *range(0xFFE2, 0xFFF0)}
 SEGMENT, FRAME = struct.Struct(">HH"), struct.Struct(">xHHB")
 MOST_SEGMENTS = 16
 
@@ -30,11 +32,11 @@ def bare_size(data: bytes) -> Size | None:
             marker, length = SEGMENT.unpack_from(data, at)
             if marker == SCAN:
                 return size
-            if marker == EXIF_OR_XMP or not BASELINE_FRAME <= marker < 0xFFFF:
-                break
             if marker == BASELINE_FRAME:
                 height, width, channels = FRAME.unpack_from(data, at + SEGMENT.size)
                 size = (width, height) if width and height and channels == 3 else None
+            elif marker not in SKIPPABLE:
+                break
             at += 2 + length
     return None
 

@@ -16,6 +16,7 @@ from lookonce_models.postprocess import answer
 from lookonce_models.results import Result
 from lookonce_server.backlog import Backlog, Batch, Job
 from lookonce_server.metrics import Metrics
+from lookonce_server.seats import Seats
 
 FAILURES_UNTIL_BROKEN = 3
 
@@ -31,9 +32,11 @@ class Batcher:
         self._unanswered = 0
         cores = cores or usable_cores()
         self._backlog = Backlog(cores, detector.engine)
-        self._threads = ThreadPoolExecutor(cores + detector.engine.concurrency, "lookonce")
+        self._seats = seats = Seats(cores)
+        threads = cores + detector.engine.concurrency
+        self._threads = ThreadPoolExecutor(threads, "lookonce", seats.stand)
         # Huge pictures take turns here, so that they do not tie up the other threads.
-        self._patient_thread = ThreadPoolExecutor(1, "lookonce-huge")
+        self._patient_thread = ThreadPoolExecutor(1, "lookonce-huge", seats.stand)
 
     @property
     def broken(self) -> bool:
@@ -59,12 +62,21 @@ class Batcher:
             self._threads.submit(self._work)
 
     def _work(self) -> None:
-        while task := self._backlog.next_task(self._unanswered):
-            if isinstance(task, Job):
-                self._decode(task)
-            else:
-                self._run(task)
-                self._backlog.end_batch()
+        tasks = iter(lambda: self._backlog.next_task(self._unanswered), None)
+        for task in tasks:
+            self._do(task)
+            # Batches form only under load. A lone picture is best left to find any free core.
+            if not isinstance(task, Job) and len(task) > 1:
+                with self._seats.take():
+                    for later in tasks:
+                        self._do(later)
+
+    def _do(self, task: Job | Batch) -> None:
+        if isinstance(task, Job):
+            self._decode(task)
+        else:
+            self._run(task)
+            self._backlog.end_batch()
 
     def _decode(self, job: Job, *, may_wait: bool = False) -> None:
         if job.future.cancelled():
@@ -90,6 +102,7 @@ class Batcher:
         try:
             tensors = [frame.tensor for _, frame in batch]
             outputs = self.detector.engine.run(tensors, alone=self._unanswered <= len(batch))
+            rows = list(zip(batch, outputs, strict=True))
         except Exception:
             log.exception("The engine failed on a batch of %d", len(batch))
             self.failures += 1
@@ -100,7 +113,6 @@ class Batcher:
         self.failures = 0
         for job, _ in batch:
             job.stopwatch.lap("inference")
-        rows = zip(batch, outputs, strict=True)
         self._settle(
             [(job, self._finish(job, frame, row, len(batch))) for (job, frame), row in rows]
         )

@@ -1,5 +1,6 @@
 """Run the application on uvicorn."""
 
+import gc
 import logging
 import socket
 import sys
@@ -42,6 +43,7 @@ def _work(listen: Callable[[], socket.socket], settings: Settings) -> None:
 
 def _run(listen: Callable[[], socket.socket], settings: Settings) -> None:
     """A process takes connections only once it is warm."""
+    gc.freeze()  # Going through the imported modules would make each full collection a stall.
     server = uvicorn.Server(configure(create_app(settings), settings))
     listener = listen()
     log.info("Serving on %s", listeners.url_of(listener))

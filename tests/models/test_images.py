@@ -2,6 +2,7 @@ import io
 import struct
 import tracemalloc
 import zlib
+from contextlib import suppress
 
 import numpy as np
 import pillow_heif
@@ -13,6 +14,7 @@ from PIL import Image
 from lookonce_models.errors import ImageError, TooLargeError
 from lookonce_models.frames import resize
 from lookonce_models.images import decode
+from lookonce_models.jpeg import bare_size
 from tests.support import encoded, exif, stored_as
 
 KINDS = ["JPEG", "PNG", "WEBP", "AVIF", "HEIF", "BMP", "TIFF", "GIF"]
@@ -182,3 +184,43 @@ def test_formats_that_cost_more_memory_get_fewer_pixels(small):
     assert decode(saved(small, "PNG"), max_pixels=96 * 64).width == 96
     with pytest.raises(TooLargeError, match="limit for WEBP is 2,048"):
         decode(saved(small, "WEBP"), max_pixels=96 * 64)
+
+
+@pytest.mark.parametrize(
+    ("size", "decoded"), [((1920, 1080), 480), ((1280, 720), 640), ((4000, 500), 4000)]
+)
+def test_a_jpeg_keeps_the_detail_of_a_training_photo(size, decoded):
+    assert decode(encoded(Image.new("RGB", size)), 448).pixels.shape[1] == decoded
+
+
+@pytest.mark.parametrize("place", [b"\xff\xe0", b"\xff\xc0", b"\xff\xda"])
+def test_exif_turns_a_jpeg_wherever_it_stands_in_the_header(small, place):
+    plain, tags = encoded(small), exif(6)
+    segment = b"\xff\xe1" + struct.pack(">H", len(tags) + 2) + tags
+    assert bare_size(plain) == (96, 64)
+    assert decode(plain.replace(place, segment + place, 1)).pixels.shape == (96, 64, 3)
+
+
+@given(st.lists(st.tuples(st.integers(2, 640), st.integers(0, 255)), max_size=4))
+def test_a_damaged_jpeg_without_metadata_keeps_to_its_size_and_the_limit(small, changes):
+    data = bytearray(encoded(small))
+    for position, value in changes:
+        data[position] = value
+    with suppress(ImageError, TooLargeError):
+        picture = decode(bytes(data), max_pixels=10_000)
+        assert picture.pixels.shape == (picture.height, picture.width, 3)
+        assert picture.width * picture.height <= 10_000
+
+
+@given(st.integers(1, 300), st.integers(1, 300))
+def test_the_warp_is_the_usual_resize(rows, columns):
+    pixels = np.random.default_rng(0).integers(256, size=(rows, columns, 3), dtype=np.uint8)
+    warped, usual = (resize(pixels, 64, 96, warp=warp).astype(int) for warp in (True, False))
+    assert np.abs(warped - usual).max() <= 1
+
+
+def test_a_marker_without_a_length_hides_no_picture_from_the_limit(small):
+    # Taken for a length, the next marker would lead past the large picture to the tiny one.
+    large = encoded(small)[2:].ljust(0xFFE0, b"\0")
+    with pytest.raises(TooLargeError, match="96×64"):
+        decode(b"\xff\xd8\xff\xd0" + large + encoded(small.resize((8, 8)))[2:], max_pixels=100)
