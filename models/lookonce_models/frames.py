@@ -44,7 +44,7 @@ def fit(picture: Picture, card: Card) -> Frame:
     if card.resize != "stretch":
         scale = min(width / picture.width, height / picture.height)
         width, height = (max(1, round(side * scale)) for side in (picture.width, picture.height))
-    # Other tools' models, which take floats, get the very pixels that their own scripts give them.
+    # Other tools' models, which take floats, get the resize that their own scripts use.
     pixels = resize(picture.pixels, width, height, warp=card.input_type == "uint8")
     if (width, height) != (card.width, card.height):
         if card.resize == "letterbox":

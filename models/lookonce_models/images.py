@@ -47,7 +47,7 @@ class Picture:
 
 
 def decode(
-    data: bytes, at_least: int | None = None, max_pixels: int = MAX_PIXELS, may_wait: bool = True
+    data: bytes, at_least: int | None = None, max_pixels: int = MAX_PIXELS, *, may_wait: bool = True
 ) -> Picture:
     """Decode a file, at a reduced scale if that leaves detail for an input `at_least` wide."""
     if size := bare_size(data):

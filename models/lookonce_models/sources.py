@@ -20,6 +20,7 @@ def to_picture(
     image: ImageLike,
     at_least: int | None = None,
     max_pixels: int = MAX_PIXELS,
+    *,
     may_wait: bool = True,
 ) -> Picture:
     if isinstance(image, np.ndarray):
@@ -27,7 +28,7 @@ def to_picture(
     if isinstance(image, Image.Image):
         with reading():  # Pillow reads a file only when its pixels are first needed.
             return from_pillow(image, at_least)
-    return decode(file_bytes(image), at_least, max_pixels, may_wait)
+    return decode(file_bytes(image), at_least, max_pixels, may_wait=may_wait)
 
 
 def file_bytes(image: str | os.PathLike[str] | bytes | bytearray | memoryview) -> bytes:

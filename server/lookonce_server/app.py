@@ -7,14 +7,13 @@ from importlib.metadata import version
 
 from fastapi import FastAPI
 from fastapi.middleware.cors import CORSMiddleware
-from starlette.exceptions import HTTPException
 
 from lookonce_server.observer import Observer
 from lookonce_server.routes import deepstack, detect, kserve, operations, page, stream
 from lookonce_server.service import Service
 from lookonce_server.settings import MIB, Settings
 from lookonce_server.shortcut import Shortcut
-from lookonce_server.statuses import STATUSES, ErrorReplies
+from lookonce_server.statuses import ERRORS, ErrorReplies
 
 DESCRIPTION = """
 Real-time object detection.
@@ -51,7 +50,7 @@ def create_app(settings: Settings) -> FastAPI:
     for router in routers:
         app.include_router(router)
     replies = ErrorReplies()
-    for error in (*STATUSES, HTTPException):
+    for error in ERRORS:
         app.add_exception_handler(error, replies.reply)
     routes = [route for router in routers for route in router.routes]
     app.add_middleware(Shortcut, routes=routes, replies=replies)
@@ -71,7 +70,7 @@ def create_app(settings: Settings) -> FastAPI:
 
 
 def _keep_freed_memory() -> None:
-    """Or else each picture's buffers go back to the system, and are faulted in again for the next.
+    """Keep a picture's buffers for the next one, which would otherwise fault them in again.
 
     Once glibc has freed a block this large, it recycles all smaller ones (see `man mallopt`).
     """

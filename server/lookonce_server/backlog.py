@@ -69,6 +69,7 @@ class Backlog:
             if self._can_run(size):
                 self._running += 1
                 return [self._decoded.popleft() for _ in range(min(size, len(self._decoded)))]
+            # The caller is among the awake already, so it needs no spare place.
             if self._undecoded and self._spare_decoders() >= 0:
                 return self._undecoded.popleft()
             self._awake -= 1

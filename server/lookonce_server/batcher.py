@@ -4,11 +4,10 @@ import asyncio
 import logging
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 
 from lookonce_models.arrays import Floats
 from lookonce_models.detector import Detector
-from lookonce_models.devices import usable_cores
 from lookonce_models.errors import UnavailableError, WouldWaitError, drop_traceback
 from lookonce_models.frames import Frame
 from lookonce_models.options import Options
@@ -26,14 +25,12 @@ log = logging.getLogger("lookonce")
 
 
 class Batcher:
-    def __init__(self, detector: Detector, metrics: Metrics, cores: int | None = None) -> None:
+    def __init__(self, detector: Detector, metrics: Metrics, seats: Seats) -> None:
         self.detector, self._metrics = detector, metrics
         self.failures = 0
         self._unanswered = 0
-        cores = cores or usable_cores()
-        self._backlog = Backlog(cores, detector.engine)
-        self._seats = seats = Seats(cores)
-        threads = cores + detector.engine.concurrency
+        self._backlog, self._seats = Backlog(seats.cores, detector.engine), seats
+        threads = seats.cores + detector.engine.concurrency
         self._threads = ThreadPoolExecutor(threads, "lookonce", seats.stand)
         # Huge pictures take turns here, so that they do not tie up the other threads.
         self._patient_thread = ThreadPoolExecutor(1, "lookonce-huge", seats.stand)
@@ -62,21 +59,19 @@ class Batcher:
             self._threads.submit(self._work)
 
     def _work(self) -> None:
-        tasks = iter(lambda: self._backlog.next_task(self._unanswered), None)
-        for task in tasks:
-            self._do(task)
-            # Batches form only under load. A lone picture is best left to find any free core.
-            if not isinstance(task, Job) and len(task) > 1:
-                with self._seats.take():
-                    for later in tasks:
-                        self._do(later)
-
-    def _do(self, task: Job | Batch) -> None:
-        if isinstance(task, Job):
-            self._decode(task)
-        else:
-            self._run(task)
-            self._backlog.end_batch()
+        with ExitStack() as shift:
+            is_seated = False
+            while task := self._backlog.next_task(self._unanswered):
+                if isinstance(task, Job):
+                    self._decode(task)
+                    continue
+                try:
+                    self._run(task)
+                finally:
+                    self._backlog.end_batch()
+                # Batches form only under load. A lone picture is best left to find any free core.
+                if len(task) > 1 and not is_seated:
+                    is_seated = shift.enter_context(self._seats.take())
 
     def _decode(self, job: Job, *, may_wait: bool = False) -> None:
         if job.future.cancelled():

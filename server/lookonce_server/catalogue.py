@@ -8,10 +8,12 @@ from pathlib import Path
 
 from lookonce_models import embedded
 from lookonce_models.detector import Detector
+from lookonce_models.devices import usable_cores
 from lookonce_models.errors import LookonceError, ModelError, UnavailableError, UnknownModelError
 from lookonce_server.batcher import Batcher
 from lookonce_server.metrics import Metrics
 from lookonce_server.schemas import Query
+from lookonce_server.seats import Seats
 from lookonce_server.settings import Settings
 
 Version = tuple[int, int, int] | None
@@ -34,6 +36,7 @@ class Catalogue:
 
     def __init__(self, settings: Settings, metrics: Metrics) -> None:
         self._settings, self._metrics = settings, metrics
+        self._seats = Seats(settings.cores or usable_cores())
         versions = [_version(source) for source in settings.models]
         detectors = [self._load(source) for source in settings.models]
         claimed = [detector.card.name for detector in detectors]
@@ -118,7 +121,7 @@ class Catalogue:
     def _serve(self, detector: Detector, name: str) -> Batcher:
         detector.card = detector.card.model_copy(update={"name": name})
         self._metrics.mark_model(detector, in_use=True)
-        return Batcher(detector, self._metrics, self._settings.cores)
+        return Batcher(detector, self._metrics, self._seats)
 
 
 def _version(source: str) -> Version:

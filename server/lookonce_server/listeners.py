@@ -29,7 +29,7 @@ def share(listener: socket.socket) -> Callable[[], socket.socket]:
     if sys.platform != "linux":
         return listener.dup
     host, port = listener.getsockname()[:2]
-    # It takes no more connections, but keeps another server off the port while the workers load.
+    # It takes no more connections, but keeps other servers off a fixed port while the workers load.
     listener.shutdown(socket.SHUT_RD)
     listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, False)
     listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, True)

@@ -8,24 +8,26 @@ from contextlib import contextmanager, suppress
 class Seats:
     """Linux tends to wake a thread that waited for the GIL on its waker's core, leaving one idle.
 
-    Seats are only for a process that has all of its cores to itself, and so knows which are free.
+    A process shares one set among its models. It has none if it may run on more cores than its
+    share, as under a quota or beside other workers: it cannot know which are free.
     """
 
     def __init__(self, cores: int) -> None:
+        self.cores = cores
         self._allowed = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else set()
         self._free = list(self._allowed) if len(self._allowed) == cores else []
 
     @contextmanager
-    def take(self) -> Iterator[None]:
-        """Seat the calling thread, if a seat is free."""
+    def take(self) -> Iterator[bool]:
+        """Seat the calling thread, and say whether a seat was free."""
         try:
             seat = self._free.pop()
         except IndexError:
-            yield
+            yield False
             return
         try:
             _confine({seat})
-            yield
+            yield True
         finally:
             self.stand()
             self._free.append(seat)

@@ -7,9 +7,7 @@ from starlette.requests import Request
 from starlette.routing import BaseRoute
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from lookonce_server.statuses import STATUSES, ErrorReplies
-
-ERRORS = tuple(STATUSES)
+from lookonce_server.statuses import ERRORS, ErrorReplies
 
 
 class Shortcut:

@@ -20,6 +20,7 @@ STATUSES: dict[type[Exception], int] = {
     ClientDisconnect: 499,  # Seen only in logs and metrics.
     errors.UnavailableError: 503,
 }
+ERRORS: tuple[type[Exception], ...] = (*STATUSES, HTTPException)
 HEADERS = {
     401: {"WWW-Authenticate": "Bearer"},
     408: {"Connection": "close"},
@@ -31,7 +32,7 @@ REFUSALS_A_SECOND, REFUSAL_BURST, LONGEST_HOLD = 250, 100, 2.0
 
 
 class ErrorReplies:
-    """The exception handler for every error in `STATUSES`."""
+    """The exception handler for every one of `ERRORS`."""
 
     def __init__(self) -> None:
         self._next_refusal = 0.0

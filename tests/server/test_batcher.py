@@ -10,6 +10,7 @@ from lookonce_models.errors import ImageError
 from lookonce_models.options import Options
 from lookonce_server.batcher import Batcher
 from lookonce_server.metrics import Metrics
+from lookonce_server.seats import Seats
 from tests.support import encoded, eventually, metric
 
 
@@ -75,7 +76,7 @@ def test_every_picture_gets_its_own_answer_in_any_mix(free_model):
     detector = Detector(free_model, device="cpu", cores=2)
 
     async def mix(fates):
-        batcher = Batcher(detector, Metrics())
+        batcher = Batcher(detector, Metrics(), Seats(2))
         futures = []
         for width, fate in enumerate(fates, start=1):
             data = b"bad" if fate == "bad" else encoded(np.zeros((8, width), np.uint8))

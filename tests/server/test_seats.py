@@ -3,7 +3,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from lookonce_server.catalogue import Catalogue
+from lookonce_server.metrics import Metrics
 from lookonce_server.seats import Seats
+from lookonce_server.settings import Settings
 
 pytestmark = pytest.mark.skipif(not hasattr(os, "sched_getaffinity"), reason="only on Linux")
 
@@ -22,3 +25,9 @@ def test_a_process_that_shares_its_cores_has_no_seats():
     allowed = os.sched_getaffinity(0)
     with Seats(len(allowed) - 1).take():
         assert os.sched_getaffinity(0) == allowed
+
+
+def test_the_models_of_one_process_never_take_the_same_seat(free_model):
+    settings = Settings(models=("default", str(free_model)), device="cpu")
+    first, second = Catalogue(settings, Metrics()).batchers
+    assert first._seats is second._seats
