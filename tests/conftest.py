@@ -1,3 +1,5 @@
+import gc
+
 import httpx
 import pytest
 import skimage.data
@@ -13,6 +15,10 @@ pytest_plugins = ["tests.browser"]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # With PyTorch imported, a full collection stalls this process's servers.
 
 
 @pytest.fixture(scope="session")

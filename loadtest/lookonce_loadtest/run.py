@@ -22,13 +22,21 @@ else:
 
 
 def run_load(plan: Plan) -> Summary:
-    """A URL without a path gets `/detect` or `/stream`. A `ws://` URL is always a stream."""
+    """A URL without a path gets lookonce's own for the plan. A `ws://` URL is always a stream."""
     url = urlsplit(plan.url if "://" in plan.url else f"http://{plan.url}")
     if url.scheme not in ("http", "https", "ws", "wss") or not url.hostname:
         raise OptionError(f"expected a URL such as http://127.0.0.1:8000; got {plan.url}")
     plan = replace(plan, stream=plan.stream or url.scheme.startswith("ws"))
-    path = url.path.rstrip("/") or ("/stream" if plan.stream else "/detect")
+    if plan.stream and plan.body != "raw":
+        raise OptionError(f"a stream's frames are always raw; got the body {plan.body}")
+    path = url.path.rstrip("/") or _usual_path(plan)
     return run(_drive(plan, url._replace(scheme=url.scheme.replace("ws", "http"), path=path)))
+
+
+def _usual_path(plan: Plan) -> str:
+    if plan.stream:
+        return "/stream"
+    return "/v2/models/default/infer" if plan.body == "v2" else "/detect"
 
 
 async def _drive(plan: Plan, url: SplitResult) -> Summary:

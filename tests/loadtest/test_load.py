@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 from PIL import Image
+from websockets.sync.client import connect
 
 from lookonce import Detector
 from lookonce_loadtest import servers
@@ -14,7 +15,7 @@ from lookonce_loadtest.benchmarks.common import SMALL
 from lookonce_loadtest.peers.setups import peers_for
 from lookonce_loadtest.plan import Plan
 from lookonce_loadtest.run import run_load
-from lookonce_models.errors import UnavailableError
+from lookonce_models.errors import OptionError, UnavailableError
 from tests.support import cli, eventually, metric
 
 BRIEF = {"seconds": 0.5, "warm_up": 0, "timeout": 60}
@@ -30,6 +31,13 @@ def test_it_counts_what_the_server_counts(rig, jpeg, form):
     assert 0 < summary.answered == metric(server.http, "frames_total")
     assert sum(summary.batch_sizes.values()) == summary.answered
     assert summary.stages_ms["total"] <= summary.latency_ms["max"]
+
+
+def test_an_open_inference_body_finds_its_own_path(rig, jpeg):
+    server = rig()
+    summary = run_load(Plan(server.url, (jpeg,), clients=1, body="v2", **BRIEF))
+    assert summary.errors == {}
+    assert 0 < summary.answered == metric(server.http, "frames_total")
 
 
 @pytest.mark.parametrize("stream", [False, True])
@@ -58,6 +66,8 @@ def test_failures_are_named(rig):
     assert "not a readable image" in cause
     with pytest.raises(UnavailableError, match="cannot reach"):
         run_load(Plan(f"http://127.0.0.1:{servers.free_port()}", (b"",)))
+    with pytest.raises(OptionError, match="always raw"):
+        run_load(Plan(rig().url, (b"",), stream=True, body="base64"))
 
 
 def test_the_command_prints_a_table_or_json_and_plots_a_sweep(rig, tmp_path):
@@ -102,7 +112,10 @@ def test_the_gpu_check_notices_results_in_the_wrong_rows(photos):
 
 def test_a_refused_stream_is_a_refusal_and_a_bad_query_a_failure(rig, jpeg):
     url = rig(max_streams=1).url
-    summary = run_load(Plan(url, (jpeg,), clients=2, stream=True, **BRIEF))
+    with connect(f"{url.replace('http', 'ws')}/stream", proxy=None) as occupant:
+        occupant.send(jpeg)
+        occupant.recv()
+        summary = run_load(Plan(url, (jpeg,), clients=1, stream=True, **BRIEF))
     assert (summary.refused, summary.errors) == (1, {})
-    [cause] = run_load(Plan(f"{url}?iou=7", (jpeg,), clients=1, stream=True, **BRIEF)).errors
+    [cause] = run_load(Plan(f"{rig().url}?iou=7", (jpeg,), clients=1, stream=True, **BRIEF)).errors
     assert cause.startswith("iou: ")

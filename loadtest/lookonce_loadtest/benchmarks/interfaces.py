@@ -35,7 +35,7 @@ def compare(images: Path, seconds: float) -> None:
             "`/detect`, multipart": replace(base, body="multipart"),
             "`/detect`, base64": replace(base, body="base64"),
             "DeepStack": replace(base, url=f"{server.url}/v1/vision/detection", body="multipart"),
-            "Open Inference": replace(base, url=f"{server.url}/v2/models/default/infer", body="v2"),
+            "Open Inference": replace(base, body="v2"),
             "`/stream`, 1 camera": replace(base, stream=True, clients=1),
             f"`/stream`, {CAMERAS} cameras": replace(base, stream=True, clients=CAMERAS),
         }.items():

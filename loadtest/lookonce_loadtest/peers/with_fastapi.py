@@ -14,7 +14,6 @@ from lookonce_loadtest.peers.pipeline import Pipeline, arguments
 
 def main() -> None:
     flags = arguments()
-    listener = socket.create_server(("127.0.0.1", flags.port))
     for _ in range(flags.processes - 1):
         if not os.fork():
             break
@@ -28,6 +27,8 @@ def main() -> None:
         data = await request.body()
         return JSONResponse(await asyncio.get_running_loop().run_in_executor(pool, work, data))
 
+    # A socket for each process: from a shared one, the first to wake takes every connection.
+    listener = socket.create_server(("127.0.0.1", flags.port), reuse_port=True)
     uvicorn.Server(uvicorn.Config(app, log_level="warning")).run([listener])
 
 
