@@ -7,7 +7,7 @@ import torch
 from timm.models._features import FeatureInfo
 from torch import Tensor, nn
 
-from lookonce_exporter.layers import Bottleneck, Normalise, convolution
+from lookonce_exporter.layers import Bottleneck, EvenlyPadded, Normalise, convolution
 from lookonce_models.errors import ModelError
 
 CELL_PIXELS = 64
@@ -29,6 +29,7 @@ class BackboneYolo(nn.Module):
         if stages.reduction() != [16, 32]:
             raise ModelError(f"{backbone} ends in strides {stages.reduction()}; expected [16, 32]")
         fine, coarse = stages.channels()
+        EvenlyPadded.replace_in(self.backbone)
         self.normalise = Normalise.for_timm(self.backbone)
 
         self.fine = convolution(fine, NECK, 3, stride=2)

@@ -4,6 +4,8 @@ from typing import Self
 
 import torch
 from timm.data.config import resolve_model_data_config
+from timm.layers.conv2d_same import Conv2dSame
+from timm.layers.padding import pad_same_arg
 from torch import Tensor, nn
 
 
@@ -38,6 +40,23 @@ class Normalise(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         return (images.permute(0, 3, 1, 2).float() - self.mean) / self.spread
+
+
+class EvenlyPadded(nn.Conv2d):
+    """TensorFlow's "same" padding as constants, for sides that are multiples of the stride.
+
+    timm works it out from each input's size, and tracing that arithmetic does not finish.
+    """
+
+    @classmethod
+    def replace_in(cls, backbone: nn.Module) -> None:
+        for layer in backbone.modules():
+            if isinstance(layer, Conv2dSame):
+                layer.__class__ = cls  # type: ignore[assignment]
+
+    def forward(self, input: Tensor) -> Tensor:
+        shapes = (self.stride, self.kernel_size, self.stride, self.dilation)
+        return super().forward(nn.functional.pad(input, pad_same_arg(*map(list, shapes))))
 
 
 def convolution(inputs: int, outputs: int, kernel: int, stride: int = 1) -> nn.Sequential:

@@ -4,7 +4,7 @@ import torch
 from torch import nn
 
 from lookonce_exporter import networks
-from lookonce_exporter.layers import Normalise
+from lookonce_exporter.layers import EvenlyPadded, Normalise
 from lookonce_models.errors import UnknownModelError
 from lookonce_models.labels import VOC
 
@@ -50,6 +50,16 @@ def test_one_mean_for_all_channels_leaves_a_backbones_function_alone():
     before = stem(((images / 255 - mean) / std).permute(0, 3, 1, 2))
     after = stem(Normalise.for_timm(backbone)(images))
     torch.testing.assert_close(after[..., 2:-2, 2:-2], before[..., 2:-2, 2:-2], atol=1e-4, rtol=0)
+
+
+@torch.no_grad()
+def test_constant_padding_leaves_a_tensorflow_backbones_function_alone():
+    backbone = timm.create_model("tf_efficientnet_lite0", features_only=True).eval()
+    images = torch.randn(1, 3, 64, 128)
+    before = backbone(images)
+    EvenlyPadded.replace_in(backbone)
+    assert isinstance(backbone.conv_stem, EvenlyPadded)
+    torch.testing.assert_close(backbone(images), before, rtol=0, atol=0)
 
 
 @pytest.mark.parametrize("name", ["nothing", "hf-hub:someone/resnet18", "hf_hub:a/b.c"])
