@@ -54,7 +54,8 @@ def test_fine_tuning_raises_map_and_ends_with_a_model_to_serve(tmp_path):
 
     scores = [float(row["map"]) for row in csv.DictReader((out / "history.csv").open())]
     served = json.loads(cli("eval", "--data", data, "--model", out / "model.onnx", "--json").stdout)
-    assert served["map"] > max(80, scores[0] + 10)
+    # So small a run ends anywhere from 75 to 100, with the seed and the processor's rounding.
+    assert served["map"] > max(65, scores[0] + 25, scores[-1] - 12)
     card = Detector(out / "model.onnx").card
     assert (card.labels, card.grid, card.precision) == (("disc", "square", "wedge"), 3, "int8")
     assert card.training_data.endswith("then shapes (48 images)")

@@ -38,7 +38,7 @@ class Learner:
             for layer in network.early_layers():
                 layer.requires_grad_(False)
         self.average: nn.Module = copy.deepcopy(self.network).requires_grad_(False).eval()
-        self._optimiser = Optimiser(self.network, backbone)
+        self._optimiser = Optimiser(self.network, backbone, self._bf16)
 
     def learn(self, pictures: Tensor, objects: Tensor, rate: float, step: int) -> dict[str, float]:
         """Take one step, and return the terms of its loss."""

@@ -1,9 +1,12 @@
 """Muon for the hidden convolutions, and AdamW for everything else."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
+from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 
 WEIGHT_DECAY, LARGEST_GRADIENT = 0.05, 10.0
 # Pretrained kernels come at any scale, so their step is set in proportion to their size.
@@ -13,7 +16,7 @@ BACKBONE_SHARE = 0.25
 
 
 class Optimiser:
-    def __init__(self, network: nn.Module, pretrained: nn.Module | None) -> None:
+    def __init__(self, network: nn.Module, pretrained: nn.Module | None, bf16: bool) -> None:
         """`network` must be in channels-last form, in which a kernel can be viewed as a matrix."""
         self._parameters = [each for each in network.parameters() if each.requires_grad]
         self._pretrained = set(pretrained.parameters()) if pretrained else set()
@@ -48,6 +51,7 @@ class Optimiser:
             for kernel in self._kernels
         ]
         self._all = [self._adam, *self._muons]
+        self._precision = nullcontext if bf16 else WithoutBf16
 
     def step(self, rate: float) -> None:
         nn.utils.clip_grad_norm_(self._parameters, LARGEST_GRADIENT)
@@ -60,8 +64,9 @@ class Optimiser:
             matrix.grad = _as_matrix(kernel.grad)
             scale = BACKBONE_RATE * matrix.std().item() if kernel in self._pretrained else 1
             group["lr"] = rate * scale
-        for optimiser in self._all:
-            optimiser.step()
+        with self._precision():
+            for optimiser in self._all:
+                optimiser.step()
         for parameter in self._parameters:
             parameter.grad = None
 
@@ -82,6 +87,19 @@ class Optimiser:
             saved[int(number)]["state"].setdefault(int(index), {})[name] = tensor
         for optimiser, each in zip(self._all, saved, strict=True):
             optimiser.load_state_dict(each)
+
+
+class WithoutBf16(TorchFunctionMode):
+    """PyTorch's Muon always turns to bf16, which would take most of a step where it is emulated."""
+
+    def __torch_function__(
+        self,
+        func: Callable[..., Any],
+        types: object,
+        args: Sequence[Any] = (),
+        kwargs: Mapping[str, Any] | None = None,
+    ) -> Any:
+        return (Tensor.clone if func is Tensor.bfloat16 else func)(*args, **(kwargs or {}))
 
 
 def _as_matrix(kernel: Tensor) -> Tensor:
