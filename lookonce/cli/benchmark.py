@@ -9,18 +9,13 @@ from lookonce.cli.flags import OnDevice
 
 Images = Annotated[Path, Option(help="A folder of photos about 500 pixels wide.", exists=True)]
 Seconds = Annotated[float, Option(help="How long to measure each figure.", min=0.1)]
+Rounds = Annotated[int, Option(help="How many times to measure each figure, in turns.", min=1)]
 
 app = Typer(help="Measure this machine. Figures are images a second.", no_args_is_help=True)
 
 
 @app.command()
-def peers(
-    images: Images,
-    seconds: Seconds = 2,
-    rounds: Annotated[
-        int, Option(help="How many turns each server gets at each figure.", min=1)
-    ] = 3,
-) -> None:
+def peers(images: Images, seconds: Seconds = 2, rounds: Rounds = 3) -> None:
     """Compare with LitServe, mosec and plain FastAPI."""
     from lookonce_loadtest.benchmarks.peers import compare
 
@@ -28,11 +23,11 @@ def peers(
 
 
 @app.command()
-def interfaces(images: Images, seconds: Seconds = 4) -> None:
+def interfaces(images: Images, seconds: Seconds = 2, rounds: Rounds = 3) -> None:
     """Time every way in: bodies, protocols, streams, `Detector` and the command line."""
     from lookonce_loadtest.benchmarks.interfaces import compare
 
-    compare(images, seconds)
+    compare(images, seconds, rounds)
 
 
 @app.command()

@@ -1,9 +1,11 @@
 """The pictures, measurements and tables that the benchmarks share."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from statistics import fmean
 from time import perf_counter
+from typing import TypeVar
 
 from lookonce_loadtest import pictures
 from lookonce_loadtest.plan import Plan
@@ -17,6 +19,8 @@ from lookonce_models.parallel import in_order
 SMALL, FULL_HD, TWELVE_MEGAPIXELS = "500 px", "1080p", "12 MP"
 CLIENTS = 16
 LARGE_COPIES = 4
+
+Key = TypeVar("Key", bound=Hashable)
 
 
 def photos_by_size(folder: Path) -> dict[str, tuple[bytes, ...]]:
@@ -35,22 +39,27 @@ def measure(plan: Plan) -> Summary:
     return summary
 
 
+def take_turns(measures: Mapping[Key, Callable[[], float]], rounds: int) -> dict[Key, float]:
+    """The mean of each measure. Short turns let a host whose speed drifts favour none."""
+    figures = [[each() for each in measures.values()] for _ in range(rounds)]
+    return dict(zip(measures, map(fmean, zip(*figures, strict=True)), strict=True))
+
+
+def throughput(plan: Plan, images: tuple[bytes, ...]) -> float:
+    return measure(replace(plan, images=images)).throughput
+
+
 def lone_latency(plan: Plan) -> float:
     return measure(replace(plan, clients=1, seconds=plan.seconds / 2)).latency_ms["p50"]
 
 
-def network_rate(detector: Detector, seconds: float) -> float:
-    """The most pictures a second that the engine runs, with nothing around it."""
-    engine, card = detector.engine, detector.card
-    blank = blank_tensor(card)
-
-    def rate(batch: int) -> float:
-        began = perf_counter()
-        batches = iter(lambda: perf_counter() < began + seconds / 2, False)
-        runs = in_order(lambda _: len(engine.run([blank] * batch)), batches, engine.concurrency)
-        return sum(runs) / (perf_counter() - began)
-
-    return max(map(rate, {1, engine.max_batch}))
+def network_rate(detector: Detector, batch: int, seconds: float) -> float:
+    """The pictures a second that the engine runs, with nothing around it."""
+    engine, blank = detector.engine, blank_tensor(detector.card)
+    began = perf_counter()
+    batches = iter(lambda: perf_counter() < began + seconds, False)
+    runs = in_order(lambda _: len(engine.run([blank] * batch)), batches, engine.concurrency)
+    return sum(runs) / (perf_counter() - began)
 
 
 def print_row(*cells: object) -> None:

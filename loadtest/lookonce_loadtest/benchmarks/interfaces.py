@@ -3,8 +3,9 @@
 import subprocess
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import cycle, islice, takewhile
 from pathlib import Path
 from statistics import median
@@ -16,54 +17,70 @@ from lookonce_loadtest.plan import Plan
 from lookonce_models.detector import Detector
 from lookonce_models.parallel import in_order
 
-CAMERAS = 32
+CAMERAS, FILES = 32, 128
+LONE = "Lone client, ms"
+
+# How to measure each cell of a row, by its column.
+Row = dict[str, Callable[[], float]]
+Photos = dict[str, tuple[bytes, ...]]
 
 
-def compare(images: Path, seconds: float) -> None:
+def compare(images: Path, seconds: float, rounds: int) -> None:
     photos = common.photos_by_size(images)
     small = photos[common.SMALL]
     photos["500 px PNG"] = tuple(pictures.at_size(data, (500, 375), "PNG") for data in small[:8])
-    common.print_heading(["Interface", *photos, "Lone client, ms"])
 
-    detector = Detector()
     with servers.lookonce() as server:
-        base = Plan(server.url, small, common.CLIENTS, seconds=seconds)
-        ceiling = common.network_rate(detector, seconds)
-        common.print_row("the network alone", *[ceiling] * len(photos), "")
-        for name, plan in {
-            "`/detect`, raw": base,
-            "`/detect`, multipart": replace(base, body="multipart"),
-            "`/detect`, base64": replace(base, body="base64"),
-            "DeepStack": replace(base, url=f"{server.url}/v1/vision/detection", body="multipart"),
-            "Open Inference": replace(base, body="v2"),
-            "`/stream`, 1 camera": replace(base, stream=True, clients=1),
-            f"`/stream`, {CAMERAS} cameras": replace(base, stream=True, clients=CAMERAS),
-        }.items():
-            rates = [
-                common.measure(replace(plan, images=each)).throughput for each in photos.values()
-            ]
-            common.print_row(
-                name, *rates, "" if plan.clients == CAMERAS else common.lone_latency(plan)
-            )
-
-    rates = [_in_process(detector, each, seconds) for each in photos.values()]
-    latency = median(detector.detect(data).timing_ms.total for data in small)
-    common.print_row("`Detector`, a thread a core", *rates, latency)
-    counts = (round(rate * seconds) + 8 for rate in rates)
-    common.print_row("`lookonce detect FOLDER`", *map(_folder, photos.values(), counts), "")
+        rows = _rows(Plan(server.url, small, common.CLIENTS, seconds=seconds), photos)
+        cells = {(name, column): each for name in rows for column, each in rows[name].items()}
+        figures = common.take_turns(cells, rounds)
+    columns = [*photos, LONE]
+    common.print_heading(["Interface", *columns])
+    for name in rows:
+        common.print_row(name, *(figures.get((name, column), "") for column in columns))
 
 
-def _in_process(detector: Detector, photos: Sequence[bytes], seconds: float) -> float:
+def _rows(base: Plan, photos: Photos) -> dict[str, Row]:
+    detector, seconds = Detector(), base.seconds
+
+    def by_size(measure: Callable[[tuple[bytes, ...]], float]) -> Row:
+        return {size: partial(measure, each) for size, each in photos.items()}
+
+    def served(plan: Plan) -> Row:
+        lone: Row = {} if plan.clients == CAMERAS else {LONE: partial(common.lone_latency, plan)}
+        return by_size(partial(common.throughput, plan)) | lone
+
+    network: dict[str, Row] = {
+        f"the network alone, batches of {batch}": {
+            common.SMALL: partial(common.network_rate, detector, batch, seconds)
+        }
+        for batch in (1, detector.engine.max_batch)
+    }
+    return network | {
+        "`/detect`, raw": served(base),
+        "`/detect`, multipart": served(replace(base, body="multipart")),
+        "`/detect`, base64": served(replace(base, body="base64")),
+        "DeepStack": served(replace(base, url=f"{base.url}/v1/vision/detection", body="multipart")),
+        "Open Inference": served(replace(base, body="v2")),
+        "`/stream`, 1 camera": served(replace(base, stream=True, clients=1)),
+        f"`/stream`, {CAMERAS} cameras": served(replace(base, stream=True, clients=CAMERAS)),
+        "`Detector`, a thread a core": by_size(partial(_in_process, detector, seconds))
+        | {LONE: lambda: median(detector.detect(data).timing_ms.total for data in base.images)},
+        "`lookonce detect FOLDER`": by_size(_folder),
+    }
+
+
+def _in_process(detector: Detector, seconds: float, photos: Sequence[bytes]) -> float:
     began = perf_counter()
     due = takewhile(lambda _: perf_counter() < began + seconds, cycle(photos))
     results = in_order(detector.detect, due, detector.engine.concurrency)
     return sum(1 for _ in results) / (perf_counter() - began)
 
 
-def _folder(photos: Sequence[bytes], count: int) -> float:
+def _folder(photos: Sequence[bytes]) -> float:
     """Lines a second, from the first one on, which leaves out starting up."""
     with tempfile.TemporaryDirectory() as folder:
-        for number, data in enumerate(islice(cycle(photos), count)):
+        for number, data in enumerate(islice(cycle(photos), FILES)):
             Path(folder, f"{number}.jpg").write_bytes(data)
         command = [sys.executable, "-m", "lookonce", "detect", folder, "--json"]
         with subprocess.Popen(

@@ -7,8 +7,8 @@ import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
-from statistics import fmean
 
 from lookonce_loadtest import servers
 from lookonce_loadtest.benchmarks import common
@@ -22,6 +22,7 @@ OURS = "lookonce"
 
 # One figure for each server, by name.
 Column = dict[str, float]
+Best = Callable[[list[float]], float]
 
 
 def compare(images: Path, seconds: float, rounds: int) -> None:
@@ -49,21 +50,27 @@ def compare(images: Path, seconds: float, rounds: int) -> None:
         common.print_row(title, *(f"{ratio:.2f}×" for ratio in row))
 
 
-def _ratio(column: Column, best: Callable[[list[float]], float]) -> float:
+def _ratio(column: Column, best: Best) -> float:
     return column[OURS] / best([figure for name, figure in column.items() if name != OURS])
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Entrant:
+    """A server that is suspended between its turns, since some poll while idle."""
+
     name: str
     server: servers.Server
     plan: Plan
 
+    def take_turn(self, measure: Callable[[Plan], float]) -> float:
+        self.server.signal_all(signal.SIGCONT)
+        figure = measure(self.plan)
+        self.server.signal_all(signal.SIGSTOP)
+        return figure
+
 
 @dataclass(frozen=True)
 class Race:
-    """The servers take short turns, so that a host whose speed drifts favours none."""
-
     photos: Mapping[str, tuple[bytes, ...]]
     seconds: float
     rounds: int
@@ -79,9 +86,12 @@ class Race:
                     for setup in (*peer.for_throughput, peer.for_latency)
                 )
                 many += loaded
-                lone.append(wide)
-            rates = [self._rates(many, images) for images in self.photos.values()]
-            return [*rates, dict(self._take_turns(lone, common.lone_latency))]
+                lone += [*loaded, wide]
+            rates = [
+                self._column(many, partial(common.throughput, images=images), max)
+                for images in self.photos.values()
+            ]
+            return [*rates, self._column(lone, common.lone_latency, min)]
 
     def _enter(
         self, stack: ExitStack, name: str, start: AbstractContextManager[servers.Server], body: Body
@@ -89,23 +99,16 @@ class Race:
         server, small = stack.enter_context(start), self.photos[common.SMALL]
         plan = Plan(server.url, small, common.CLIENTS, body=body, seconds=self.seconds, timeout=60)
         common.measure(replace(plan, seconds=1))  # Some are "ready" before their workers are.
-        server.signal_all(signal.SIGSTOP)  # Some poll while idle.
+        server.signal_all(signal.SIGSTOP)
         return Entrant(name, server, plan)
 
-    def _rates(self, entrants: Sequence[Entrant], images: tuple[bytes, ...]) -> Column:
-        def rate(plan: Plan) -> float:
-            return common.measure(replace(plan, images=images)).throughput
-
-        # Of a peer's setups, the fastest comes last, and stays.
-        return dict(sorted(self._take_turns(entrants, rate), key=lambda pair: pair[1]))
-
-    def _take_turns(
-        self, entrants: Sequence[Entrant], measure: Callable[[Plan], float]
-    ) -> list[tuple[str, float]]:
-        figures: list[list[float]] = [[] for _ in entrants]
-        for _ in range(self.rounds):
-            for entrant, own in zip(entrants, figures, strict=True):
-                entrant.server.signal_all(signal.SIGCONT)
-                own.append(measure(entrant.plan))
-                entrant.server.signal_all(signal.SIGSTOP)
-        return [(each.name, fmean(own)) for each, own in zip(entrants, figures, strict=True)]
+    def _column(
+        self, entrants: Sequence[Entrant], measure: Callable[[Plan], float], best: Best
+    ) -> Column:
+        """Each server's figure in its best setup."""
+        turns = {each: partial(each.take_turn, measure) for each in entrants}
+        figures = common.take_turns(turns, self.rounds)
+        return {
+            name: best([figure for each, figure in figures.items() if each.name == name])
+            for name in dict.fromkeys(each.name for each in entrants)
+        }
