@@ -29,7 +29,7 @@ def inputs_from(photos: Sequence[Path], card: Card) -> list[Input]:
     inputs = []
     for photo in photos[:: max(1, len(photos) // PICTURES)][:PICTURES]:
         try:
-            inputs.append(fit(decode(photo.read_bytes(), card.longest_side), card).tensor)
+            inputs.append(fit(decode(photo.read_bytes(), card.detail), card).tensor)
         except (LookonceError, OSError) as error:
             raise DatasetError(f"{photo}: {error}") from None
     return inputs

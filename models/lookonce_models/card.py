@@ -10,6 +10,8 @@ from lookonce_models.errors import ModelError, OptionError, explain
 METADATA_KEY = "lookonce"
 FORMAT = 1
 LARGEST_SIZE = 2048
+# A small network learnt from photos about this wide, shrunk in one step. Smoother ones cost it mAP.
+LEAST_DETAIL = 448
 
 Precision = Literal["fp32", "fp16", "int8"]
 Head = Literal["yolov1", "darknet", "yolo9000", "yolov5", "yolov8", "yolov10", "yolox"]
@@ -47,8 +49,9 @@ class Card(BaseModel, frozen=True):
     training_data: str = ""
 
     @property
-    def longest_side(self) -> int:
-        return max(self.width, self.height)
+    def detail(self) -> int:
+        """The width down to which a large picture may be decoded at a reduced scale."""
+        return max(self.width, self.height, LEAST_DETAIL)
 
     @property
     def output_shape(self) -> tuple[int, int, int]:

@@ -55,5 +55,5 @@ class Detector:
         return answer(output, frame, self.card, parsed, 1, stopwatch)
 
     def prepare(self, image: ImageLike, *, may_wait: bool = True) -> Frame:
-        picture = to_picture(image, self.card.longest_side, self._max_pixels, may_wait=may_wait)
+        picture = to_picture(image, self.card.detail, self._max_pixels, may_wait=may_wait)
         return fit(picture, self.card)

@@ -10,6 +10,8 @@ from PIL import Image
 from lookonce import Detector
 from lookonce_models import embedded
 from lookonce_models.errors import ImageError, OptionError
+from lookonce_models.frames import fit
+from lookonce_models.images import decode
 from tests.support import assert_same_object, encoded, iou
 
 
@@ -103,3 +105,8 @@ def test_serving_imports_no_torch():
         "print({'torch', 'onnx', 'matplotlib'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+def test_a_small_network_gets_an_ordinary_photo_unreduced(cat):
+    small, data = Detector(size=192, device="cpu"), encoded(cat.resize((500, 333)))
+    assert np.array_equal(small.prepare(data).tensor, fit(decode(data), small.card).tensor)

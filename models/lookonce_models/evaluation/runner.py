@@ -41,7 +41,7 @@ def detect_all(
     class_ids = np.array([match or 0 for match in matches])
 
     def detect(sample: Sample) -> Detections:
-        frame = fit(sample.picture(card.longest_side), card)
+        frame = fit(sample.picture(card.detail), card)
         found = postprocess(network([frame.tensor])[0], frame, card, options)
         return replace(found, class_id=class_ids[found.class_id])
 
