@@ -1,14 +1,15 @@
 """What the routes share: the models, the metrics and the limits."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager
 
-from starlette.requests import ClientDisconnect, HTTPConnection, Request
+from starlette.requests import HTTPConnection, Request
 
 from lookonce_models.errors import TooLargeError, TooSlowError
 from lookonce_models.results import Result
 from lookonce_server.access import has_key
-from lookonce_server.budget import Account, Budget
+from lookonce_server.budget import Budget
 from lookonce_server.catalogue import Catalogue
 from lookonce_server.departure import Departure
 from lookonce_server.metrics import Metrics
@@ -45,31 +46,29 @@ class Service:
             self.metrics.tick()
             await self.catalogue.tend()
 
-    def room_for(self, request: Request) -> Account:
-        """A body's bytes count as queued until the account closes."""
-        budget = self._bytes if has_key(request, self.settings) else self._strangers_bytes
+    @asynccontextmanager
+    async def body_of(self, request: Request) -> AsyncIterator[bytes]:
+        """Read a body within the limits. Its bytes count as queued until the block ends."""
+        limit, seconds = self.settings.max_bytes, self.settings.body_timeout
         declared = int(request.headers.get("content-length", 0))
-        check_size(declared, self.settings.max_bytes)
+        check_size(declared, limit)
         # Refuse early where possible, but give no place to a client that is still sending.
         self._queue.check()
+        budget = self._bytes if has_key(request, self.settings) else self._strangers_bytes
         budget.check(declared)
-        return budget.account()
-
-    async def read_body(self, request: Request, take: Callable[[int], None]) -> bytes:
-        chunks, size, more = [], 0, True
-        try:
-            async with asyncio.timeout(seconds := self.settings.body_timeout):
-                while more:
-                    message = await request.receive()
-                    if message["type"] == "http.disconnect":
-                        raise ClientDisconnect
-                    chunk, more = message.get("body", b""), message.get("more_body", False)
-                    check_size(size := size + len(chunk), self.settings.max_bytes)
-                    take(len(chunk))
-                    chunks.append(chunk)
-        except TimeoutError:
-            raise TooSlowError(f"the body did not arrive within {seconds:g} s") from None
-        return b"".join(chunks)
+        with budget.account() as take:
+            chunks, size = [], 0
+            try:
+                async with asyncio.timeout(seconds):
+                    async for chunk in request.stream():
+                        check_size(size := size + len(chunk), limit)
+                        take(len(chunk))
+                        chunks.append(chunk)
+            except TimeoutError:
+                raise TooSlowError(f"the body did not arrive within {seconds:g} s") from None
+            body = b"".join(chunks)
+            chunks.clear()
+            yield body
 
     async def detect(
         self, request: Request, reads: Sequence[Callable[[], bytes]], query: Query

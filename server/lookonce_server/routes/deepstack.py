@@ -20,8 +20,7 @@ router = APIRouter(prefix="/v1/vision", include_in_schema=False)
 @router.api_route("/custom/list", methods=["GET", "POST"])
 async def list_models(request: Request) -> JSONResponse:
     service = Service.of(request)
-    with service.room_for(request) as take:
-        body = await service.read_body(request, take)
+    async with service.body_of(request) as body:
         await _authorised_form(request, body)
     return JSONResponse({"success": True, "models": service.catalogue.names})
 
@@ -30,8 +29,7 @@ async def list_models(request: Request) -> JSONResponse:
 @router.post("/custom/{model}")
 async def detect(request: Request) -> JSONResponse:
     service = Service.of(request)
-    with service.room_for(request) as take:
-        body = await service.read_body(request, take)
+    async with service.body_of(request) as body:
         form = await _authorised_form(request, body)
         query = Query.parse(
             {

@@ -53,8 +53,7 @@ async def detect(request: Request) -> Response:
     service = Service.of(request)
     check_key(request, service.settings)
     query = _parse_query(request.scope["query_string"])
-    with service.room_for(request) as take:
-        body = await service.read_body(request, take)
+    async with service.body_of(request) as body:
         read = partial(image_in, body, request.headers.get("content-type", ""))
         [result] = await service.detect(request, [read], query)
     return Response(result.model_dump_json(), media_type="application/json")

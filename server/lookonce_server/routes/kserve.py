@@ -51,8 +51,7 @@ async def model_ready(request: Request, model: str) -> dict[str, object]:
 async def infer(request: Request) -> Response:
     service, model = Service.of(request), request.path_params["model"]
     check_key(request, service.settings)
-    with service.room_for(request) as take:
-        body = await service.read_body(request, take)
+    async with service.body_of(request) as body:
         length = request.headers.get(HEADER_LENGTH, "")
         inference, reads = await off_loop_if_large(tensors.read_request, body, length)
         given = inference.parameters
