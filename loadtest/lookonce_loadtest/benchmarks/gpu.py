@@ -3,7 +3,6 @@
 import random
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from statistics import median
 from time import perf_counter
@@ -39,7 +38,7 @@ def verify(images: Path, device: Device, seconds: float) -> bool:
     common.print_heading(["Server", *photos, "Lone client, ms"])
     with servers.lookonce("--device", device) as server:
         plan = Plan(server.url, photos[common.SMALL], CLIENTS, seconds=seconds)
-        rates = [common.measure(replace(plan, images=each)).throughput for each in photos.values()]
+        rates = [common.throughput(plan, each) for each in photos.values()]
         common.print_row(device, *rates, common.lone_latency(plan))
     return difference <= LARGEST_DIFFERENCE and stall <= STALL_MS
 
