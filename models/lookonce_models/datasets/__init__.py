@@ -1,7 +1,6 @@
 """Read labelled pictures in VOC, YOLO or COCO form."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +18,7 @@ __all__ = [
     "find_splits",
     "merge",
     "read_dataset",
+    "with_labels",
 ]
 
 # CVAT calls the split of an undivided data set `default`.
@@ -50,13 +50,22 @@ def read_dataset(path: Path, splits: Sequence[str]) -> Dataset:
 def merge(datasets: Sequence[Dataset]) -> Dataset:
     """Join data sets, matching their classes by name."""
     labels: tuple[str, ...] = ()
-    samples = []
     for dataset in datasets:
         labels += tuple(label for label in dataset.labels if index_of(label, labels) is None)
-        ids = np.array([index_of(label, labels) for label in dataset.labels])
-        for each in dataset.samples:
-            crowds = tuple((ids[class_id], box) for class_id, box in each.crowds)
-            samples.append(replace(each, class_id=ids[each.class_id], crowds=crowds))
+    samples = (with_labels(dataset, labels).samples for dataset in datasets)
+    return Dataset(labels, [sample for part in samples for sample in part])
+
+
+def with_labels(dataset: Dataset, labels: tuple[str, ...]) -> Dataset:
+    """The same pictures, with only the objects of these classes, numbered in this order."""
+    matches = (index_of(label, labels) for label in dataset.labels)
+    ids = np.array([-1 if match is None else match for match in matches])
+    samples = []
+    for each in dataset.samples:
+        kept = ids[each.class_id] >= 0
+        crowds = tuple((ids[class_id], box) for class_id, box in each.crowds if ids[class_id] >= 0)
+        objects = each.xyxy[kept], ids[each.class_id][kept], each.difficult[kept], crowds
+        samples.append(Sample(each.image, each.width, each.height, *objects))
     return Dataset(labels, samples)
 
 
