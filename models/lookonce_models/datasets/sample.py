@@ -67,6 +67,7 @@ def make_sample(
         swapped = turn[0] and header.format != "TIFF"
     width, height = stored[::-1] if swapped else stored
 
+    annotations = _without_repeats(annotations)
     xyxy = np.array([each.xyxy for each in annotations], np.float32).reshape(-1, 4)
     for annotation, box in zip(annotations, xyxy, strict=True):
         if not np.isfinite(box).all() or (box[2:] < box[:2]).any():
@@ -93,6 +94,17 @@ def make_sample(
     crowds = tuple(zip(class_id[crowd].tolist(), inside[crowd], strict=True))
     single = real & ~crowd
     return Sample(image, width, height, inside[single], class_id[single], difficult[single], crowds)
+
+
+def _without_repeats(annotations: list[Annotation]) -> list[Annotation]:
+    """A box written twice is one object, which is difficult only if every copy says so."""
+    kept: dict[object, Annotation] = {}
+    for each in annotations:
+        # Rounding lets a box equal the polygon that has the same corners.
+        key = (each.class_id, each.crowd, *(round(edge, 6) for edge in each.xyxy))
+        if key not in kept or kept[key].difficult:
+            kept[key] = each
+    return list(kept.values())
 
 
 def _turn(xyxy: Floats, turn: Turn, width: int, height: int) -> Floats:
