@@ -14,11 +14,13 @@ from lookonce_models.files import files_under, read_text
 Id = int | str
 # Published data sets keep these beside their `instances_*.json`.
 OTHER_TASKS = ("captions", "person_keypoints", "image_info", "panoptic", "stuff")
+LARGEST_OTHER_FILE = 1_000_000
 
 
 class Category(BaseModel, str_strip_whitespace=True, coerce_numbers_to_str=True):
     id: Id
     name: str
+    supercategory: object = None
 
 
 class Picture(BaseModel):
@@ -48,11 +50,18 @@ def find_splits(path: Path) -> Splits:
         return {WHOLE: partial(_read, root, path)}
     files: dict[str, Path] = {}
     for file in files_under(path, [".json"]):
-        if not file.name.startswith(OTHER_TASKS):
+        if not file.name.startswith(OTHER_TASKS) and _may_be_coco(file):
             split = split_named_in(file.relative_to(path)) or WHOLE
             if files.setdefault(split, file) != file:
                 raise DatasetError(f"{path} holds {files[split].name} and {file.name}; name one")
     return {split: partial(_read, path, file) for split, file in files.items()}
+
+
+def _may_be_coco(path: Path) -> bool:
+    """Tools leave small JSON files of their own. A large one is not read twice to find out."""
+    if not path.is_file() or not 0 < path.stat().st_size < LARGEST_OTHER_FILE:
+        return True
+    return bool(re.search(r'"(images|annotations|categories)"', read_text(path)))
 
 
 def _read(root: Path, path: Path) -> Dataset:
@@ -62,8 +71,9 @@ def _read(root: Path, path: Path) -> Dataset:
     except ValidationError as error:
         raise DatasetError(f"{path}: {explain(error)}") from None
 
-    labels = tuple(dict.fromkeys(category.name for category in document.categories))
-    class_ids = {str(each.id): labels.index(each.name) for each in document.categories}
+    categories = [each for each in document.categories if not _is_group(each, document)]
+    labels = tuple(dict.fromkeys(category.name for category in categories))
+    class_ids = {str(each.id): labels.index(each.name) for each in categories}
     annotations: dict[str, list[Annotation]] = {str(each.id): [] for each in document.images}
     if len(annotations) != len(document.images):
         raise DatasetError(f"{path}: two images have the same id")
@@ -92,6 +102,16 @@ def _read(root: Path, path: Path) -> Dataset:
         for each in document.images
     ]
     return Dataset(labels, samples)
+
+
+def _is_group(category: Category, document: Document) -> bool:
+    """Whether this is the row that Roboflow adds, as the supercategory of all the classes."""
+    if str(category.id) != "0" or category.supercategory != "none":
+        return False
+    parents = {str(each.supercategory) for each in document.categories if each is not category}
+    entries = (each for each in document.annotations if isinstance(each, dict))
+    used = (str(each.get("category_id")) == "0" for each in entries)
+    return parents == {category.name} and not any(used)
 
 
 def _annotation_lines(text: str) -> list[int]:
