@@ -5,9 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
-from lookonce_models.datasets import coco, voc, yolo
+from lookonce_models.datasets import coco, voc, yolo, yolo_yaml
 from lookonce_models.datasets.sample import WHOLE, Dataset, Sample, Splits
 from lookonce_models.errors import DatasetError
+from lookonce_models.files import files_under
 from lookonce_models.labels import index_of
 
 __all__ = [
@@ -30,7 +31,9 @@ def read_dataset(path: Path, splits: Sequence[str]) -> Dataset:
     """Read the first of `splits` that the folder, `data.yaml` or COCO file at `path` has."""
     available = find_splits(path)
     if not available:
-        raise DatasetError(f"{path} holds no labels; expected VOC XML, a data.yaml or COCO JSON")
+        raise DatasetError(
+            f"{path} holds no labels; expected VOC XML, a data.yaml, a classes.txt or COCO JSON"
+        )
     split = next((split for split in splits if split in available), None)
     if split is None:
         raise DatasetError(f"{path} has no split '{splits[0]}'; it has {', '.join(available)}")
@@ -74,12 +77,18 @@ def find_splits(path: Path) -> Splits:
     if not path.exists():
         raise DatasetError(f"{path} does not exist")
     if path.is_file():
-        return coco.find_splits(path) if path.suffix.lower() == ".json" else yolo.find_splits(path)
-    descriptions = sorted(path.glob("data.y*ml")) or sorted(path.glob("[!.]*.y*ml"))
-    if len(descriptions) > 1:
-        raise DatasetError(
-            f"{path} holds {descriptions[0].name} and {descriptions[1].name}; name one"
-        )
-    if descriptions:
-        return yolo.find_splits(descriptions[0])
-    return voc.find_splits(path) or yolo.find_splits_without_yaml(path) or coco.find_splits(path)
+        is_json = path.suffix.lower() == ".json"
+        return coco.find_splits(path) if is_json else yolo_yaml.find_splits(path)
+    at_top = sorted(path.glob("[!.]*.[yY]*[mM][lL]"))
+    # What lies at the top says what the folder is. A converted copy may lie deeper.
+    splits = (
+        yolo_yaml.splits_described_in(at_top)
+        or voc.find_splits(path)
+        or (yolo.find_splits(path) if yolo.has_names_at_top(path) else {})
+        or coco.find_splits(path)
+        or yolo_yaml.splits_described_in(files_under(path, yolo_yaml.YAML_SUFFIXES))
+        or yolo.find_splits(path)
+    )
+    if not splits and (path / "data.yaml").is_file():
+        return yolo_yaml.find_splits(path / "data.yaml")  # Its error says what it lacks.
+    return splits

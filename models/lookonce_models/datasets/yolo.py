@@ -1,135 +1,85 @@
-"""YOLO: a list of class names, and for each picture a text file of `class cx cy w h` lines."""
+"""YOLO: a list of class names, and beside each picture or in `labels/` a text file."""
 
 import logging
+from collections import Counter
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-import yaml
-from pydantic import BaseModel, ValidationError
-
-from lookonce_models.datasets.common import SPLIT_NAME, by_split, number
-from lookonce_models.datasets.sample import Annotation, Dataset, Splits, make_sample
-from lookonce_models.errors import DatasetError, explain
-from lookonce_models.files import files_under, read_lines, read_text
+from lookonce_models.datasets.common import by_split, split_named_in
+from lookonce_models.datasets.sample import WHOLE, Dataset, Splits, make_sample
+from lookonce_models.datasets.yolo_rows import read_rows
+from lookonce_models.errors import DatasetError
+from lookonce_models.files import files_under, read_lines
 from lookonce_models.formats import SUFFIXES
 
-# Past this, a value is no fraction that slipped over the edge: the file is in pixels or percent.
-LARGEST_FRACTION = 1.5
-NAME_FILES = ("classes.txt", "labels/classes.txt", "obj.names")
+NAME_FILES = ("classes.txt", "obj.names")
 
 log = logging.getLogger("lookonce")
 
 
-class Description(BaseModel, extra="allow"):
-    names: list[str] | dict[int, str]
-    path: str = ""
+def has_names_at_top(root: Path) -> bool:
+    return any((root / name).is_file() for name in (*NAME_FILES, "labels/classes.txt"))
 
 
-def find_splits(path: Path) -> Splits:
-    """From a `data.yaml`."""
-    try:
-        # This loader leaves every value a string, so that a class named `no` is not False.
-        described = Description.model_validate(yaml.load(read_text(path), yaml.BaseLoader))
-    except yaml.YAMLError as error:
-        raise DatasetError(f"{path}: {' '.join(str(error).split())}") from None
-    except ValidationError as error:
-        raise DatasetError(f"{path}: {explain(error)}") from None
-    names, others = described.names, described.model_extra or {}
-    if isinstance(names, dict):
-        if sorted(names) != list(range(len(names))):
-            raise DatasetError(f"{path}: names must be numbered from 0 without gaps")
-        names = [names[index] for index in range(len(names))]
-    if "kpt_shape" in others:
-        raise DatasetError(f"{path} describes keypoints; expected boxes or polygons")
-
-    labels, splits = _distinct(names, path), Splits()
-    for key, value in others.items():
-        sources = [str(each) for each in (value if isinstance(value, list) else [value]) if each]
-        if not sources or not (named := SPLIT_NAME.fullmatch(key.lower())):
-            continue
-        if named[1] == "train" or any(_locate(each, path, described.path) for each in sources):
-            splits[named[1]] = partial(_read_listed, path, described.path, sources, labels)
-        else:  # Roboflow lists all three splits, even those that it did not write.
-            log.warning("%s: %s does not exist, so there is no split '%s'", path, sources[0], key)
-    return splits
-
-
-def find_splits_without_yaml(root: Path) -> Splits:
-    """As labelImg, Label Studio and CVAT's YOLO 1.1 save them."""
-    path = next((root / name for name in NAME_FILES if (root / name).is_file()), None)
-    if path is None:
+def find_splits(root: Path) -> Splits:
+    """Without a YAML, as labelImg, Label Studio and CVAT's YOLO 1.1 save them."""
+    files = [path for path in files_under(root, NAME_FILES) if path.name.lower() in NAME_FILES]
+    if not files:
         return {}
-    labels, splits = _distinct(read_lines(path), path), by_split(files_under(root, SUFFIXES), root)
-    return {split: partial(_read, pictures, labels) for split, pictures in splits.items()}
+    labels, splits = _agreed_names(files), by_split(files_under(root, SUFFIXES), root)
+    found = Splits()
+    for split, pictures in splits.items():
+        # labelImg saves its labels in any folder that the user picks, with `classes.txt`.
+        named = {path.parent: split_named_in(path.relative_to(root)) or WHOLE for path in files}
+        folders = [folder for folder in named if named[folder] in (split, WHOLE)]
+        shared = any(named[folder] == WHOLE for folder in folders)
+        others = splits.values() if shared else [pictures]
+        stems = Counter(picture.stem for each in others for picture in each)
+        saved_in = {picture: folders for picture in pictures if stems[picture.stem] == 1}
+        found[split] = partial(read_pictures, pictures, labels, saved_in)
+    return found
 
 
-def _distinct(names: list[str], path: Path) -> tuple[str, ...]:
-    if repeated := [name for name in names if names.count(name) > 1]:
+def distinct(names: Sequence[str], path: Path) -> tuple[str, ...]:
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise DatasetError(f"{path}: two classes are named {repeated[0]}")
     return tuple(names)
 
 
-def _read_listed(path: Path, base: str, sources: list[str], labels: tuple[str, ...]) -> Dataset:
-    def located(source: str, named_in: Path) -> Path:
-        if found := _locate(source, named_in, base):
-            return found
-        raise DatasetError(f"{named_in}: {source} does not exist")
-
-    pictures = []
-    for found in (located(source, path) for source in sources):
-        if found.is_dir():
-            pictures += files_under(found, SUFFIXES)
-        else:
-            pictures += [located(line, found) for line in read_lines(found)]
-    return _read(pictures, labels)
-
-
-def _locate(source: str, named_in: Path, base: str) -> Path | None:
-    source = source.replace("\\", "/")
-    # Exports move between machines. Roboflow's paths begin with a `../`, and CVAT's with a
-    # `data/`, that neither means.
-    shortened = source.removeprefix("../").removeprefix("data/")
-    candidates = [Path(base, source)] if base else [source.removeprefix("../")]
-    places = (named_in.parent / each for each in (*candidates, source, shortened))
-    return next((place for place in places if place.exists()), None)
-
-
-def _read(pictures: list[Path], labels: tuple[str, ...]) -> Dataset:
-    files = [_label_file(picture) for picture in pictures]
+def read_pictures(
+    pictures: list[Path], labels: tuple[str, ...], saved_in: dict[Path, list[Path]]
+) -> Dataset:
+    """`saved_in` has, for some pictures, more folders in which their label file may be."""
+    places = (_label_places(picture, saved_in.get(picture, [])) for picture in pictures)
+    files = [next(filter(Path.is_file, each), None) for each in places]
+    if pictures and not any(files):
+        tried = ", ".join(map(str, _label_places(pictures[0], saved_in.get(pictures[0], []))))
+        raise DatasetError(f"no picture has a label file; for {pictures[0]}, tried {tried}")
     if unlabelled := files.count(None):
         log.warning("%d of %d pictures have no label file, so no objects", unlabelled, len(files))
     samples = [
-        make_sample(picture, _annotations(file, len(labels)) if file else [], in_fractions=True)
+        make_sample(picture, read_rows(file, len(labels)) if file else [], in_fractions=True)
         for picture, file in zip(pictures, files, strict=True)
     ]
     return Dataset(labels, samples)
 
 
-def _label_file(picture: Path) -> Path | None:
+def _agreed_names(files: list[Path]) -> tuple[str, ...]:
+    """labelImg adds each new class at the end, so an older list is the start of a newer one."""
+    lists = {path: distinct(read_lines(path), path) for path in files}
+    longest = max(files, key=lambda path: len(lists[path]))
+    if not lists[longest]:
+        raise DatasetError(f"{longest} is empty; expected one class name a line")
+    for path, names in lists.items():
+        if names != lists[longest][: len(names)]:
+            raise DatasetError(f"{path} and {longest} number the classes differently")
+    return lists[longest]
+
+
+def _label_places(picture: Path, more_folders: list[Path]) -> list[Path]:
     before, found, after = picture.absolute().as_posix().rpartition("/images/")
-    twins = [Path(before, "labels", after), picture] if found else [picture]
+    twin = [Path(before, "labels", after).parent] if found else []
+    folders = dict.fromkeys([*twin, picture.parent, *more_folders])
     names = (f"{picture.stem}.txt", f"{picture.stem}.TXT", f"{picture.name}.txt")
-    places = (twin.with_name(name) for twin in twins for name in names)
-    return next((place for place in places if place.exists()), None)
-
-
-def _annotations(path: Path, classes: int) -> list[Annotation]:
-    annotations = []
-    for line_number, line in enumerate(read_text(path).splitlines(), start=1):
-        where = f"{path}:{line_number}"
-        if not line.strip():
-            continue
-        class_id, *values = (number(field, where) for field in line.split())
-        if len(values) == 4:
-            x, y, width, height = values
-            xyxy = (x - width / 2, y - height / 2, x + width / 2, y + height / 2)
-        elif len(values) >= 6 and len(values) % 2 == 0:  # A polygon's corners.
-            xyxy = (min(values[::2]), min(values[1::2]), max(values[::2]), max(values[1::2]))
-        else:
-            raise DatasetError(f"{where}: expected class, cx, cy, w, h; got {line.strip()[:60]!r}")
-        if not (class_id.is_integer() and 0 <= class_id < classes):
-            raise DatasetError(f"{where}: expected a class of 0 to {classes - 1}; got {class_id:g}")
-        if max(values) > LARGEST_FRACTION:
-            raise DatasetError(f"{where}: expected fractions of the picture; got {max(values):g}")
-        annotations.append(Annotation(where, int(class_id), xyxy))
-    return annotations
+    return [folder / name for folder in folders for name in names if name.lower() not in NAME_FILES]

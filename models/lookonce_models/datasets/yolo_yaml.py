@@ -1,0 +1,147 @@
+"""The YAML that describes a YOLO data set: its classes, and where each split's pictures are."""
+
+import logging
+import re
+from collections.abc import Iterable
+from functools import partial
+from pathlib import Path
+
+import yaml
+from pydantic import BaseModel, Field, ValidationError
+
+from lookonce_models.datasets.common import SPLIT_NAME
+from lookonce_models.datasets.paths import Locator, first_existing
+from lookonce_models.datasets.sample import Dataset, Splits
+from lookonce_models.datasets.yolo import distinct, read_pictures
+from lookonce_models.errors import DatasetError, explain
+from lookonce_models.files import files_under, read_lines, read_text
+from lookonce_models.formats import SUFFIXES
+
+YAML_SUFFIXES = (".yaml", ".yml")
+NULLS = ("", "~", "null", "Null", "NULL")
+CLASSES_KEY = re.compile(rb"^\W{0,3}(names|nc)\s*:", re.MULTILINE)
+
+log = logging.getLogger("lookonce")
+
+
+class Description(BaseModel):
+    names: list[str] | dict[int, str] | str | None = None
+    nc: int | None = Field(None, ge=1, le=100_000)
+    path: str = ""
+
+
+def splits_described_in(files: Iterable[Path]) -> Splits:
+    """From the one of these files that describes a data set, if any does."""
+    found = [path for path in files if _describes_data(path)]
+    found = [path for path in found if path.stem.lower() == "data"] or found
+    if len(found) > 1:
+        raise DatasetError(f"{found[0]} and {found[1]} each describe a data set; name one")
+    return find_splits(found[0]) if found else {}
+
+
+def find_splits(path: Path) -> Splits:
+    document = _load(path)
+    try:
+        described = Description.model_validate(document)
+    except ValidationError as error:
+        raise DatasetError(f"{path}: {explain(error)}") from None
+    if "kpt_shape" in document:
+        raise DatasetError(f"{path} describes keypoints; expected boxes or polygons")
+    sources = _sources(document)
+    everything = [source for each in sources.values() for source in each]
+    locator = Locator([path.parent], everything, described.path)
+    labels = distinct(_names(described, path, locator), path)
+    if not sources:
+        raise DatasetError(f"{path} names no pictures; expected a path in train, val or test")
+
+    splits = Splits()
+    for split, listed in sources.items():
+        places = [place for source in listed for place in locator.places(source)]
+        try:
+            # A missing `train` is reported when it is read, since `eval` does not need it.
+            if split != "train":
+                first_existing(places, listed[0], path)
+        except DatasetError as error:
+            if "train" not in sources and not splits and split == list(sources)[-1]:
+                raise
+            # Roboflow lists all three splits, even those that it did not write.
+            log.warning("there is no split '%s': %s", split, error)
+        else:
+            splits[split] = partial(_read_listed, path, locator, listed, labels)
+    return splits
+
+
+def _load(path: Path) -> dict[str, object]:
+    """The keys that have a value."""
+    try:
+        # This loader leaves every value a string, so that a class named `no` is not False.
+        document = yaml.load(read_text(path), yaml.BaseLoader)
+    except yaml.YAMLError as error:
+        raise DatasetError(f"{path}: {' '.join(str(error).split())}") from None
+    entries = document.items() if isinstance(document, dict) else ()
+    return {key: value for key, value in entries if value not in NULLS}
+
+
+def _describes_data(path: Path) -> bool:
+    try:
+        document = _load(path)
+    except DatasetError:
+        # A broken description must be reported, and another program's template must not.
+        return path.is_file() and bool(CLASSES_KEY.search(path.read_bytes()))
+    return bool(document.keys() & {"names", "nc"} and _sources(document))
+
+
+def _sources(document: dict[str, object]) -> dict[str, list[str]]:
+    """The folders and lists of pictures in each split."""
+    sources = {}
+    for key, value in document.items():
+        values = value if isinstance(value, list) else [value]
+        paths = [each for each in values if isinstance(each, str) and each]
+        named = SPLIT_NAME.fullmatch(key.lower())
+        if named and paths:
+            sources[named[1]] = paths
+    return sources
+
+
+def _names(described: Description, path: Path, locator: Locator) -> list[str]:
+    names = described.names
+    if names is None:
+        if described.nc is None:
+            raise DatasetError(f"{path} describes no data set; expected names or nc")
+        return [str(index) for index in range(described.nc)]
+    if isinstance(names, str):
+        beside, *elsewhere = Locator([path.parent], [names]).places(names)
+        names = read_lines(
+            first_existing([beside, *locator.places(names), *elsewhere], names, path)
+        )
+    elif isinstance(names, dict):
+        if sorted(names) != list(range(len(names))):
+            raise DatasetError(f"{path}: names must be numbered from 0 without gaps")
+        names = [names[index] for index in range(len(names))]
+    if described.nc not in (None, len(names)):
+        raise DatasetError(f"{path}: nc is {described.nc}, but names has {len(names)}")
+    return names
+
+
+def _read_listed(
+    path: Path, locator: Locator, sources: list[str], labels: tuple[str, ...]
+) -> Dataset:
+    pictures = []
+    for source in sources:
+        [found] = _locate([source], locator, path)
+        if found.is_dir():
+            listed = files_under(found, SUFFIXES)
+        else:
+            lines = read_lines(found)
+            listed = _locate(lines, Locator([found.parent, path.parent], lines), found)
+        if not listed:
+            log.warning("%s: %s holds no pictures", path, found)
+        pictures += listed
+    return read_pictures(pictures, labels, {})
+
+
+def _locate(sources: list[str], locator: Locator, named_in: Path) -> list[Path]:
+    found = [first_existing(locator.places(source), source, named_in) for source in sources]
+    if found and found[0] != locator.as_written(sources[0]):
+        log.warning("%s: taking %s to mean %s", named_in, sources[0], found[0])
+    return found
