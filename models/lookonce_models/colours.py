@@ -1,39 +1,30 @@
-"""Bring any of Pillow's modes to 8-bit RGB."""
+"""Bring any of Pillow's modes to 8-bit RGB or CMYK, without transparency."""
 
 import numpy as np
-from PIL import ExifTags, Image
+from PIL import Image
 
 from lookonce_models.arrays import Pixels
-from lookonce_models.errors import ImageError
-
-STRIP_ROWS = 512
+from lookonce_models.depth import Strips
 
 
-def rgb_pixels(image: Image.Image, reduction: int = 1) -> Pixels:
-    """A strip at a time: converting a huge picture whole would take several copies of it."""
-    width, height = image.size
-    boxes = ((0, top, width, min(top + STRIP_ROWS, height)) for top in range(0, height, STRIP_ROWS))
-    strips = (_to_rgb(_to_8_bits(image, box)).reduce(reduction) for box in boxes)
-    return np.concatenate([np.asarray(strip) for strip in strips])
+def opaque_pixels(image: Image.Image, reduction: int, low: Image.Image | None = None) -> Pixels:
+    strips = Strips(image, low)
+    # Some programs leave the fourth channel at zero. Nobody means a picture to be invisible.
+    has_alpha = image.has_transparency_data and any(map(_is_visible, strips))
+    opaque = (_on_white(strip) if has_alpha else _without_alpha(strip) for strip in strips)
+    return np.concatenate([np.asarray(strip.reduce(reduction)) for strip in opaque])
 
 
-def _to_8_bits(image: Image.Image, strip: tuple[int, int, int, int]) -> Image.Image:
-    if image.mode in ("I", "F"):
-        raise ImageError("the image has signed or 32-bit samples; expected 8 to 16 bits")
-    if not image.mode.startswith("I;16"):
-        return image.crop(strip)
-    # Pillow's own conversion clips deep grey to 255, instead of scaling it.
-    deep, tiff = np.asarray(image.crop(strip)), getattr(image, "tag_v2", {})
-    grey = (deep >> tiff.get(ExifTags.Base.BitsPerSample, [16])[0] - 8).astype(np.uint8)
-    if "transparency" in image.info:
-        grey[deep == image.info["transparency"]] = 255
-    zero_is_white = tiff.get(ExifTags.Base.PhotometricInterpretation) == 0
-    return Image.fromarray(~grey if zero_is_white else grey)
+def _is_visible(strip: Image.Image) -> bool:
+    return strip.convert("RGBA").getbbox(alpha_only=True) is not None
 
 
-def _to_rgb(image: Image.Image) -> Image.Image:
-    if image.has_transparency_data:
-        rgba = image.convert("RGBA")
-        image = Image.new("RGB", image.size, "white")
-        image.paste(rgba, mask=rgba)
-    return image if image.mode == "RGB" else image.convert("RGB")
+def _on_white(strip: Image.Image) -> Image.Image:
+    rgba, white = strip.convert("RGBA"), Image.new("RGB", strip.size, "white")
+    white.paste(rgba, mask=rgba)
+    return white
+
+
+def _without_alpha(strip: Image.Image) -> Image.Image:
+    strip.info.pop("transparency", None)
+    return strip if strip.mode in ("RGB", "CMYK") else strip.convert("RGB")

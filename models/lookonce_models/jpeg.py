@@ -1,7 +1,7 @@
-"""Decode a JPEG at a reduced scale, and refuse one that is half written."""
+"""Decode a JPEG at a reduced scale, and refuse one that is damaged or half written."""
 
 import io
-import struct
+import math
 from contextlib import suppress
 
 import numpy as np
@@ -9,59 +9,68 @@ import simplejpeg
 from PIL.JpegImagePlugin import JpegImageFile
 
 from lookonce_models.arrays import Pixels
-from lookonce_models.colours import rgb_pixels
+from lookonce_models.formats import Size
+from lookonce_models.jpeg_scans import MAX_STRAY_BYTES, Scan, joined, whole_scans
+from lookonce_models.jpeg_segments import END, Header
+from lookonce_models.jpeg_strays import check_only_strays, restart_intervals
 
-START, END = b"\xff\xd8", b"\xff\xd9"
-BASELINE_FRAME, SCAN = 0xFFC0, 0xFFDA
-# Tables, the restart interval, comments, and every application's data but EXIF and XMP.
-SKIPPABLE = {0xFFC4, 0xFFDB, 0xFFDD, 0xFFFE, 0xFFE0, *range(0xFFE2, 0xFFF0)}
-SEGMENT, FRAME = struct.Struct(">HH"), struct.Struct(">xHHB")
-MOST_SEGMENTS = 16
-
-Size = tuple[int, int]
+# libjpeg reads this far ahead. No block can be made of these bytes, whose bits are all ones.
+LOOKAHEAD = b"\xff\0" * 8
 
 
-def bare_size(data: bytes) -> Size | None:
-    """The size of a baseline colour JPEG with nothing in it to turn it, as video frames are.
-
-    Such a file needs nothing of Pillow, whose reading of a header costs a tenth of a small decode.
-    """
-    at, size = len(START), None
-    with suppress(struct.error):
-        for _ in range(MOST_SEGMENTS if data.startswith(START) else 0):
-            marker, length = SEGMENT.unpack_from(data, at)
-            if marker == SCAN:
-                return size
-            if marker == BASELINE_FRAME:
-                height, width, channels = FRAME.unpack_from(data, at + SEGMENT.size)
-                size = (width, height) if width and height and channels == 3 else None
-            elif marker not in SKIPPABLE:
-                break
-            at += 2 + length
-    return None
-
-
-def jpeg_pixels(data: bytes, size: Size, reduction: int, is_cmyk: bool = False) -> Pixels:
-    if is_cmyk:
-        return _with_pillow(data, reduction)
-    width, height = -(-size[0] // reduction), -(-size[1] // reduction)
+def jpeg_pixels(data: bytes, header: Header, reduction: int) -> Pixels:
+    """RGB, or CMYK if it has four components."""
+    size, is_cmyk = header.size, len(header.sampling) == 4
+    if header.has_one_scan:
+        with suppress(ValueError):
+            return turbo_pixels(data, size, reduction, is_cmyk)
+    scans = whole_scans(data, header)
+    data = joined(scans)
     try:
-        pixels: Pixels = simplejpeg.decode_jpeg(data, min_width=width, min_height=height)
-    except ValueError as error:
-        if "premature end" in str(error).lower():
-            raise
-        # Stray bytes before the end marker come after the last block.
-        return _with_pillow(data, reduction, is_whole="before marker 0xd9" in str(error))
-    return pixels
+        return turbo_pixels(data, size, reduction, is_cmyk)
+    except ValueError as warning:
+        if "subsampling" in str(warning):
+            return _with_pillow(scans, header, reduction)
+        check_only_strays(scans, header, warning)
+    return turbo_pixels(data, size, reduction, is_cmyk, strict=False)
 
 
-def _with_pillow(data: bytes, reduction: int, is_whole: bool = False) -> Pixels:
-    """Slower, but it knows CMYK's two conventions and tolerates cameras' stray bytes."""
-    file = io.BytesIO(data)
-    image = JpegImageFile(file)
-    has_end = data.find(END, file.tell()) >= 0
+def turbo_pixels(
+    data: bytes, size: Size, reduction: int, is_cmyk: bool = False, *, strict: bool = True
+) -> Pixels:
+    width, height = -(-size[0] // reduction), -(-size[1] // reduction)
+    pixels: Pixels = simplejpeg.decode_jpeg(
+        data, "cmyk" if is_cmyk else "rgb", min_width=width, min_height=height, strict=strict
+    )
+    # Adobe stores inks inverted, and all others follow.
+    return np.invert(pixels, out=pixels) if is_cmyk else pixels
+
+
+def memory_needed(header: Header, reduction: int) -> float:
+    """In bytes. With several scans, all coefficients are held until the last, at any scale."""
+    pixels = math.prod(header.size)
+    output = pixels / reduction**2 * max(3, len(header.sampling))
+    if header.has_one_scan:
+        return output
+    samples = 64 * sum(map(math.prod, header.sampling)) / math.prod(header.unit)
+    return output + 2 * pixels * min(samples, len(header.sampling))
+
+
+def _with_pillow(scans: list[Scan], header: Header, reduction: int) -> Pixels:
+    """For rare subsamplings. Pillow hides libjpeg's warnings, but does tell when data runs out."""
+    data = joined(scans)
+    if not header.has_one_scan:
+        return _loaded(data, reduction)
+    restart_intervals(scans[0], header)  # This checks that none is missing.
+    data = data.removesuffix(END)
+    if len(scans[0].coded) > MAX_STRAY_BYTES + len(LOOKAHEAD):
+        with suppress(OSError):
+            _loaded(data[: -MAX_STRAY_BYTES - len(LOOKAHEAD)], reduction)
+            raise ValueError("it has bytes that belong to no block")
+    return _loaded(data + LOOKAHEAD, reduction)
+
+
+def _loaded(data: bytes, reduction: int) -> Pixels:
+    image = JpegImageFile(io.BytesIO(data))
     image.draft(None, (image.width // reduction or 1, image.height // reduction or 1))
-    # It does not report missing blocks, but leaves them exactly mid-grey.
-    if not has_end or (np.isin(image.getpixel((-1, -1)) or 0, (127, 128)).all() and not is_whole):
-        raise ValueError("premature end of JPEG file")
-    return rgb_pixels(image)
+    return np.asarray(image)

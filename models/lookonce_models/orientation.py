@@ -26,7 +26,8 @@ def turn_of(image: Image.Image) -> Turn:
     """How the stored pixels must be turned to stand upright."""
     try:
         return TURNS.get(image.getexif().get(ExifTags.Base.Orientation, 1), NO_TURN)
-    except (SyntaxError, struct.error):  # Viewers show a picture with broken EXIF as it is stored.
+    # Viewers show a picture with broken EXIF as it is stored.
+    except (SyntaxError, ValueError, TypeError, OverflowError, struct.error):
         return NO_TURN
 
 

@@ -6,11 +6,13 @@ from pathlib import Path
 import cv2
 import numpy as np
 from PIL import Image
+from PIL.ImageFile import ImageFile
 
 from lookonce_models.arrays import Pixels
 from lookonce_models.errors import ImageError
-from lookonce_models.formats import MAX_PIXELS
-from lookonce_models.images import Picture, decode, from_pillow, reading
+from lookonce_models.formats import FORMATS, MAX_PIXELS, check_size
+from lookonce_models.images import Picture, decode, from_pillow
+from lookonce_models.readers import reading
 
 # A path, the bytes of an image file, a Pillow image, or a uint8 array in RGB order.
 ImageLike = str | os.PathLike[str] | bytes | bytearray | memoryview | Image.Image | Pixels
@@ -24,10 +26,14 @@ def to_picture(
     may_wait: bool = True,
 ) -> Picture:
     if isinstance(image, np.ndarray):
-        return _from_array(image, at_least)
+        return _from_array(image, at_least, max_pixels)
     if isinstance(image, Image.Image):
+        check_size(image.size, image.format or "a Pillow image", max_pixels)
         with reading():  # Pillow reads a file only when its pixels are first needed.
-            return from_pillow(image, at_least)
+            data = _unread_file(image)
+            if not data:
+                return from_pillow(image, at_least)
+        image = data
     return decode(file_bytes(image), at_least, max_pixels, may_wait=may_wait)
 
 
@@ -43,20 +49,31 @@ def file_bytes(image: str | os.PathLike[str] | bytes | bytearray | memoryview) -
         raise ImageError(f"cannot read {image}: {error.strerror}") from None
 
 
-def _from_array(array: Pixels, at_least: int | None) -> Picture:
+def _unread_file(image: Image.Image) -> bytes | None:
+    """The file of an image that has only been opened, so that it gets the same checks as a path."""
+    if not isinstance(image, ImageFile) or image.format not in (*FORMATS, "MPO"):
+        return None
+    if not image.fp or not image.tile or image.tell() or image.decoderconfig:
+        return None
+    image.fp.seek(0)
+    return image.fp.read()
+
+
+def _from_array(array: Pixels, at_least: int | None, max_pixels: int) -> Picture:
     channels = array.shape[2:]
     if (
         array.dtype != np.uint8
         or array.ndim < 2
-        or channels not in ((), (3,), (4,))
+        or channels not in ((), (1,), (3,), (4,))
         or not array.size
     ):
         raise ImageError(
             f"expected a uint8 array of [height, width, 3], in RGB order; "
             f"got {array.dtype} {list(array.shape)}"
         )
+    check_size((array.shape[1], array.shape[0]), "an array", max_pixels)
     if channels != (3,):
-        return from_pillow(Image.fromarray(array), at_least)
+        return from_pillow(Image.fromarray(array[..., 0] if channels == (1,) else array), at_least)
     if array.strides[2] == -1:  # `bgr[..., ::-1]`, which NumPy copies twenty times slower.
         array = np.asarray(cv2.cvtColor(array[..., ::-1], cv2.COLOR_BGR2RGB), np.uint8)
     return Picture(np.ascontiguousarray(array), array.shape[1], array.shape[0])

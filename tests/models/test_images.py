@@ -1,11 +1,9 @@
-import io
 import struct
 import tracemalloc
 import zlib
 from contextlib import suppress
 
 import numpy as np
-import pillow_heif
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -14,7 +12,8 @@ from PIL import Image
 from lookonce_models.errors import ImageError, TooLargeError
 from lookonce_models.frames import resize
 from lookonce_models.images import decode
-from lookonce_models.jpeg import bare_size
+from lookonce_models.jpeg_segments import bare_size
+from tests.models.image_files import error_of, saved
 from tests.support import encoded, exif, stored_as
 
 KINDS = ["JPEG", "PNG", "WEBP", "AVIF", "HEIF", "BMP", "TIFF", "GIF"]
@@ -23,19 +22,6 @@ KINDS = ["JPEG", "PNG", "WEBP", "AVIF", "HEIF", "BMP", "TIFF", "GIF"]
 @pytest.fixture(scope="module")
 def small(cat):
     return cat.resize((96, 64))
-
-
-def saved(image, kind, **options):
-    if kind != "HEIF":
-        return encoded(image, kind, **options)
-    file = io.BytesIO()
-    pillow_heif.from_pillow(image).save(file, quality=95, **options)
-    return file.getvalue()
-
-
-def error_of(pixels, image):
-    assert pixels.shape == (image.height, image.width, 3)
-    return np.abs(pixels - np.float32(image.convert("RGB"))).mean()
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -77,7 +63,8 @@ def test_16_bit_grey_is_scaled_and_not_turned_white(small, kind):
 
 def test_transparent_parts_are_white():
     image = Image.new("RGBA", (4, 4), (9, 9, 9, 0))
-    assert (decode(encoded(image, "PNG")).pixels == 255).all()
+    image.putpixel((0, 0), (9, 9, 9, 255))
+    assert decode(encoded(image, "PNG")).pixels[0, :, 0].tolist() == [9, 255, 255, 255]
 
 
 def test_stray_bytes_in_a_jpeg_are_harmless(small):
