@@ -1,11 +1,11 @@
 """Draw labelled boxes on a picture."""
 
 from collections.abc import Iterable
-from functools import cache
 
-from PIL import Image, ImageColor, ImageDraw, ImageFont
+from PIL import Image, ImageColor, ImageDraw
 
 from lookonce_models.arrays import Pixels
+from lookonce_models.fonts import runs
 
 # A caption, a class id and xyxy.
 Mark = tuple[str, int, tuple[float, float, float, float]]
@@ -16,18 +16,15 @@ def draw(pixels: Pixels, marks: Iterable[Mark]) -> Image.Image:
     image = Image.fromarray(pixels)
     pen = ImageDraw.Draw(image)
     line = max(2, max(image.size) // 300)
-    font = _font(8 * line)
     for caption, class_id, (x1, y1, x2, y2) in marks:
         # This step keeps the commonest classes far apart in hue.
         colour = ImageColor.getrgb(f"hsl({class_id * HUE_STEP % 360:.0f}, 90%, 62%)")
         pen.rectangle((x1, y1, x2, y2), outline=colour, width=line)
-        width, height = font.getlength(caption) + 4 * line, 10 * line
+        parts = [(text, font, font.getlength(text)) for text, font in runs(caption, 8 * line)]
+        width, height = sum(length for *_, length in parts) + 4 * line, 10 * line
         left, top = max(0, min(x1, image.width - width)), max(0, y1 - height)
         pen.rectangle((left, top, left + width, top + height), fill=colour)
-        pen.text((left + 2 * line, top), caption, fill="black", font=font)
+        for text, font, length in parts:
+            pen.text((left + 2 * line, top + 8 * line), text, "black", font, anchor="ls")
+            left += length
     return image
-
-
-@cache
-def _font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
-    return ImageFont.load_default(size)
