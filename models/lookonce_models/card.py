@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field, PositiveInt, ValidationError
 from lookonce_models.errors import ModelError, OptionError, explain
 
 METADATA_KEY = "lookonce"
-FORMAT = 1
+FORMAT = 2
 LARGEST_SIZE = 2048
 # A small network learnt from photos about this wide, shrunk in one step. Smoother ones cost it mAP.
 LEAST_DETAIL = 448
@@ -22,10 +22,13 @@ Family = Literal[
 ]  # fmt: skip
 
 
-class Card(BaseModel, frozen=True):
+class _Version(BaseModel, frozen=True):
+    format: int = Field(FORMAT, description="Version of this record and of the file around it.")
+
+
+class Card(_Version, frozen=True):
     """Stored as JSON in the metadata of every ONNX file and checkpoint that lookonce writes."""
 
-    format: int = Field(FORMAT, description="Version of this record and of the file around it.")
     name: str
     labels: tuple[str, ...] = Field(min_length=1, description="Class names, by `class_id`.")
     network: str = Field(description="The architecture or family.")
@@ -37,9 +40,9 @@ class Card(BaseModel, frozen=True):
     )
     resize: Resize = Field("stretch", description="How a picture becomes the input.")
     input_type: Literal["uint8", "float32", "float16"] = Field(
-        "uint8", description="uint8 is [N, H, W, 3], and floats are [N, 3, H, W]."
+        "uint8", description="uint8 is [N, H, W, 3], and floats are [N, channels, H, W]."
     )
-    colours: Literal["rgb", "bgr"] = "rgb"
+    colours: Literal["rgb", "bgr", "grey"] = "rgb"
     white: float = Field(255, description="The input's value for full brightness.")
     fixed_batch: PositiveInt | None = Field(None, description="If set, the only batch size.")
     grid: PositiveInt | None = Field(7, description="S, for YOLOv1: cells along each side.")
@@ -68,19 +71,19 @@ class Card(BaseModel, frozen=True):
 
     @property
     def metadata(self) -> dict[str, str]:
-        return {METADATA_KEY: self.model_dump_json()}
+        return {METADATA_KEY: self.model_copy(update={"format": FORMAT}).model_dump_json()}
 
     @classmethod
     def from_metadata(cls, metadata: Mapping[str, str], source: object) -> Self:
         if METADATA_KEY not in metadata:
             raise ModelError(f"{source} has no model card; expected a file that lookonce wrote")
         try:
-            card = cls.model_validate_json(metadata[METADATA_KEY])
+            # A newer format may have changed any other field.
+            if (version := _Version.model_validate_json(metadata[METADATA_KEY]).format) > FORMAT:
+                raise ModelError(f"{source} has format {version}; upgrade lookonce to read it")
+            return cls.model_validate_json(metadata[METADATA_KEY])
         except ValidationError as error:
             raise ModelError(f"{source} has a broken model card: {explain(error)}") from None
-        if card.format > FORMAT:
-            raise ModelError(f"{source} has format {card.format}; upgrade lookonce to read it")
-        return card
 
     def at_size(self, size: int | None) -> Self:
         """The card of the same weights, run on size × size pixels."""

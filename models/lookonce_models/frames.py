@@ -62,8 +62,9 @@ def _as_input(pixels: Pixels, card: Card) -> Input:
         return pixels
     # A table is several times faster than arithmetic, above all for float16.
     table = (np.arange(256, dtype=np.float32) / (255 / card.white)).astype(card.input_type)
-    planes = cv2.split(pixels)[:: -1 if card.colours == "bgr" else 1]
-    tensor = np.empty((3, card.height, card.width), card.input_type)
+    channels = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY) if card.colours == "grey" else pixels
+    planes = cv2.split(channels)[:: -1 if card.colours == "bgr" else 1]
+    tensor = np.empty((len(planes), card.height, card.width), card.input_type)
     for plane, target in zip(planes, tensor, strict=True):
         cv2.LUT(plane, table, target)
     return tensor

@@ -6,6 +6,7 @@ import numpy as np
 from onnxruntime import InferenceSession, OrtValue, RunOptions
 
 from lookonce_models.arrays import Floats, Input
+from lookonce_models.sessions import main_output
 
 # ONNX Runtime's name for a kind of device, and which one of them.
 Memory = tuple[str, int]
@@ -23,7 +24,7 @@ class Slot:
         self._binding.bind_ortvalue_input(session.get_inputs()[0].name, self._input)
 
         # One run outside any CUDA graph makes ORT allocate the output, which then stays bound.
-        output_name = session.get_outputs()[0].name
+        output_name = main_output(session)
         self._binding.bind_output(output_name, *device)
         without_graph = RunOptions()
         without_graph.add_run_config_entry("gpu_graph_id", "-1")

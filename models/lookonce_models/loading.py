@@ -1,19 +1,18 @@
 """Choose a model's file and device, and prove that the two work together."""
 
 import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import get_args
 
-import numpy as np
-
-from lookonce_models import embedded
+from lookonce_models import checks, embedded
 from lookonce_models.card import Card
 from lookonce_models.devices import Device, Placement
 from lookonce_models.engine import CpuEngine, CudaEngine, Engine
 from lookonce_models.errors import DeviceError, ModelError, OptionError, UnknownModelError
-from lookonce_models.frames import blank_tensor
-from lookonce_models.heads import fits
 from lookonce_models.identify import NO_HINTS, Hints, identify
 from lookonce_models.sessions import load_cuda
 
@@ -46,39 +45,49 @@ def load(source: str | Path, placement: Placement, hints: Hints = NO_HINTS) -> M
             cuda_card = identify(for_cuda, hints) if is_embedded else card
             if cuda_card.precision == "int8":
                 raise DeviceError(f"{for_cuda.name} is int8, which is for the CPU; export fp16")
-            engine = _on_gpu(for_cuda, cuda_card, placement)
+            cuda_card, engine = _on_gpu(for_cuda, cuda_card, placement)
             why = "because it works here" if device == "auto" else why
             return Model(cuda_card, engine, f"{cuda_card.precision} on {gpu}, {why}")
         except (DeviceError, ModelError) as error:
             if device != "auto":
                 raise DeviceError(f"{gpu} is unavailable: {error}") from None
             why = f"because {gpu} is unavailable: {error}"
-    engine = _proven(CpuEngine(for_cpu, card, placement), card, for_cpu)
+    card, engine = _proven(CpuEngine, for_cpu, card, placement)
     return Model(card, engine, f"{card.precision} on the CPU, {why}")
 
 
-def _on_gpu(path: Path, card: Card, placement: Placement) -> Engine:
+def _on_gpu(path: Path, card: Card, placement: Placement) -> tuple[Card, Engine]:
     try:
-        return _proven(CudaEngine(path, card, placement), card, path)
+        return _proven(CudaEngine, path, card, placement)
     except ModelError as error:  # A CUDA graph needs every node on the GPU, which not all allow.
         log.warning("Trying without CUDA graphs: %s", error)
-        return _proven(CudaEngine(path, card, placement, capture=False), card, path)
+        return _proven(partial(CudaEngine, capture=False), path, card, placement)
 
 
-def _proven(engine: Engine, card: Card, path: Path) -> Engine:
-    blank = blank_tensor(card)
+def _proven(
+    build: Callable[[Path, Card, Placement], Engine], path: Path, card: Card, placement: Placement
+) -> tuple[Card, Engine]:
+    """A warm engine, and the card, whose batch is fixed at 1 if larger ones prove wrong."""
+    engine, inputs = build(path, card, placement), checks.probes(card)
+    with _blaming(path):
+        answers = [engine.run([each], alone=True)[0] for each in inputs]
+        for answer in answers:
+            checks.check_output(answer, card)
+        is_free = not card.fixed_batch and engine.max_batch > 1
+        if not is_free or checks.answers_each_row(engine, inputs, answers):
+            engine.warm(inputs[0])
+            return card, engine
+    log.info("%s takes one picture at a time: its batches could not be proved right", path)
+    return _proven(build, path, card.model_copy(update={"fixed_batch": 1}), placement)
+
+
+@contextmanager
+def _blaming(path: Path) -> Iterator[None]:
     try:
-        engine.warm(blank)
-        output = engine.run([blank], alone=True)[0]
+        yield
     except DeviceError:
         raise
+    except ModelError as error:
+        raise ModelError(f"{path} {error}") from None
     except Exception as error:  # ORT's errors share no closer base class.
         raise ModelError(f"{path} does not run: {error}") from None
-    if not fits(output.shape, card):
-        raise ModelError(
-            f"{path} returns {list(output.shape)}, which is not what a {card.head} head "
-            f"of {len(card.labels)} classes returns at {card.width}×{card.height}"
-        )
-    if not np.isfinite(output).all():
-        raise ModelError(f"{path} returns values that are not finite")
-    return engine

@@ -1,22 +1,24 @@
 """From one picture's output tensor to its detections."""
 
-import numpy as np
-
 from lookonce_models.arrays import Floats
 from lookonce_models.card import Card
+from lookonce_models.checks import SCORE_SLACK
 from lookonce_models.detections import Detections
+from lookonce_models.errors import ModelError
 from lookonce_models.frames import Frame
-from lookonce_models.heads import HEADS, WITHOUT_NMS, grid_scores
+from lookonce_models.heads import HEADS, WITHOUT_NMS, Selection, grid_scores
 from lookonce_models.nms import suppress
 from lookonce_models.options import Options
 from lookonce_models.results import Cell, Result
 from lookonce_models.stopwatch import Stopwatch
 
 
-def postprocess(output: Floats, frame: Frame, card: Card, options: Options) -> Detections:
-    candidates = HEADS[card.head](output, card, options.confidence)
-    if class_ids := options.class_ids(card.labels):
-        candidates = candidates[np.isin(candidates.class_id, class_ids)]
+def postprocess(
+    output: Floats, frame: Frame, card: Card, options: Options, *, every_class: bool = False
+) -> Detections:
+    """With `every_class`, a box counts for each class that scores enough, in any family."""
+    selection = Selection(options.confidence, options.class_ids(card.labels), every_class)
+    candidates = HEADS[card.head](output, card, selection)
     iou = 1 if card.head in WITHOUT_NMS else options.iou
     # Clipping comes after NMS, as in Darknet: it makes boxes at the edge overlap more.
     return frame.locate(suppress(candidates, iou, options.max_detections))
@@ -27,11 +29,13 @@ def answer(
 ) -> Result:
     found = postprocess(output, frame, card, options)
     columns = found.class_id.tolist(), found.confidence.tolist(), found.xyxy.tolist()
+    if (best := max(columns[1], default=0)) > 1 + SCORE_SLACK:
+        raise ModelError(f"{card.name} returned a score of {best:.3g}; expected 0 to 1")
     detections = [
         {
             "label": card.labels[class_id],
             "class_id": class_id,
-            "confidence": round(confidence, 4),
+            "confidence": round(min(confidence, 1), 4),
             "box": {"x1": round(x1, 1), "y1": round(y1, 1), "x2": round(x2, 1), "y2": round(y2, 1)},
         }
         for class_id, confidence, (x1, y1, x2, y2) in zip(*columns, strict=True)

@@ -18,6 +18,7 @@ STATUSES: dict[type[Exception], int] = {
     errors.TooLargeError: 413,
     errors.OptionError: 422,
     ClientDisconnect: 499,  # Seen only in logs and metrics.
+    errors.ModelError: 500,
     errors.UnavailableError: 503,
 }
 ERRORS: tuple[type[Exception], ...] = (*STATUSES, HTTPException)

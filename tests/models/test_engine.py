@@ -128,7 +128,7 @@ def test_cores_follow_the_containers_quota(tmp_path, files, limited):
 def test_a_card_that_does_not_match_its_graph(free_model, tmp_path, change, cause):
     model = onnx.load(free_model)
     card = Card(name="x", network="x", labels=VOC).model_copy(update=change)
-    onnx.helper.set_model_props(model, card.metadata)
+    onnx.helper.set_model_props(model, {"lookonce": card.model_dump_json()})
     onnx.save(model, tmp_path / "model.onnx")
     with pytest.raises(ModelError, match=cause):
         Detector(tmp_path / "model.onnx", device="cpu")

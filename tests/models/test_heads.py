@@ -5,21 +5,24 @@ import pytest
 
 from lookonce_models.card import Card
 from lookonce_models.frames import Frame
-from lookonce_models.heads import HEADS
+from lookonce_models.heads import HEADS, Selection
 from lookonce_models.labels import VOC
 from lookonce_models.options import Options
 from lookonce_models.postprocess import postprocess
 
 
-def detect(output, card, width, height, **options):
+def detect(output, card, width, height, every_class=False, **options):
     frame = Frame(None, width, height, (0, 0, width, height))
-    return postprocess(np.float32(output), frame, card, Options(**options))
+    return postprocess(np.float32(output), frame, card, Options(**options), every_class=every_class)
 
 
 def test_the_worked_example(shared):
     example = json.loads((shared / "reference/worked-example.json").read_text())
     card, grid = Card(name="x", network="x", labels=VOC), np.float32(example["prediction"])
-    assert len(HEADS["yolov1"](grid, card, example["confidence"])) == example["above_confidence"]
+    assert (
+        len(HEADS["yolov1"](grid, card, Selection(example["confidence"])))
+        == example["above_confidence"]
+    )
 
     found = detect(grid, card, 448, 448, confidence=example["confidence"], iou=example["iou"])
     assert len(found) == len(example["detections"])
@@ -52,3 +55,17 @@ def test_a_head_trained_without_nms_keeps_overlapping_boxes():
         for head in ("yolov10", "yolo9000")
     }
     assert kept == {"yolov10": 2, "yolo9000": 1}
+
+
+@pytest.mark.parametrize("head", ["yolov5", "yolov8", "yolox"])
+def test_a_box_has_its_best_class_of_those_asked_for(head):
+    card = Card(name="x", network="x", labels=("a", "b", "c"), head=head, width=64, height=64)
+    rows = np.zeros((84, 8))
+    rows[0] = 2, 2, 2, 2, 1, 0.7, 0.5, 0.3
+    output = np.delete(rows, 4, axis=1).T if head == "yolov8" else rows
+
+    def found(**options):
+        return detect(output, card, 64, 64, **options).class_id.tolist()
+
+    assert (found(), found(classes="c"), found(classes="c,b")) == ([0], [2], [1])
+    assert found(every_class=True, confidence=0.4) == [0, 1]

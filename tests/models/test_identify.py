@@ -1,15 +1,14 @@
 import json
+from functools import partial
 
 import numpy as np
-import onnx
 import pytest
-from onnx import TensorProto, helper, numpy_helper
 
 from lookonce import Detector
 from lookonce_models.errors import ModelError
 from lookonce_models.identify import Hints, identify
+from tests.graphs import TWO, constant_model
 
-TWO = {"names": "{0: 'a', 1: 'b'}"}
 DECODED = np.full((1, 84, 7), 60)
 
 
@@ -30,27 +29,7 @@ def test_trained_exports_give_a_plain_scripts_detections(shared, name):
 
 @pytest.fixture
 def export(tmp_path):
-    """A file with constant outputs. At 64 × 64 pixels, the three usual grids have 84 cells."""
-
-    def write(*outputs, metadata=TWO, shape=(1, 3, 64, 64)):
-        arrays = [np.zeros(each) if isinstance(each, tuple) else each for each in outputs]
-        nodes = [
-            helper.make_node(
-                "Constant", [], [f"o{n}"], value=numpy_helper.from_array(np.float32(a))
-            )
-            for n, a in enumerate(arrays)
-        ]
-        results = [
-            helper.make_tensor_value_info(n.output[0], TensorProto.FLOAT, None) for n in nodes
-        ]
-        images = helper.make_tensor_value_info("images", TensorProto.FLOAT, shape)
-        graph = helper.make_graph(nodes, "x", [images], results)
-        model = helper.make_model_gen_version(graph, opset_imports=[helper.make_opsetid("", 17)])
-        helper.set_model_props(model, metadata)
-        onnx.save(model, tmp_path / "x.onnx")
-        return tmp_path / "x.onnx"
-
-    return write
+    return partial(constant_model, tmp_path / "x.onnx")
 
 
 @pytest.mark.parametrize(
@@ -66,6 +45,9 @@ def export(tmp_path):
         ((1, 6, 84), TWO | {"task": "detect"}, "yolo26", "yolov8"),
         ((1, 300, 6), TWO | {"end2end": "True"}, None, "yolov10"),
         ((1, 300, 6), TWO, "yolov10", "yolov10"),
+        ((1, 300, 6), TWO | {"args": "{'batch': 1, 'nms': True}"}, None, "yolov10"),
+        ((1, 84, 6), TWO | {"args": "{'nms': True}"}, None, "yolov10"),
+        ((1, 300, 6), TWO | {"task": "detect"}, None, "yolov10"),
     ],
 )
 def test_the_head_follows_from_the_shapes(export, shape, metadata, family, head):
@@ -83,6 +65,9 @@ def test_the_head_follows_from_the_shapes(export, shape, metadata, family, head)
         ([(1, 84, 7)], {}, "yolov6", "no yolov6 output"),
         ([(1, 38, 84), (1, 32, 16, 16)], TWO, None, "segmentation"),
         ([(1, 56, 84)], TWO | {"task": "pose"}, None, "pose"),
+        ([(1, 300, 6)], TWO | {"head": "RTDETRDecoder", "end2end": "False"}, None, "RT-DETR"),
+        ([(1, 300, 6)], TWO | {"description": "Ultralytics rt-detr-l"}, "yolov10", "RT-DETR"),
+        ([(1, 84, 4), (1, 84, 2)], TWO, "yolov8", "into one tensor"),
         ([(1, 1000)], TWO, None, "classification"),
         ([(1, 3, 8, 8, 7)], TWO, None, "grids decoded"),
         ([(1, 6, 84)], {"names": "__import__('os')"}, None, "unreadable metadata"),

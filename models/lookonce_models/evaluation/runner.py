@@ -42,7 +42,7 @@ def detect_all(
 
     def detect(sample: Sample) -> Detections:
         frame = fit(sample.picture(card.detail), card)
-        found = postprocess(network([frame.tensor])[0], frame, card, options)
+        found = postprocess(network([frame.tensor])[0], frame, card, options, every_class=True)
         return replace(found, class_id=class_ids[found.class_id])
 
     return in_order(detect, dataset.samples, threads)

@@ -1,0 +1,42 @@
+"""Small ONNX files that stand in for other tools' exports."""
+
+import numpy as np
+import onnx
+from onnx import TensorProto, helper, numpy_helper
+
+TWO = {"names": "{0: 'a', 1: 'b'}"}
+
+
+def write_model(path, nodes, outputs, shape, metadata, **constants):
+    images = helper.make_tensor_value_info("images", TensorProto.FLOAT, shape)
+    results = [helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in outputs]
+    tensors = [numpy_helper.from_array(value, name) for name, value in constants.items()]
+    graph = helper.make_graph(nodes, "x", [images], results, tensors)
+    model = helper.make_model_gen_version(graph, opset_imports=[helper.make_opsetid("", 17)])
+    helper.set_model_props(model, metadata)
+    onnx.save(model, path)
+    return path
+
+
+def constant_model(path, *outputs, metadata=TWO, shape=(1, 3, 64, 64)):
+    """Each output is an array, or the shape of zeros. At 64 × 64, the usual grids have 84 cells."""
+    arrays = {
+        f"c{index}": np.float32(np.zeros(each) if isinstance(each, tuple) else each)
+        for index, each in enumerate(outputs)
+    }
+    nodes = [helper.make_node("Identity", [name], [f"{name}/out"]) for name in arrays]
+    return write_model(path, nodes, [node.output[0] for node in nodes], shape, metadata, **arrays)
+
+
+def brightness_model(path, last=None, shape=("batch", 3, 64, 64), metadata=(), **constants):
+    """Reports one box, scored with the picture's brightness. `last` turns `rows` into `output`."""
+    nodes = [
+        helper.make_node("ReduceMean", ["images"], ["planes"], axes=[1], keepdims=0),
+        helper.make_node("ReduceMean", ["planes"], ["mean"], axes=[1, 2]),
+        helper.make_node("Mul", ["mean", "score"], ["scored"]),
+        helper.make_node("Add", ["scored", "box"], ["rows"]),
+        *(last or [helper.make_node("Identity", ["rows"], ["output"])]),
+    ]
+    score, box = np.float32([0, 0, 0, 0, 1, 0]), np.float32([8, 8, 40, 40, 0, 0])
+    metadata = TWO | {"end2end": "True"} | dict(metadata)
+    return write_model(path, nodes, ["output"], shape, metadata, score=score, box=box, **constants)
