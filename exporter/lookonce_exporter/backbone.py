@@ -14,6 +14,8 @@ CELL_PIXELS = 64
 NECK, HEAD = 256, 384
 # Few cells hold an object; starting from that belief keeps the first steps stable.
 CONFIDENCE_PRIOR = -3.0
+# In widths of the picture. An idle predictor learns no size, and its `exp` could overflow.
+LARGEST_BOX = 2
 
 
 class BackboneYolo(nn.Module):
@@ -60,11 +62,19 @@ class BackboneYolo(nn.Module):
         return list(layers.values())[:count]
 
     def forward(self, images: Tensor) -> Tensor:
+        return self.head(self.neck(images))
+
+    def neck(self, images: Tensor) -> Tensor:
+        """All that the head sees of the backbone, as [N, NECK, H/32, W/32]."""
         fine, coarse = self.backbone(self.normalise(images))
-        cells = self.trunk(self.fine(fine) + self.coarse(coarse) + self.scene(coarse))
+        features: Tensor = self.fine(fine) + self.coarse(coarse) + self.scene(coarse)
+        return features
+
+    def head(self, features: Tensor) -> Tensor:
+        cells = self.trunk(features)
         box_features, class_features = self.box_tower(cells), self.class_tower(cells)
         # Sixteen-bit training would round positions to several pixels.
-        with torch.autocast(images.device.type, enabled=False):
+        with torch.autocast(features.device.type, enabled=False):
             geometry = self.box_output(box_features.float())
             logits = self.class_output(class_features.float())
         return self.activate(geometry.permute(0, 2, 3, 1), logits.permute(0, 2, 3, 1))
@@ -73,7 +83,10 @@ class BackboneYolo(nn.Module):
         """Give raw outputs their YOLOv1 meaning. Sizes are learnt in cells, so they suit any S."""
         side = geometry.new_ones(geometry.shape[1]).sum()
         offsets = geometry[..., : 2 * self.boxes] + 0.5
-        root_sizes = (geometry[..., 2 * self.boxes :] / 2).exp() * (2 / side).sqrt()
+        log_sizes = geometry[..., 2 * self.boxes :]
+        # The gradient passes the bound, so that a box which reaches it can shrink again.
+        log_sizes = log_sizes - (log_sizes - (LARGEST_BOX * side / 2).log()).relu().detach()
+        root_sizes = (log_sizes / 2).exp() * (2 / side).sqrt()
         confidences = logits[..., : self.boxes].sigmoid()
         columns = []
         for box in range(self.boxes):

@@ -3,14 +3,12 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
-
 from lookonce_models.arrays import Input
 from lookonce_models.card import Card
 from lookonce_models.errors import DatasetError, LookonceError
 from lookonce_models.files import files_under
 from lookonce_models.formats import SUFFIXES
-from lookonce_models.frames import fit, resize
+from lookonce_models.frames import fit
 from lookonce_models.images import decode
 
 PICTURES = 64
@@ -33,10 +31,3 @@ def inputs_from(photos: Sequence[Path], card: Card) -> list[Input]:
         except (LookonceError, OSError) as error:
             raise DatasetError(f"{photo}: {error}") from None
     return inputs
-
-
-def blotches(card: Card) -> list[Input]:
-    """Smooth random colours, for when the user gave no photos."""
-    random = np.random.default_rng(0)
-    coarse = (random.integers(256, size=(side, side, 3), dtype=np.uint8) for side in (5, 11, 23))
-    return [resize(pixels, card.width, card.height) for pixels in coarse]

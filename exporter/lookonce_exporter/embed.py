@@ -12,6 +12,7 @@ from safetensors.numpy import load_file
 from lookonce_exporter import calibration
 from lookonce_exporter.checkpoints import Checkpoint
 from lookonce_exporter.export import Exporter
+from lookonce_exporter.files import with_checksum
 from lookonce_models import embedded
 
 # Smaller tensors stay in fp32: halving them would save little.
@@ -38,7 +39,7 @@ def embed(
     model = exporter.graph("fp16")
     exporter.write(model, fp16, "fp16")
     _share_weights(model.graph, stored)
-    fp16.write_bytes(model.SerializeToString())
+    fp16.write_bytes(with_checksum(model))
     exporter.check(fp16, "fp16")
 
 

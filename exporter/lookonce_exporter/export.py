@@ -7,22 +7,33 @@ from pathlib import Path
 import numpy as np
 import onnx
 import torch
-from numpy.linalg import norm
 from torch import nn
 
-from lookonce_exporter import calibration, graphs, precision, stem
-from lookonce_exporter.files import replacing
+from lookonce_exporter import agreement, calibration, graphs, precision, stem
+from lookonce_exporter.files import replacing, with_checksum
 from lookonce_exporter.layers import Normalise
-from lookonce_models.arrays import Floats, Input
+from lookonce_models import embedded
+from lookonce_models.arrays import Floats
 from lookonce_models.card import Card, Precision
+from lookonce_models.checks import probes
 from lookonce_models.devices import Placement
 from lookonce_models.errors import ModelError, OptionError
-from lookonce_models.heads import grid_scores
 from lookonce_models.loading import load
 
-# The largest difference from PyTorch's output, relative to its norm, in any of its parts.
+# The largest relative difference from PyTorch, as `agreement` measures it.
 TOLERANCES = {"fp32": 0.001, "fp16": 0.02, "int8": 0.2}
-CHECKED_PICTURES = 3
+CHECKED_PICTURES, BATCH = 16, 3
+
+
+def export_embedded_int8(card: Card, out: Path) -> None:
+    """That file is calibrated already, and was checked on real photos."""
+    with replacing(out) as draft:
+        draft.write_bytes(_with_card(onnx.load(embedded.INT8), card, "int8"))
+
+
+def _with_card(model: onnx.ModelProto, card: Card, kind: Precision) -> bytes:
+    onnx.helper.set_model_props(model, card.model_copy(update={"precision": kind}).metadata)
+    return with_checksum(model)
 
 
 class Exporter:
@@ -51,42 +62,34 @@ class Exporter:
 
     def write(self, model: onnx.ModelProto, out: Path, kind: Precision) -> float:
         """Add the card and check the file. One that fails never appears at `out`."""
-        card = self._card.model_copy(update={"precision": kind})
-        onnx.helper.set_model_props(model, card.metadata)
         with replacing(out) as draft:
-            draft.write_bytes(model.SerializeToString())
+            draft.write_bytes(_with_card(model, self._card, kind))
             return self.check(draft, kind)
 
     def check(self, path: Path, kind: Precision) -> float:
-        pictures: list[Input] = self._calibration[:CHECKED_PICTURES] or calibration.blotches(
-            self._card
-        )
-        with torch.inference_mode():
-            expected = self._network(torch.from_numpy(np.stack(pictures))).numpy()
-        actual = load(path, Placement("cpu", max_batch=len(pictures))).engine.run(
-            pictures, alone=True
-        )
-        parts = zip(self._parts(actual), self._parts(expected), strict=True)
-        # The 1 keeps scores that are all near zero from making a tiny error look large.
-        difference = float(
-            np.max([norm(ours - theirs) / (norm(theirs) + 1) for ours, theirs in parts])
-        )
+        """Run the file as the server would, and return its relative difference from PyTorch."""
+        card, engine = self._card, load(path, Placement("cpu", max_batch=BATCH)).engine
+        spread = self._calibration[:: len(self._calibration) // CHECKED_PICTURES or 1]
+        pictures = spread[:CHECKED_PICTURES] or probes(card)
+        actual: list[Floats] = []
+        expected: list[Floats] = []
+        for start in range(0, len(pictures), engine.max_batch):
+            batch = pictures[start : start + engine.max_batch]
+            actual.extend(engine.run(batch, alone=True))
+            with torch.inference_mode():
+                expected.extend(self._network(torch.from_numpy(np.stack(batch))).numpy())
+
+        difference = None
+        if kind != "fp32" and self._calibration and card.trained:
+            difference = agreement.in_detections(actual, expected, card)
+        if difference is None:
+            difference = agreement.in_outputs(actual, expected, card)
         if not difference <= TOLERANCES[kind]:
             raise ModelError(
                 f"the {kind} graph differs from PyTorch by {difference:.1%}; "
                 f"expected at most {TOLERANCES[kind]:.1%}"
             )
         return difference
-
-    def _parts(self, output: Floats) -> list[Floats]:
-        """Boxes and scores apart: in one norm, pixels would drown the scores."""
-        if self._card.head == "yolov1":
-            # An empty cell's classes are never trained, so they count only through the scores.
-            scored = np.stack([grid_scores(grid, self._card) for grid in output])
-            return [output[..., : -len(self._card.labels)], scored]
-        # A WordTree's last column is a class id, which may flip on a tie.
-        scores = [output[..., 5:]] if self._card.head == "darknet" else []
-        return [output[..., :4], output[..., 4], *scores]
 
     @cached_property
     def _traced(self) -> onnx.ModelProto:

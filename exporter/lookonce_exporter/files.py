@@ -1,10 +1,24 @@
-"""Write a file so that a reader, or a crash, sees the old one or the whole new one."""
+"""Write files so that a reader, or a crash, never takes a part of one for the whole."""
 
 import os
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+import onnx
+
+from lookonce_models import checksum
+
+
+def with_checksum(model: onnx.ModelProto) -> bytes:
+    """Protobuf merges messages that follow one another, so the checksum can come last."""
+    for stale in [each for each in model.metadata_props if each.key == checksum.KEY]:
+        model.metadata_props.remove(stale)
+    ending = onnx.ModelProto()
+    ending.metadata_props.add(key=checksum.KEY, value="0" * checksum.LENGTH)
+    data: bytes = model.SerializeToString() + ending.SerializeToString()
+    return data[: -checksum.LENGTH] + checksum.of_onnx(data).encode()
 
 
 @contextmanager

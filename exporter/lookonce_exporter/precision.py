@@ -17,6 +17,7 @@ from onnxruntime.transformers.onnx_model import OnnxModel
 from lookonce_exporter import graphs
 from lookonce_exporter.layers import Normalise
 from lookonce_models.arrays import Input
+from lookonce_models.errors import ModelError
 
 
 def to_fp16(model: onnx.ModelProto) -> onnx.ModelProto:
@@ -25,7 +26,22 @@ def to_fp16(model: onnx.ModelProto) -> onnx.ModelProto:
             copy.deepcopy(model), keep_io_types=True, node_block_list=graphs.tail(model.graph)
         )
     OnnxModel.graph_topological_sort(halved.graph)
+    _skip_round_trips(halved.graph)
     return halved
+
+
+def _skip_round_trips(graph: onnx.GraphProto) -> None:
+    """Between two nodes that stay in fp32, the converter casts to fp16 and back, which rounds."""
+    unrounded: dict[str, str] = {}
+    for node in graph.node:
+        if node.op_type != "Cast":
+            continue
+        [target] = (each.i for each in node.attribute if each.name == "to")
+        if target == onnx.TensorProto.FLOAT16:
+            unrounded[node.output[0]] = node.input[0]
+        elif target == onnx.TensorProto.FLOAT and node.input[0] in unrounded:
+            node.input[0] = unrounded[node.input[0]]
+    graphs.prune(graph)
 
 
 def to_int8(
@@ -65,6 +81,8 @@ def to_int8(
                 nodes_to_exclude=exact,
                 extra_options={"TensorQuantOverrides": overrides},
             )
+        except Exception as error:  # It asserts, among others, that every range is finite.
+            raise ModelError(f"the network cannot be quantised: {error}") from None
         finally:
             logging.disable(logging.NOTSET)
         quantised = onnx.load(target)

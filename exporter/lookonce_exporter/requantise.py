@@ -9,10 +9,9 @@ import numpy as np
 import onnx
 from onnx import TensorProto, numpy_helper
 
-from lookonce_exporter import calibration, precision
-from lookonce_exporter.files import replacing
+from lookonce_exporter import agreement, calibration, precision
+from lookonce_exporter.files import replacing, with_checksum
 from lookonce_exporter.timing import best_ms
-from lookonce_models.boxes import pairwise_iou
 from lookonce_models.datasets import Dataset
 from lookonce_models.detector import Detector
 from lookonce_models.errors import ModelError
@@ -22,7 +21,7 @@ from lookonce_models.identify import Hints, identify
 
 # The first opset whose DequantizeLinear has a scale for each channel.
 PER_CHANNEL_OPSET = 13
-CHECKED_PHOTOS = 8
+CHECKED_PHOTOS, LARGEST_CHANGE = 8, 0.5
 
 
 @dataclass(frozen=True)
@@ -49,7 +48,7 @@ def requantise(
     kept = {each.key: each.value for each in model.metadata_props}  # It holds the licence.
     onnx.helper.set_model_props(model, kept | card.metadata)
     with replacing(out) as draft:
-        onnx.save(model, draft)
+        draft.write_bytes(with_checksum(model))
         before = Detector(
             source, device="cpu", size=hints.size, family=hints.family, labels=hints.labels
         )
@@ -59,18 +58,14 @@ def requantise(
 
 
 def _check(before: Detector, after: Detector, photos: Sequence[Path]) -> None:
-    """Some networks do not survive int8. Most of what was found surely must still be found."""
-    kept = []
-    for photo in photos:
-        remaining = after.detect(photo).detections
-        for each in before.detect(photo, confidence=0.5).detections:
-            boxes = np.array(
-                [other.box.xyxy for other in remaining if other.label == each.label], np.float32
-            )
-            ious = pairwise_iou(np.array([each.box.xyxy], np.float32), boxes.reshape(-1, 4))
-            kept.append(bool((ious > 0.5).any()))
-    if sum(kept) < len(kept) / 2:
-        raise ModelError(f"in int8 this network keeps only {sum(kept)} of {len(kept)} detections")
+    """Some networks do not survive int8."""
+    actual, expected = (
+        [each.engine.run([each.prepare(photo).tensor], alone=True)[0] for photo in photos]
+        for each in (after, before)
+    )
+    difference = agreement.in_detections(actual, expected, after.card) or 0
+    if difference > LARGEST_CHANGE:
+        raise ModelError(f"in int8 this network's detections change by {difference:.0%}")
 
 
 def _widen(graph: onnx.GraphProto) -> None:

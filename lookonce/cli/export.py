@@ -35,10 +35,8 @@ def export(
     ] = False,
 ) -> None:
     """Write a model as one ONNX file, checked against its source."""
-    import onnx
-
     from lookonce_exporter.calibration import photos_in
-    from lookonce_exporter.export import Exporter
+    from lookonce_exporter.export import Exporter, export_embedded_int8
     from lookonce_exporter.sources import open_network
     from lookonce_models.identify import Hints
 
@@ -59,11 +57,11 @@ def export(
             f"{source} has no trained weights, so it would detect nothing. "
             "Train it with `lookonce train`, or pass --random-weights to export it for timing"
         )
-    exporter = Exporter(network, card, photos)
-    if precision == "int8" and not photos:  # The embedded file is calibrated already.
-        difference = exporter.write(onnx.load(embedded.INT8), out, precision)
-    else:
-        difference = exporter.export(out, precision)
+    if precision == "int8" and not photos:
+        export_embedded_int8(card, out)
+        echo(_wrote(out, precision))
+        return
+    difference = Exporter(network, card, photos).export(out, precision)
     echo(f"{_wrote(out, precision)}, within {difference:.3%} of PyTorch")
 
 

@@ -19,7 +19,7 @@ from lookonce_exporter.darknet.reader import read_darknet
 from lookonce_exporter.darknet.weights import Weights
 from lookonce_exporter.export import Exporter
 from lookonce_models.errors import ModelError
-from lookonce_models.heads import HEADS
+from lookonce_models.heads import HEADS, Selection
 
 FOLDER = Path(__file__).parent / "darknet"
 
@@ -63,7 +63,7 @@ def test_the_export_agrees_with_darknet(tmp_path, name):
     card, network = read_darknet(path, FOLDER / f"{name}.cfg")
     Exporter(network, card).export(tmp_path / "net.onnx", "fp32")
     output = Detector(tmp_path / "net.onnx", device="cpu").engine.run([pixels])[0]
-    found = HEADS[card.head](output, card, 0.001)
+    found = HEADS[card.head](output, card, Selection(0.001))
     rows = np.column_stack([found.class_id, found.confidence, found.xyxy])
     for expected in json.loads((FOLDER / "expected.json").read_text())[name]:
         assert np.abs(rows - expected).max(axis=1).min() < 0.001
@@ -76,3 +76,16 @@ def test_the_export_check_sees_scores_beside_pixels(tmp_path):
     network.register_forward_hook(lambda *call: call[2] * (torch.arange(8) != 4))
     with pytest.raises(ModelError, match="differs from PyTorch"):
         exporter.check(tmp_path / "net.onnx", "int8")
+
+
+def test_a_wordtree_keeps_large_class_ids_in_fp16_and_the_check_sees_them(tmp_path):
+    card, network = read_darknet(seeded_case("yolo9000", tmp_path)[0], FOLDER / "yolo9000.cfg")
+    card = card.model_copy(update={"labels": tuple(map(str, range(9418)))})
+    # Past 2,048, fp16 holds only even numbers.
+    shift = torch.tensor([0, 0, 0, 0, 0, 9001])
+    network.register_forward_hook(lambda *call: call[2] + shift)
+    exporter = Exporter(network, card)
+    assert exporter.export(tmp_path / "net.onnx", "fp16") < 0.02
+    shift[5] += 1
+    with pytest.raises(ModelError, match=r"differs from PyTorch by 100"):
+        exporter.check(tmp_path / "net.onnx", "fp16")

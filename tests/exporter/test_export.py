@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from lookonce import Detector
-from lookonce_exporter import networks
+from lookonce_exporter import agreement, networks
 from lookonce_exporter.checkpoints import Checkpoint
 from lookonce_exporter.export import Exporter
 from lookonce_models import embedded
@@ -42,14 +42,14 @@ def test_a_graph_that_differs_from_pytorch_is_not_written(exporter, tmp_path):
 
 
 def test_the_embedded_files_hold_the_embedded_checkpoint(exporter):
-    assert exporter.check(embedded.FP16, "fp16") < 0.005
+    assert exporter.check(embedded.FP16, "fp16") < 0.01
     assert exporter.check(embedded.INT8, "int8") < 0.2
     assert sum(path.stat().st_size for path in embedded.FOLDER.iterdir()) < 50_000_000
 
 
 def test_default_in_int8_needs_no_calibration(tmp_path, jpeg, expected):
     run = cli("export", "default", "--out", tmp_path / "a.onnx", "--precision", "int8")
-    assert "of PyTorch" in run.stdout
+    assert ": int8, " in run.stdout
     assert Detector(tmp_path / "a.onnx").detect(jpeg).detections == expected.detections
 
 
@@ -94,3 +94,38 @@ def test_a_foreign_file_becomes_static_int8(shared, tmp_path):
     for label, _, box in expected:
         [match] = [each for each in found if each.label == label]
         np.testing.assert_allclose(match.box.xyxy, box, atol=12)
+
+
+def test_int8_is_judged_by_its_detections(detector, photos):
+    outputs = [detector.engine.run([detector.prepare(each).tensor])[0] for each in photos.iterdir()]
+
+    def difference(change):
+        changed = np.array(outputs)
+        change(changed)
+        return agreement.in_detections(changed, outputs, detector.card)
+
+    def scatter_idle_boxes(grids):
+        boxes = grids[..., :10].reshape(*grids.shape[:3], 2, 5)
+        boxes[boxes[..., 4] < 0.01, :4] = 1000
+        grids[..., :10] = boxes.reshape(*grids.shape[:3], 10)
+
+    assert difference(scatter_idle_boxes) < 1e-5
+    assert difference(lambda grids: grids[..., 10:].__imul__(0.5)) > 0.3
+    assert difference(lambda grids: np.copyto(grids[..., 10:], grids[..., :9:-1].copy())) > 0.6
+
+
+def test_no_picture_makes_a_box_larger_than_twice_the_picture():
+    network = Checkpoint.load("default").network()
+    grid = network.activate(torch.full((1, 3, 3, 8), 500.0), torch.zeros(1, 3, 3, 22))
+    torch.testing.assert_close(
+        grid[..., [2, 3, 7, 8]] ** 2, torch.full((1, 3, 3, 4), 2.0), atol=1e-3, rtol=0
+    )
+
+
+def test_a_damaged_checkpoint_is_refused(tmp_path):
+    Checkpoint.load("default").save(path := tmp_path / "a.safetensors")
+    with path.open("r+b") as file:
+        file.seek(-2_000_000, 2)
+        file.write(bytes(1000))
+    with pytest.raises(ModelError, match="is damaged"):
+        Checkpoint.load(path)
