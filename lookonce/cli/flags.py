@@ -10,9 +10,8 @@ from lookonce_models.devices import Device
 
 Model = Annotated[str, Option(help="`default`, or an ONNX file.")]
 OnDevice = Annotated[Device, Option(help="`auto` takes CUDA if it works, and else the CPU.")]
-Size = Annotated[
-    int | None, Option(help="Input size in pixels, a multiple of 64. Smaller is faster.")
-]
+SIZE = "Input size: a multiple of 64, or of 32 for later YOLOs. Smaller is faster."
+Size = Annotated[int | None, Option(help=SIZE)]
 FAMILY = "What an ONNX file from another tool is, where its shapes leave doubt."
 LABELS = "Class names for a file without them: `voc`, `coco`, or a file with one a line."
 OfFamily = Annotated[Family | None, Option(help=FAMILY)]

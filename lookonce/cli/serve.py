@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from lookonce.cli.flags import FAMILY, LABELS
+from lookonce.cli.flags import FAMILY, LABELS, SIZE
 from lookonce_models.card import Family
 from lookonce_models.devices import Device
 from lookonce_server.settings import Settings
@@ -33,7 +33,7 @@ def serve(
     device: Annotated[
         Device, setting("device", "`auto` takes CUDA if it works, and else the CPU.")
     ] = Settings.device,
-    size: Annotated[int | None, setting("size", "Input size in pixels, a multiple of 64.")] = None,
+    size: Annotated[int | None, setting("size", SIZE)] = None,
     family: Annotated[Family | None, setting("family", FAMILY)] = None,
     labels: Annotated[str | None, setting("labels", LABELS)] = None,
     api_key: Annotated[str | None, setting("api-key", "Require this key of clients.")] = None,

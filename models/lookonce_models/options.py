@@ -1,6 +1,9 @@
 """The settings of one detection, shared by every interface."""
 
+import re
 from collections.abc import Mapping
+from difflib import get_close_matches
+from itertools import chain
 from typing import Self
 
 from pydantic import BaseModel, Field, ValidationError, field_validator
@@ -8,7 +11,14 @@ from pydantic import BaseModel, Field, ValidationError, field_validator
 from lookonce_models.errors import OptionError, explain
 from lookonce_models.labels import index_of
 
-LONGEST_CLASSES = 2000
+LONGEST_CLASSES, MOST_DETECTIONS = 2000, 10_000
+SYNONYMS = {
+    **dict.fromkeys(("conf", "score", "threshold", "thresh", "thres"), "confidence"),
+    **dict.fromkeys(("nms", "overlap"), "iou"),
+    **dict.fromkeys(("class", "labels"), "classes"),
+    **dict.fromkeys(("det", "topk"), "max_detections"),
+}
+SIMILAR = 0.75
 
 
 class Options(BaseModel, frozen=True, extra="forbid"):
@@ -19,7 +29,7 @@ class Options(BaseModel, frozen=True, extra="forbid"):
     classes: list[str] = Field(
         [], description="Labels or class ids to keep, repeated or comma-separated. Default: all."
     )
-    max_detections: int = Field(300, ge=1, le=10_000, description="Most boxes to report.")
+    max_detections: int = Field(300, ge=1, le=MOST_DETECTIONS, description="Most boxes to report.")
     grid: bool = Field(False, description="Also return each cell's class and confidence (YOLOv1).")
 
     @field_validator("classes", mode="before")
@@ -33,10 +43,25 @@ class Options(BaseModel, frozen=True, extra="forbid"):
 
     @classmethod
     def parse(cls, values: Mapping[str, object]) -> Self:
+        for name in values:
+            if name not in cls.model_fields:
+                meant = cls.nearest(name)
+                advice = (
+                    f"did you mean {meant}?" if meant else f"there is {', '.join(cls.model_fields)}"
+                )
+                raise OptionError(f"no option {name[:50]!r}; {advice}")
         try:
             return cls.model_validate(values)
         except ValidationError as error:
             raise OptionError(explain(error)) from None
+
+    @classmethod
+    def nearest(cls, name: str) -> str | None:
+        """The option that a mistyped name, or another tool's name, stands for."""
+        name, options = name[:50].casefold(), list(cls.model_fields)
+        words = [SYNONYMS.get(word, word) for word in re.findall("[a-z]+", name)]
+        within = (word for word in words if word in options)
+        return next(chain(within, get_close_matches(name, options, 1, SIMILAR)), None)
 
     def class_ids(self, labels: tuple[str, ...]) -> list[int]:
         """The ids that `classes` names; empty if it does not filter."""

@@ -3,10 +3,13 @@
 import asyncio
 import io
 import re
+from codecs import BOM_UTF8
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import TypeVar
+from functools import partial
+from itertools import islice
+from typing import Concatenate, ParamSpec, TypeVar
 
 import pybase64
 from pydantic import ValidationError
@@ -14,50 +17,73 @@ from python_multipart import FormParser
 from python_multipart.multipart import Field, File, parse_options_header
 
 from lookonce_models.errors import ImageError, explain
-from lookonce_server.schemas import EncodedImage
+from lookonce_server.schemas import EncodedImage, Fields
 
 JSON_START = re.compile(rb"(?:\xef\xbb\xbf)?\s{0,64}(?=\{)")
 DATA_URL_START = re.compile(rb"\s{0,64}data:[^,]{0,256},")
 URL_SAFE = bytes.maketrans(b"-_", b"+/")
 FORM_TYPES = (b"multipart/form-data", b"application/x-www-form-urlencoded")
 MOST_PARTS = 32
+IMAGE_FIELDS = ("image", "file")
+GROUPS = ("options", "parameters", "params", "settings")
 # A smaller body is unpacked sooner than a thread could be handed it.
 LARGE_BODY = 2**19
 
-Unpacked = TypeVar("Unpacked")
+Parsed = TypeVar("Parsed")
+Rest = ParamSpec("Rest")
+
+
+@dataclass(frozen=True)
+class Upload:
+    """What a body holds. `read` returns the image file, and may take long."""
+
+    read: Callable[[], bytes]
+    fields: Fields = ()
 
 
 @dataclass
 class Form:
     files: list[bytes] = field(default_factory=list)
-    fields: dict[str, bytes] = field(default_factory=dict)
+    fields: list[tuple[str, str]] = field(default_factory=list)
+
+    def add_field(self, name: str, value: bytes) -> None:
+        """Some clients give an upload no file name, which makes it a field."""
+        if name not in IMAGE_FIELDS:
+            with suppress(UnicodeDecodeError):
+                self.fields.append((name, value.decode()))
+                return
+        self.files.append(value)
 
     def image(self) -> bytes:
-        if len(self.files) > 1:
-            raise ImageError(f"the form has {len(self.files)} files; send one image a request")
-        # Some clients give an upload no file name, which makes it a field.
-        for data in (*self.files, self.fields.get("image"), self.fields.get("file")):
-            if data is not None:
-                return data
-        raise ImageError("the form has no file")
+        # A browser sends an empty file for each input that was left blank.
+        files = [data for data in self.files if data] or self.files[:1]
+        if len(files) > 1:
+            raise ImageError(f"the form has {len(files)} files; send one image a request")
+        if not files:
+            raise ImageError("the form has no file")
+        return files[0]
 
 
 async def off_loop_if_large(
-    unpack: Callable[[bytes, str], Unpacked], body: bytes, header: str
-) -> Unpacked:
-    """For protocols whose settings come inside the body, which is then unpacked before queueing."""
+    parse: Callable[Concatenate[bytes, Rest], Parsed],
+    body: bytes,
+    *args: Rest.args,
+    **kwargs: Rest.kwargs,
+) -> Parsed:
+    """A body may hold options, so it is parsed before it is queued."""
     if len(body) > LARGE_BODY:
-        return await asyncio.to_thread(unpack, body, header)
-    return unpack(body, header)
+        return await asyncio.to_thread(parse, body, *args, **kwargs)
+    return parse(body, *args, **kwargs)
 
 
-def image_in(body: bytes, content_type: str) -> bytes:
+async def unpack(body: bytes, content_type: str) -> Upload:
     """The body's own first bytes decide, because clients label raw images as anything."""
-    if start := JSON_START.match(body):
-        return _from_json(body[start.end() :])
+    if JSON_START.match(body):
+        return await off_loop_if_large(_from_json, body)
     if content_type[:10].lower() == "multipart/" and body[:8].lstrip().startswith(b"--"):
-        return parse_form(body, content_type).image()
-    return body
+        form = await off_loop_if_large(parse_form, body, content_type)
+        return Upload(form.image, form.fields)
+    return Upload(lambda: body)
 
 
 def parse_form(body: bytes, content_type: str) -> Form:
@@ -69,7 +95,7 @@ def parse_form(body: bytes, content_type: str) -> Form:
         if (parts := parts + 1) > MOST_PARTS:
             raise ImageError(f"the form has more than {MOST_PARTS} parts")
         if isinstance(part, Field):
-            form.fields[(part.field_name or b"").decode("latin-1")] = part.value or b""
+            form.add_field((part.field_name or b"").decode("latin-1"), part.value or b"")
         elif isinstance(part.file_object, io.BytesIO):
             form.files.append(part.file_object.getvalue())
 
@@ -87,12 +113,18 @@ def parse_form(body: bytes, content_type: str) -> Form:
     return form
 
 
-def _from_json(body: bytes) -> bytes:
+def _from_json(body: bytes) -> Upload:
     try:
-        text = EncodedImage.model_validate_json(body).image
+        sent = EncodedImage.model_validate_json(body.removeprefix(BOM_UTF8))
     except ValidationError as error:
         raise ImageError(f'expected JSON as {{"image": "<base64>"}}: {explain(error)}') from None
-    return from_base64(text)
+    fields = list((sent.model_extra or {}).items())
+    if len(fields) > MOST_PARTS:
+        raise ImageError(f"the JSON has more than {MOST_PARTS} fields")
+    # Options are also looked for one level down, as in {"options": {"confidence": 0.5}}.
+    groups = [value for name, value in fields if name in GROUPS and isinstance(value, dict)]
+    fields += [pair for group in groups for pair in islice(group.items(), MOST_PARTS)]
+    return Upload(partial(from_base64, sent.image), fields)
 
 
 def from_base64(text: bytes) -> bytes:

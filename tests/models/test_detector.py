@@ -72,7 +72,10 @@ def test_options(detector, jpeg):
     assert len(detector.detect(jpeg, confidence=0, max_detections=3).detections) == 3
     chosen = detector.detect(jpeg, confidence=0, classes="motorcycle, 14").detections
     assert {each.label for each in chosen} == {"motorbike", "person"}
-    for bad, cause in [({"classes": "yeti"}, "no class 'yeti'"), ({"conf": 1}, "conf: Extra")]:
+    for bad, cause in [
+        ({"classes": "yeti"}, "no class 'yeti'"),
+        ({"conf": 1}, "did you mean confidence"),
+    ]:
         with pytest.raises(OptionError, match=cause):
             detector.detect(jpeg, **bad)
 

@@ -2,7 +2,7 @@ import asyncio
 import socket
 
 import numpy as np
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from lookonce import Detector
@@ -11,6 +11,7 @@ from lookonce_models.options import Options
 from lookonce_server.batcher import Batcher
 from lookonce_server.metrics import Metrics
 from lookonce_server.seats import Seats
+from tests.graphs import brightness_model
 from tests.support import encoded, eventually, metric
 
 
@@ -72,15 +73,16 @@ def test_an_engine_that_stays_broken_fails_the_health_checks_until_it_mends(rig,
     eventually(lambda: server.http.get("/readyz").status_code == 200)
 
 
-def test_every_picture_gets_its_own_answer_in_any_mix(free_model):
-    detector = Detector(free_model, device="cpu", cores=2)
+def test_every_picture_gets_its_own_answer_in_any_mix(tmp_path):
+    detector, sizes = Detector(brightness_model(tmp_path / "x.onnx"), device="cpu", cores=2), set()
 
     async def mix(fates):
         batcher = Batcher(detector, Metrics(), Seats(2))
         futures = []
-        for width, fate in enumerate(fates, start=1):
-            data = b"bad" if fate == "bad" else encoded(np.zeros((8, width), np.uint8))
-            futures.append(batcher.submit(lambda data=data: data, Options()))
+        for number, fate in enumerate(fates, start=1):
+            grey = np.full((number, number), 10 * number, np.uint8)
+            data = b"bad" if fate == "bad" else encoded(grey, "PNG")
+            futures.append(batcher.submit(lambda data=data: data, Options(confidence=0.01)))
             if fate == "cancelled":
                 futures[-1].cancel()
             elif fate == "pause":
@@ -88,14 +90,17 @@ def test_every_picture_gets_its_own_answer_in_any_mix(free_model):
         return await asyncio.gather(*futures, return_exceptions=True)
 
     @given(st.lists(st.sampled_from(["good", "bad", "cancelled", "pause"]), max_size=20))
+    @example(["good"] * 20)
     @settings(max_examples=30)
     def check(fates):
-        for width, (fate, outcome) in enumerate(
-            zip(fates, asyncio.run(mix(fates)), strict=True), 1
-        ):
+        outcomes = zip(fates, asyncio.run(mix(fates)), strict=True)
+        for number, (fate, outcome) in enumerate(outcomes, start=1):
             if fate in ("bad", "cancelled"):
                 assert isinstance(outcome, ImageError if fate == "bad" else asyncio.CancelledError)
-            else:
-                assert (outcome.image.width, outcome.batch_size <= 4) == (width, True)
+                continue
+            brightness = round(255 * outcome.detections[0].confidence)
+            assert (outcome.image.width, brightness) == (number, 10 * number)
+            sizes.add(outcome.batch_size)
 
     check()
+    assert 1 < max(sizes) <= 4

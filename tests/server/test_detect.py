@@ -87,6 +87,20 @@ def test_the_query(http, jpeg, query, labels):
 
 
 @pytest.mark.parametrize(
+    ("options", "labels"),
+    [({"confidence": 0.95}, set()), ({"classes": ["dog", "car"]}, {"dog", "car"})],
+)
+def test_options_in_a_form_or_in_json_apply(http, jpeg, options, labels):
+    options, image = options | {"model": "free"}, {"image": base64.b64encode(jpeg).decode()}
+    for body in (
+        {"files": {"image": jpeg, "left_blank": b""}, "data": options | {"id": "7", "iou": ""}},
+        {"json": image | options | {"camera": "door"}},
+        {"json": image | {"options": options}},
+    ):
+        assert {each.label for each in detections(http.post("/detect", **body))} == labels
+
+
+@pytest.mark.parametrize(
     ("query", "body", "status", "cause"),
     [
         ("", {"content": b""}, 400, "empty"),
@@ -103,6 +117,17 @@ def test_the_query(http, jpeg, query, labels):
             400,
             "boundary",
         ),
+        ("", {"files": [("image", (None, b"1")), ("image", (None, b"2"))]}, 400, "2 files"),
+        ("", {"files": {"a": b"1", "file": (None, b"2")}}, 400, "2 files"),
+        ("", {"files": {"a": b"1", "b": (None, b"\xff\xd8")}}, 400, "2 files"),
+        ("conf=0.9", {}, 422, "did you mean confidence?"),
+        ("iou_threshold=0.9", {}, 422, "did you mean iou?"),
+        ("max_det=1", {}, 422, "did you mean max_detections?"),
+        ("Clases=dog", {}, 422, "did you mean classes?"),
+        ("track=true", {}, 422, "no option 'track'; there is confidence, iou"),
+        ("", {"json": {"image": "", "min_confidence": 1}}, 422, "did you mean confidence?"),
+        ("", {"files": {"a": b"1"}, "data": {"conf": "1"}}, 422, "did you mean confidence?"),
+        ("iou=0.1", {"json": {"image": "", "iou": 0.2}}, 422, "iou is given twice"),
         ("confidence=2", {}, 422, "confidence"),
         ("iou=nan", {}, 422, "iou"),
         ("max_detections=0", {}, 422, "max_detections"),

@@ -1,17 +1,24 @@
+import asyncio
 import gc
 import socket
 import tracemalloc
+from types import SimpleNamespace
 
+import pytest
 from PIL import Image
+from starlette.requests import Request
 
 from lookonce_models import images
-from lookonce_server.statuses import LONGEST_HOLD, REFUSAL_BURST, ErrorReplies
+from lookonce_models.errors import ImageError, UnavailableError
+from lookonce_server import statuses
+from lookonce_server.statuses import ErrorReplies
 from tests.support import encoded, eventually
 
 
 def start_upload(server, length, sent=b"", path=b"/detect"):
     connection = socket.create_connection(server.address, timeout=30)
-    connection.sendall(b"POST %b HTTP/1.1\r\nContent-Length: %d\r\n\r\n%b" % (path, length, sent))
+    head = b"POST %b HTTP/1.1\r\nExpect: 100-continue\r\nContent-Length: %d\r\n\r\n"
+    connection.sendall(head % (path, length) + sent)
     return connection
 
 
@@ -30,12 +37,14 @@ def test_an_oversized_body_is_refused_whole_or_chunked(rig):
 
 def test_a_slow_sender_is_cut_off(rig):
     with start_upload(rig(body_timeout=0.1), 10, b"12") as connection:
-        assert connection.makefile("rb").read().startswith(b"HTTP/1.1 408")
+        assert connection.makefile("rb").read().count(b"HTTP/1.1 408") == 1
 
 
 def test_slow_senders_take_no_place_in_the_queue(rig, jpeg):
     server = rig(max_queue=1)
-    with start_upload(server, 10), start_upload(server, 10):
+    with start_upload(server, 10, b"1") as first, start_upload(server, 10, b"1") as second:
+        # The server asks for a body only once it has begun to read it.
+        assert first.recv(99)[:12] == second.recv(99)[:12] == b"HTTP/1.1 100"
         assert server.post(jpeg).result().status_code == 200
 
 
@@ -49,11 +58,23 @@ def test_queued_bytes_are_bounded_and_given_back(rig, jpeg):
 
 
 def test_only_a_flood_of_refusals_is_held_back(monkeypatch):
-    monkeypatch.setattr("lookonce_server.statuses.monotonic", lambda: 100.0)
-    replies = ErrorReplies()
-    holds = [replies._hold() for _ in range(5000)]
-    assert max(holds[: REFUSAL_BURST - 1]) < 0
-    assert holds[-1] == LONGEST_HOLD
+    holds = []
+
+    async def sleep(seconds):
+        holds.append(seconds)
+
+    async def flood():
+        replies, request = ErrorReplies(), Request({"type": "http", "path": "/detect"})
+        for _ in range(1000):
+            await replies.reply(request, UnavailableError("full"))
+        await replies.reply(request, ImageError("bad"))
+
+    monkeypatch.setattr(statuses, "monotonic", lambda: 100.0)
+    monkeypatch.setattr(statuses, "asyncio", SimpleNamespace(sleep=sleep))
+    asyncio.run(flood())
+    assert len(holds) == 1000
+    assert max(holds[:99]) < 0
+    assert (holds[349], holds[-1]) == pytest.approx((1, 2))
 
 
 def test_huge_pictures_wait_without_holding_up_others(rig, jpeg, monkeypatch):

@@ -7,6 +7,9 @@ import tritonclient.http as triton
 from deepstack.core import DeepstackException, DeepstackObject
 from tritonclient.utils import InferenceServerException
 
+from tests.graphs import constant_model
+from tests.support import encoded
+
 
 def deepstack(url, **options):
     return DeepstackObject("127.0.0.1", httpx.URL(url).port, timeout=60, **options)
@@ -37,11 +40,23 @@ def test_what_frigate_and_blue_iris_rely_on(http, jpeg):
 
     response = post(jpeg, min_confidence="0")
     scores = [each["confidence"] for each in response.json()["predictions"]]
-    assert len(scores) == 20
+    assert len(scores) > 20
     assert scores == sorted(scores, reverse=True)
     assert int(response.headers["content-length"]) == len(response.content)
     assert min(each["confidence"] for each in post(jpeg).json()["predictions"]) >= 0.4
     assert post(b"").json() == {"success": False, "error": "the image is empty"}
+
+
+def test_a_crowd_is_whole_for_home_assistant_and_cut_to_20_for_frigate(rig, jpeg, tmp_path):
+    crowd = np.zeros((1, 400, 6))
+    crowd[0] = [(x, y, x + 2, y + 2, 0.9, 0) for x in range(0, 60, 3) for y in range(0, 60, 3)]
+    metadata = {"names": "['person']", "end2end": "True"}
+    server = rig(models=(str(constant_model(tmp_path / "crowd.onnx", crowd, metadata=metadata)),))
+    square = encoded(np.zeros((64, 64), np.uint8))
+    assert len(deepstack(server.url).detect(square)) == 400
+    for fields, count in (({"api_key": ""}, 20), ({}, 400), ({"max_detections": "3"}, 3)):
+        reply = server.http.post("/v1/vision/detection", data=fields, files={"image": square})
+        assert len(reply.json()["predictions"]) == count
 
 
 @pytest.fixture

@@ -1,23 +1,28 @@
+import asyncio
 import os
-from concurrent.futures import ThreadPoolExecutor
+import shutil
+import threading
+from itertools import count
 
 import pytest
 
-from lookonce_server.catalogue import Catalogue
+from lookonce_models.options import Options
+from lookonce_server.catalogue import PROBE, Catalogue
 from lookonce_server.metrics import Metrics
 from lookonce_server.seats import Seats
 from lookonce_server.settings import Settings
 
-pytestmark = pytest.mark.skipif(not hasattr(os, "sched_getaffinity"), reason="only on Linux")
+pytestmark = pytest.mark.skipif(
+    len(getattr(os, "sched_getaffinity", lambda _: ())(0)) < 2, reason="needs Linux and two cores"
+)
 
 
-def test_a_seat_is_one_core_and_is_neither_kept_nor_inherited():
+def test_a_seat_is_one_core_and_is_not_kept():
     allowed = os.sched_getaffinity(0)
     seats = Seats(len(allowed))
     for _ in range(len(allowed) + 1):
-        with seats.take(), ThreadPoolExecutor(1, initializer=seats.stand) as child:
+        with seats.take():
             assert len(os.sched_getaffinity(0)) == 1
-            assert child.submit(os.sched_getaffinity, 0).result() == allowed
         assert os.sched_getaffinity(0) == allowed
 
 
@@ -27,7 +32,59 @@ def test_a_process_that_shares_its_cores_has_no_seats():
         assert os.sched_getaffinity(0) == allowed
 
 
-def test_the_models_of_one_process_never_take_the_same_seat(free_model):
-    settings = Settings(models=("default", str(free_model)), device="cpu")
-    first, second = Catalogue(settings, Metrics()).batchers
-    assert first._seats is second._seats
+def cores_of_batches(batchers, image):
+    """For each batcher, the cores that its thread might use in its second batch."""
+    seen, together = [], threading.Barrier(len(batchers))
+
+    def watched(run, calls):
+        def watch(tensors, **options):
+            if next(calls) == 1:
+                together.wait(30)
+                seen.append(os.sched_getaffinity(0))
+                together.wait(30)
+            return run(tensors, **options)
+
+        return watch
+
+    async def burst():
+        queued = threading.Event()
+
+        def read():
+            queued.wait(30)
+            return image
+
+        futures = [each.submit(read, Options()) for each in batchers for _ in range(12)]
+        queued.set()
+        await asyncio.gather(*futures)
+
+    for batcher in batchers:
+        engine = batcher.detector.engine
+        engine.run, engine.concurrency = watched(engine.run, count()), 1
+        batcher._backlog._cores = 1
+    asyncio.run(burst())
+    return seen
+
+
+@pytest.fixture
+def batchers(free_model, tmp_path):
+    models = (str(free_model), shutil.copy(free_model, f"{tmp_path}/twin.onnx"))
+    return Catalogue(Settings(models=models, device="cpu"), Metrics()).batchers
+
+
+def test_the_busy_models_of_one_process_each_keep_to_a_core_of_their_own(batchers, monkeypatch):
+    monkeypatch.setattr("lookonce_server.backlog.SECONDS_TO_GATHER", 30)
+    first, second = cores_of_batches(batchers, PROBE)
+    assert (len(first), len(second), first == second) == (1, 1, False)
+
+
+def test_a_new_thread_does_not_inherit_the_seat_of_the_one_that_started_it(batchers):
+    allowed, seen = os.sched_getaffinity(0), []
+
+    async def detect():
+        with Seats(len(allowed)).take():
+            await batchers[0].submit(
+                lambda: seen.append(os.sched_getaffinity(0)) or PROBE, Options()
+            )
+
+    asyncio.run(detect())
+    assert seen == [allowed]

@@ -4,15 +4,16 @@ from fastapi import APIRouter, Request
 from fastapi.responses import JSONResponse
 
 from lookonce_models.labels import COCO_SPELLINGS
+from lookonce_models.options import MOST_DETECTIONS
 from lookonce_models.results import Detection
 from lookonce_server.access import check_key
 from lookonce_server.bodies import Form, off_loop_if_large, parse_form
-from lookonce_server.schemas import Query
+from lookonce_server.schemas import Query, parse_query
 from lookonce_server.service import Service
 
-CONFIDENCE = "0.4"
+CONFIDENCE = 0.4
 # Frigate raises on a 21st prediction.
-MOST_PREDICTIONS = 20
+MOST_FOR_FRIGATE = 20
 
 router = APIRouter(prefix="/v1/vision", include_in_schema=False)
 
@@ -31,13 +32,7 @@ async def detect(request: Request) -> JSONResponse:
     service = Service.of(request)
     async with service.body_of(request) as body:
         form = await _authorised_form(request, body)
-        query = Query.parse(
-            {
-                "model": request.path_params.get("model", ""),
-                "confidence": form.fields.get("min_confidence") or CONFIDENCE,
-                "max_detections": MOST_PREDICTIONS,
-            }
-        )
+        query = _query(request, form)
         [result] = await service.detect(request, [form.image], query)
     return JSONResponse(
         {
@@ -53,8 +48,22 @@ async def detect(request: Request) -> JSONResponse:
 async def _authorised_form(request: Request, body: bytes) -> Form:
     content_type = request.headers.get("content-type", "")
     form = await off_loop_if_large(parse_form, body, content_type) if body else Form()
-    check_key(request, Service.of(request).settings, also=form.fields.get("api_key", b""))
+    key = dict(form.fields).get("api_key", "")
+    check_key(request, Service.of(request).settings, also=key.encode())
     return form
+
+
+def _query(request: Request, form: Form) -> Query:
+    fields = [
+        ("confidence" if name == "min_confidence" else name, value)
+        for name, value in (*form.fields, *request.query_params.multi_items())
+    ]
+    given = parse_query(Query, b"", [*fields, *request.path_params.items()])
+    # Frigate sends its key, even an empty one, and no other field. Home Assistant sends more.
+    is_frigate = [name for name, _ in form.fields] == ["api_key"]
+    most = MOST_FOR_FRIGATE if is_frigate else MOST_DETECTIONS
+    defaults = {"confidence": CONFIDENCE, "max_detections": most}
+    return Query.parse(defaults | given.model_dump(exclude_unset=True))
 
 
 def _prediction(detection: Detection) -> dict[str, object]:

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Request, Response
 
 from lookonce_models.results import Result
 from lookonce_server.access import check_key
-from lookonce_server.bodies import image_in
+from lookonce_server.bodies import unpack
 from lookonce_server.schemas import EncodedImage, Problem, Query, parse_query
 from lookonce_server.service import Service
 
@@ -37,7 +37,8 @@ PROBLEMS: dict[int | str, dict[str, Any]] = {
         404: "No model has that name.",
         408: "The body took too long to arrive.",
         413: "The image has too many bytes or pixels.",
-        422: "A query parameter is out of range.",
+        422: "An option is unknown or out of range.",
+        500: "The model returned something that is no answer.",
         503: "The queue is full, or the engine failed. Retry-After says when to try again.",
     }.items()
 }
@@ -54,6 +55,8 @@ async def detect(request: Request) -> Response:
     check_key(request, service.settings)
     query = _parse_query(request.scope["query_string"])
     async with service.body_of(request) as body:
-        read = partial(image_in, body, request.headers.get("content-type", ""))
-        [result] = await service.detect(request, [read], query)
+        upload = await unpack(body, request.headers.get("content-type", ""))
+        if upload.fields:
+            query = parse_query(Query, request.scope["query_string"], upload.fields)
+        [result] = await service.detect(request, [upload.read], query)
     return Response(result.model_dump_json(), media_type="application/json")

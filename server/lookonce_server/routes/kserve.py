@@ -5,7 +5,7 @@ from fastapi import APIRouter, Request, Response
 from lookonce_server import tensors
 from lookonce_server.access import check_key
 from lookonce_server.bodies import off_loop_if_large
-from lookonce_server.schemas import Query
+from lookonce_server.schemas import Query, parse_query
 from lookonce_server.service import Service
 
 HEADER_LENGTH = "Inference-Header-Content-Length"
@@ -55,8 +55,10 @@ async def infer(request: Request) -> Response:
         length = request.headers.get(HEADER_LENGTH, "")
         inference, reads = await off_loop_if_large(tensors.read_request, body, length)
         given = inference.parameters
-        settings = {name: given[name] for name in given.keys() - PROTOCOL_PARAMETERS}
-        results = await service.detect(request, reads, Query.parse(settings | {"model": model}))
+        options = {name: given[name] for name in given.keys() - PROTOCOL_PARAMETERS}
+        Query.parse(options)  # Unlike a form, `parameters` holds nothing of its sender's own.
+        fields = [*options.items(), *request.query_params.multi_items(), ("model", model)]
+        results = await service.detect(request, reads, parse_query(Query, b"", fields))
     header, binary = tensors.write_reply(inference, results)
     if not binary:
         return Response(header, media_type="application/json")
