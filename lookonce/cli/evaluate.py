@@ -16,7 +16,10 @@ log = logging.getLogger("lookonce")
 
 def evaluate(
     data: Annotated[Path, Option(help="A data set in VOC, YOLO or COCO form.")],
-    split: Annotated[str | None, Option(help="Default: test, or else val, or else all.")] = None,
+    split: Annotated[
+        str | None,
+        Option(help="A split, or `held-out`. Default: test, or else val, or else held-out."),
+    ] = None,
     model: Model = embedded.NAME,
     family: OfFamily = None,
     labels: Labels = None,
@@ -32,12 +35,12 @@ def evaluate(
     as_json: AsJson = False,
 ) -> None:
     """Measure a model's 11-point mAP, with the code that serves it."""
-    from lookonce_models.datasets import FOR_TESTING, read_dataset
+    from lookonce_models.datasets.held_out import read_for_scoring
     from lookonce_models.detector import Detector
     from lookonce_models.evaluation import runner
 
     detector = Detector(model, device=device, size=size, family=family, labels=labels)
-    dataset = read_dataset(data, [split] if split else FOR_TESTING)
+    dataset = read_for_scoring(data, split, Path(model).absolute())
     log.info(
         "Scoring %s (%s) on %d pictures", detector.card.name, detector.choice, len(dataset.samples)
     )

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 from typer import Argument, Option
 
 from lookonce.cli.flags import OnDevice
+from lookonce_models.labels import read_labels
 from lookonce_trainer.recipe import Recipe
 
 
@@ -29,6 +30,12 @@ def train(
             "start", "`pretrained` backbone, `scratch`, the `default` model, or a checkpoint."
         ),
     ] = None,
+    shrink: Annotated[
+        float | None, ingredient("shrink", "Share of the --start model's work to keep, as 0.5.")
+    ] = None,
+    labels: Annotated[
+        str | None, ingredient("labels", "Learn only these classes: `voc`, `coco` or a file.")
+    ] = None,
     resume: Annotated[bool, Option("--resume", help="Go on with the run in --out.")] = False,
     epochs: Annotated[int | None, ingredient("epochs", "Passes over the data.")] = None,
     batch: Annotated[int | None, ingredient("batch", "Pictures in a step.")] = None,
@@ -49,6 +56,8 @@ def train(
     """Train a detector, and export it for `lookonce serve`."""
     given = {name: value for name, value in locals().items() if value is not None}
     settings = {name: given[name] for name in Recipe.model_fields.keys() & given}
+    if labels:
+        settings["labels"] = read_labels(labels)
     from lookonce_trainer.outputs import write_outputs
     from lookonce_trainer.run import Run
 

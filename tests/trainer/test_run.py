@@ -1,50 +1,22 @@
 import csv
 import json
 
-import numpy as np
 import pytest
 import torch
-from PIL import Image, ImageDraw
+from PIL import Image
 
 from lookonce import Detector
+from lookonce_exporter import export
 from lookonce_exporter.checkpoints import Checkpoint
+from lookonce_models.datasets.held_out import read_for_scoring
 from lookonce_models.errors import DatasetError, OptionError
 from lookonce_trainer import run as run_module
+from lookonce_trainer.outputs import write_outputs
 from lookonce_trainer.recipe import Recipe
 from lookonce_trainer.run import CHECKPOINT, Run
 from lookonce_trainer.starting import starting_point
 from tests.support import cli
-
-SMALL = {"start": "scratch", "network": "resnet10t", "size": 128, "batch": 2, "epochs": 2}
-
-
-def write_shapes(root, counts):
-    """Discs, squares and wedges, in YOLO form."""
-    random = np.random.default_rng(0)
-    for split, count in counts.items():
-        (root / split).mkdir(parents=True)
-        for number in range(count):
-            image = Image.fromarray(random.integers(90, size=(12, 12, 3), dtype=np.uint8)).resize(
-                (192, 192)
-            )
-            (x, y), radius, kind = random.uniform(60, 132, 2), random.uniform(35, 55), number % 3
-            pen, colour = ImageDraw.Draw(image), tuple(random.integers(140, 256, 3).tolist())
-            box = (x - radius, y - radius, x + radius, y + radius)
-            wedge = [(x, box[1]), box[2:], (box[0], box[3])]
-            [pen.ellipse, pen.rectangle, pen.polygon][kind](
-                wedge if kind == 2 else box, fill=colour
-            )
-            image.save(root / split / f"{number}.jpg")
-            fields = np.array([x, y, 2 * radius, 2 * radius]) / 192
-            (root / split / f"{number}.txt").write_text(f"{kind} {' '.join(map(str, fields))}\n")
-    splits = "".join(f"{split}: {split}\n" for split in counts)
-    (root / "data.yaml").write_text(f"names: [disc, square, wedge]\n{splits}")
-    return root
-
-
-@pytest.fixture(scope="module")
-def few(tmp_path_factory):
-    return write_shapes(tmp_path_factory.mktemp("few"), {"train": 4})
+from tests.trainer.shapes import SMALL, write_shapes
 
 
 def test_fine_tuning_raises_map_and_ends_with_a_model_to_serve(tmp_path):
@@ -112,3 +84,33 @@ def test_a_run_is_neither_overwritten_nor_resumed_as_another(few, tmp_path):
         Run([few], tmp_path, {"batch": 4}, resume=True)
     with pytest.raises(DatasetError, match="this data has 8"):
         Run([few, few], tmp_path, {}, resume=True)
+
+
+def test_more_boxes_begin_as_copies_of_the_old_ones(jpeg, detector):
+    picture = torch.from_numpy(detector.prepare(jpeg).tensor)[None]
+    with torch.no_grad():
+        two, three = (
+            starting_point(Recipe(start="default", boxes=boxes), ("motorbike", "cat"))[1].eval()(
+                picture
+            )
+            for boxes in (2, 3)
+        )
+    torch.testing.assert_close(three, two[..., [*range(10), *range(5), 10, 11]])
+
+
+def test_a_run_whose_int8_fails_leaves_fp32_and_eval_scores_what_it_held_out(
+    tmp_path, monkeypatch, caplog
+):
+    data, out = write_shapes(tmp_path / "shapes", {"train": 8}), tmp_path / "run"
+    monkeypatch.setitem(export.TOLERANCES, "int8", -1)
+    run = Run([data], out, SMALL | {"epochs": 1, "holdout": 0.25}, device="cpu")
+    run.train()
+    write_outputs(run)
+    assert Detector(out / "model.onnx").card.precision == "fp32"
+    assert "model.onnx in fp32" in caplog.text
+
+    for split in (None, "held-out"):
+        scored = read_for_scoring(data, split, out / "model.onnx").samples
+        assert {each.image for each in scored} == {each.image for each in run.validation.samples}
+    report = cli("eval", "--data", data, "--model", out / "model.onnx", "--json").stdout
+    assert json.loads(report)["images"] == 2

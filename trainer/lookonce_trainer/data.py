@@ -6,35 +6,61 @@ from pathlib import Path
 
 import numpy as np
 
-from lookonce_models.datasets import FOR_TRAINING, Dataset, find_splits, merge, read_dataset
+from lookonce_models.datasets import (
+    FOR_TRAINING,
+    Dataset,
+    find_splits,
+    merge,
+    read_dataset,
+    with_labels,
+)
 from lookonce_models.devices import usable_cores
+from lookonce_models.errors import DatasetError
 from lookonce_models.parallel import in_order
 from lookonce_models.progress import progress
+from lookonce_trainer.recipe import Recipe
 
 # Enough to follow a run, and quick to check after every epoch.
 MOST_HELD_OUT = 500
 
 
-def read_data(paths: Sequence[Path], holdout: float) -> tuple[Dataset, Dataset]:
-    """The training set and the validation set: the data's own, or else a share held out."""
-    training = merge([read_dataset(path, FOR_TRAINING) for path in paths])
-    own = [
+def read_data(
+    paths: Sequence[Path], recipe: Recipe, whole_trainval: bool, known: tuple[str, ...] = ()
+) -> tuple[Dataset, Dataset]:
+    """The training set and the validation set: the data's own, or else a share held out.
+
+    With `whole_trainval`, a `val` that is part of a `trainval` is learnt from like the rest.
+    `known` are the classes of a run that is resumed.
+    """
+    learn = [read_dataset(path, FOR_TRAINING) for path in paths]
+    check = [
         read_dataset(path, ["val"])
         for path, splits in zip(paths, map(find_splits, paths), strict=True)
-        if "val" in splits and "trainval" not in splits
+        if "val" in splits and not (whole_trainval and "trainval" in splits)
     ]
+    everything = merge([*learn, *check])
+    # Format 1 took Roboflow's supercategory for a class, which the run then keeps.
+    if set(everything.labels) < set(known):
+        everything = with_labels(everything, known)
+    if recipe.labels:
+        everything = with_labels(everything, recipe.labels)
+        if not any(len(sample.xyxy) for sample in everything.samples):
+            raise DatasetError(f"the data has no object of {', '.join(recipe.labels[:20])}")
     # A picture that is cut short must stop the run now, and not hours into it.
-    everything = [sample for dataset in (training, *own) for sample in dataset.samples]
-    decoded = in_order(lambda sample: sample.picture(at_least=1), everything, usable_cores())
-    deque(progress(decoded, len(everything), "image"), maxlen=0)
+    samples = everything.samples
+    decoded = in_order(lambda sample: sample.picture(at_least=1), samples, usable_cores())
+    deque(progress(decoded, len(samples), "image"), maxlen=0)
 
-    if own:
-        both = merge([training, *own])
-        learn, check = both.samples[: len(training.samples)], both.samples[len(training.samples) :]
-        return Dataset(both.labels, learn), Dataset(both.labels, check)
-
-    # The choice ignores the run's seed, so that runs are compared on the same pictures.
-    order = np.random.default_rng(0).permutation(len(training.samples))
-    shuffled = [training.samples[index] for index in order]
-    count = min(int(holdout * len(shuffled)), MOST_HELD_OUT)
-    return Dataset(training.labels, shuffled[count:]), Dataset(training.labels, shuffled[:count])
+    count = sum(len(dataset.samples) for dataset in learn)
+    training, validation = samples[:count], samples[count:]
+    if not whole_trainval:
+        held_out = {sample.image for sample in validation}
+        unseen = [sample for sample in training if sample.image not in held_out]
+        # A `val` that names all the training pictures, as COCO128's does, is none.
+        training, validation = (unseen, validation) if unseen else (training, [])
+    if not validation:
+        # The choice ignores the run's seed, so that runs are compared on the same pictures.
+        shuffled = [training[index] for index in np.random.default_rng(0).permutation(count)]
+        count = min(int(recipe.holdout * count), MOST_HELD_OUT)
+        training, validation = shuffled[count:], shuffled[:count]
+    return Dataset(everything.labels, training), Dataset(everything.labels, validation)

@@ -10,26 +10,36 @@ from torch import Tensor, nn
 from lookonce_exporter.backbone import BackboneYolo
 from lookonce_models.arrays import Floats, Pixels
 from lookonce_models.card import Card
-from lookonce_models.errors import ModelError, OptionError
+from lookonce_models.errors import ModelError
 from lookonce_trainer.grid import Predictors
-from lookonce_trainer.losses import LOSSES
+from lookonce_trainer.losses import LOSSES, feature_loss
 from lookonce_trainer.optimiser import Optimiser
+from lookonce_trainer.precision import has_bf16, mixed_precision
 from lookonce_trainer.recipe import Recipe
 
 # The average looks back over about this share of the steps so far.
 AVERAGE_SPAN = 0.04
+TEACHER_WEIGHT = 8.0
 
 
 class Learner:
-    def __init__(self, network: nn.Module, card: Card, recipe: Recipe, device: str) -> None:
-        has_backbone = isinstance(network, BackboneYolo)
-        if recipe.loss == "tuned" and not has_backbone:
-            raise OptionError(f"{card.network} has a linear output, so it needs the paper's loss")
-        self._loss = LOSSES[recipe.loss or ("tuned" if has_backbone else "paper")]
+    """With a `teacher`, the network also learns to give that one's features."""
+
+    def __init__(
+        self,
+        network: nn.Module,
+        card: Card,
+        recipe: Recipe,
+        device: str,
+        teacher: nn.Module | None = None,
+    ) -> None:
+        self._loss = LOSSES[recipe.loss_for(card)]
         self._boxes, self._device = card.layout[1], device
-        self._bf16 = _has_bf16(device)
 
         self.network = network.to(device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
+        self._teacher = teacher
+        if teacher:
+            teacher.to(device, memory_format=torch.channels_last).requires_grad_(False).eval()  # type: ignore[call-overload]
         backbone = None
         if isinstance(network, BackboneYolo) and recipe.start != "scratch":
             # Its normalisation keeps the statistics of pretraining: a batch's own cost accuracy.
@@ -38,15 +48,17 @@ class Learner:
             for layer in network.early_layers():
                 layer.requires_grad_(False)
         self.average: nn.Module = copy.deepcopy(self.network).requires_grad_(False).eval()
-        self._optimiser = Optimiser(self.network, backbone, self._bf16)
+        self._optimiser = Optimiser(self.network, backbone, has_bf16(device))
 
-    def learn(self, pictures: Tensor, objects: Tensor, rate: float, step: int) -> dict[str, float]:
+    def learn(
+        self, pictures: Tensor, objects: Tensor, rate: float, step: int, teacher_share: float
+    ) -> dict[str, float]:
         """Take one step, and return the terms of its loss."""
-        with torch.autocast(self._device, torch.bfloat16, enabled=self._bf16):
-            grid = self.network(pictures.to(self._device))
+        with mixed_precision(self._device):
+            grid, terms = self._forward(pictures.to(self._device), teacher_share)
         if not grid.isfinite().all():
             raise ModelError(f"training diverged at step {step}; lower the learning rate")
-        terms = self._loss(Predictors.of(grid, self._boxes), objects.to(self._device))
+        terms |= self._loss(Predictors.of(grid, self._boxes), objects.to(self._device))
         torch.autograd.backward(torch.stack(list(terms.values())).sum())
         self._optimiser.step(rate)
 
@@ -56,28 +68,33 @@ class Learner:
                 mean.lerp_(current[name], 1 / (1 + AVERAGE_SPAN * step))
         return {name: term.item() for name, term in terms.items()}
 
+    def _forward(self, pictures: Tensor, share: float) -> tuple[Tensor, dict[str, Tensor]]:
+        """The output, and any term of the loss that the teacher adds."""
+        network, teacher = self.network, self._teacher
+        if share and isinstance(network, BackboneYolo) and isinstance(teacher, BackboneYolo):
+            features = network.neck(pictures)
+            error = feature_loss(features, teacher.neck(pictures))
+            return network.head(features), {"features": share * TEACHER_WEIGHT * error}
+        return network(pictures), {}
+
     def predict(self, tensors: Sequence[Pixels]) -> Floats:
-        with torch.inference_mode(), torch.autocast(self._device, torch.bfloat16, self._bf16):
+        with torch.inference_mode(), mixed_precision(self._device):
             grid = self.average(torch.from_numpy(np.stack(tensors)).to(self._device))
         return np.asarray(grid.cpu())
 
     def state(self) -> dict[str, Tensor]:
         """All that `restore` needs, apart from the average."""
         parts = {"network": self.network.state_dict(), "optimiser": self._optimiser.state()}
+        if self._teacher:
+            parts["teacher"] = self._teacher.state_dict()
         return {f"{part}/{key}": each for part in parts for key, each in parts[part].items()}
 
     def restore(self, average: Mapping[str, Tensor], state: Mapping[str, Tensor]) -> None:
-        parts: dict[str, dict[str, Tensor]] = {"network": {}, "optimiser": {}}
-        for name, tensor in state.items():
-            part, _, key = name.partition("/")
-            parts[part][key] = tensor
         self.average.load_state_dict(average)
-        self.network.load_state_dict(parts["network"])
-        self._optimiser.restore(parts["optimiser"])
+        self.network.load_state_dict(part_of(state, "network"))
+        self._optimiser.restore(part_of(state, "optimiser"))
 
 
-def _has_bf16(device: str) -> bool:
-    """Emulated bf16 is several times slower than fp32."""
-    if device == "cuda":
-        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
-    return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+def part_of(state: Mapping[str, Tensor], part: str) -> dict[str, Tensor]:
+    names = (name for name in state if name.startswith(f"{part}/"))
+    return {name.removeprefix(f"{part}/"): state[name] for name in names}

@@ -18,6 +18,8 @@ COORDINATE_WEIGHT, NO_OBJECT_WEIGHT = 5.0, 0.5
 GIOU_WEIGHT = 4.0
 MOST_PREDICTORS = 8
 IOU_POWER = 3.0
+# How many cells from its own an object may be predicted.
+REACH = {"paper": 0, "tuned": 1}
 
 
 def paper_loss(predictors: Predictors, objects: Tensor) -> dict[str, Tensor]:
@@ -67,6 +69,11 @@ def tuned_loss(predictors: Predictors, objects: Tensor) -> dict[str, Tensor]:
     return {name: term / max(len(chosen), len(objects)) for name, term in terms.items()}
 
 
+def feature_loss(features: Tensor, target: Tensor) -> Tensor:
+    """The squared error, as a share of the target's variance."""
+    return (features.float() - target.float()).square().mean() / (target.float().var() + 1e-9)
+
+
 @torch.no_grad()
 def _assign(predictors: Predictors, objects: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """Give each object the nearby predictors that already suit it best.
@@ -76,7 +83,7 @@ def _assign(predictors: Predictors, objects: Tensor) -> tuple[Tensor, Tensor, Te
     and predictor.
     """
     xyxy, class_id = objects[..., :4], objects[..., 4:].long()
-    near = (predictors.steps_to(xyxy) <= 1) & (class_id >= 0)
+    near = (predictors.steps_to(xyxy) <= REACH["tuned"]) & (class_id >= 0)
     iou, giou = overlap(xyxy[:, :, None], predictors.xyxy[:, None])
     class_rows = class_id.clamp(min=0).expand_as(iou)
     score = predictors.classes.mT.gather(1, class_rows) * predictors.confidence[:, None]

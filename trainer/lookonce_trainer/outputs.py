@@ -9,8 +9,11 @@ from PIL import Image, ImageOps
 
 from lookonce_exporter.checkpoints import Checkpoint
 from lookonce_exporter.export import Exporter
+from lookonce_models.card import Precision
 from lookonce_models.datasets import Sample
+from lookonce_models.datasets.held_out import write_held_out
 from lookonce_models.detector import Detector
+from lookonce_models.errors import ModelError
 from lookonce_trainer.run import CHECKPOINT, Run
 
 TILE, COLUMNS, ROWS = 400, 4, 3
@@ -30,11 +33,21 @@ def write_outputs(run: Run) -> None:
     log.info("Exporting")
     photos = [sample.image for sample in run.training.samples]
     exporter = Exporter(Checkpoint.load(out / CHECKPOINT).network(), run.card, photos)
-    exporter.export(out / "model-fp16.onnx", "fp16")
-    exporter.export(out / "model.onnx", "int8")
+    _export(exporter, out / "model.onnx", "int8")
+    _export(exporter, out / "model-fp16.onnx", "fp16")
+    write_held_out(out, run.validation)
     samples = run.validation.samples or run.training.samples
     _draw_sheet(Detector(out / "model.onnx", device="cpu"), samples, out / "samples.jpg")
     log.info("Done. Serve it with: lookonce serve --model %s", out / "model.onnx")
+
+
+def _export(exporter: Exporter, path: Path, precision: Precision) -> None:
+    """Hours of training must not end without a model."""
+    try:
+        exporter.export(path, precision)
+    except ModelError as error:
+        log.warning("Writing %s in fp32, which is slower, because %s", path, error)
+        exporter.export(path, "fp32")
 
 
 def _plot_curves(history: list[dict[str, float]], columns: list[str], path: Path) -> None:

@@ -1,5 +1,6 @@
 """The training loop, and the checkpoint from which it resumes."""
 
+import copy
 import ctypes
 import logging
 import platform
@@ -8,36 +9,28 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import torch
-from pydantic import BaseModel, ValidationError
 from torch.utils.data import DataLoader
 
 from lookonce_exporter.checkpoints import Checkpoint
 from lookonce_models.devices import Device, usable_cores
-from lookonce_models.errors import DatasetError, DeviceError, ModelError, OptionError, explain
+from lookonce_models.errors import DatasetError, DeviceError
 from lookonce_models.evaluation.runner import detect_all
 from lookonce_models.evaluation.scores import score
 from lookonce_models.progress import progress
 from lookonce_trainer.batches import Batches
+from lookonce_trainer.capacity import crowding_advice
 from lookonce_trainer.data import read_data
-from lookonce_trainer.learner import Learner
-from lookonce_trainer.recipe import Recipe
+from lookonce_trainer.learner import Learner, part_of
+from lookonce_trainer.losses import REACH
+from lookonce_trainer.resuming import Record, recipe_for, saved_run
 from lookonce_trainer.schedule import Schedule
+from lookonce_trainer.shrinking import shrink
 from lookonce_trainer.starting import starting_point
 
 CHECKPOINT = "checkpoint.safetensors"
 SECONDS_BETWEEN_SAVES = 180
 
 log = logging.getLogger("lookonce")
-
-
-class Record(BaseModel):
-    """How far a run has come. `history` has a row for each finished epoch."""
-
-    recipe: Recipe
-    pictures: int
-    step: int = 0
-    history: list[dict[str, float]] = []
-    epoch_losses: dict[str, float] = {}
 
 
 class Run:
@@ -53,12 +46,16 @@ class Run:
         """`settings` are the fields of `Recipe` that the user gave."""
         _keep_freed_memory()
         self.out, self.device = out, _choose_device(device)
-        saved = _saved_run(out / CHECKPOINT, resume)
+        saved = saved_run(out / CHECKPOINT, resume)
         record = Record.model_validate_json(saved.training_record) if saved else None
-        self.recipe = recipe = _recipe(settings, record)
-        self.training, self.validation = read_data(data, recipe.holdout)
+        self.recipe = recipe = recipe_for(settings, record)
+        whole_trainval = record.whole_trainval if record else recipe.holdout == 0
+        known = saved.card.labels if saved else ()
+        self.training, self.validation = read_data(data, recipe, whole_trainval, known)
         labels, pictures = self.training.labels, len(self.training.samples)
-        self.record = record or Record(recipe=recipe, pictures=pictures)
+        self.record = record or Record(
+            recipe=recipe, pictures=pictures, whole_trainval=whole_trainval
+        )
         self.record.recipe = recipe
 
         torch.manual_seed(recipe.seed)
@@ -68,7 +65,18 @@ class Run:
                 f"the run in {out} has {self.record.pictures} pictures of {', '.join(card.labels)}"
                 f"; this data has {pictures} of {', '.join(labels)}"
             )
-        self.learner = Learner(network, card, recipe, self.device)
+        if advice := crowding_advice(self.training.samples, card, REACH[recipe.loss_for(card)]):
+            log.warning("%s", advice)
+        self._epoch_steps = -(-pictures // recipe.batch)
+        self._schedule = Schedule(recipe.epochs * self._epoch_steps, card)
+        self._batches = Batches(self.training.samples, recipe, self._schedule)
+        teacher = None
+        if recipe.shrink and saved:
+            teacher = Checkpoint(card, part_of(saved.training_tensors, "teacher")).network()
+        elif recipe.shrink:
+            teacher = copy.deepcopy(network)
+            shrink(network, card, recipe.shrink, self._batches, self.device)
+        self.learner = Learner(network, card, recipe, self.device, teacher)
         if saved:
             self.learner.restore(saved.weights, saved.training_tensors)
         else:
@@ -77,8 +85,6 @@ class Run:
             update = {"trained": True, "training_data": ", then ".join(sources)}
             card = card.model_copy(update=update)
         self.card = card
-        self._epoch_steps = -(-pictures // recipe.batch)
-        self._schedule = Schedule(recipe.epochs * self._epoch_steps, card)
 
     def train(self) -> None:
         record, schedule = self.record, self._schedule
@@ -89,7 +95,7 @@ class Run:
             len(self.card.labels),
         )  # fmt: skip
         loader = DataLoader(
-            Batches(self.training.samples, self.recipe, schedule),
+            self._batches,
             batch_size=None,
             sampler=range(record.step, schedule.steps),
             # On the CPU, the network already keeps every core busy.
@@ -100,7 +106,8 @@ class Run:
         for pictures, objects in bar:
             torch.manual_seed(self.recipe.seed + record.step)  # Dropout too must resume exactly.
             rate = self.recipe.learning_rate * schedule.rate(record.step)
-            terms = self.learner.learn(pictures, objects, rate, record.step)
+            teacher_share = schedule.teacher_share(record.step)
+            terms = self.learner.learn(pictures, objects, rate, record.step, teacher_share)
             record.step += 1
             for name, term in terms.items():
                 so_far = record.epoch_losses.get(name, 0)
@@ -145,28 +152,3 @@ def _choose_device(device: Device) -> str:
     if device != "cpu" and not torch.cuda.is_available():
         raise DeviceError("CUDA is unavailable: PyTorch finds no GPU")
     return "cpu" if device == "cpu" else "cuda"
-
-
-def _saved_run(path: Path, resume: bool) -> Checkpoint | None:
-    if not path.exists():
-        if resume:
-            log.warning("There is no %s to resume, so this starts a new run", path)
-        return None
-    if not resume:
-        raise OptionError(f"{path} exists; pass --resume to go on with it, or choose another --out")
-    saved = Checkpoint.load(path)
-    if not saved.training_record:
-        raise ModelError(f"{path} holds no training state; pass it to --start instead")
-    return saved
-
-
-def _recipe(settings: Mapping[str, object], resumed: Record | None) -> Recipe:
-    earlier = resumed.recipe.model_dump() if resumed else {}
-    try:
-        recipe = Recipe.model_validate({**earlier, **settings})
-    except ValidationError as error:
-        raise OptionError(explain(error)) from None
-    for name, value in earlier.items():
-        if name != "epochs" and getattr(recipe, name) != value:
-            raise OptionError(f"the run has {name} {value}; only its epochs can change on resuming")
-    return recipe

@@ -1,4 +1,4 @@
-"""How the learning rate, the picture size and the mosaic change over a run."""
+"""How the learning rate, the picture size, the mosaic and a teacher change over a run."""
 
 from dataclasses import dataclass
 
@@ -30,6 +30,10 @@ class Schedule:
             return self.card.width
         sizes = EARLY_SIZES if step < FULL_SIZE_FROM * self.steps else LATE_SIZES
         return unit * max(1, round(self.card.layout[0] * sizes[step % len(sizes)] / 7))
+
+    def teacher_share(self, step: int) -> float:
+        """A teacher fades out, so that the labels can take the network past it."""
+        return max(0, 1 - step / (FULL_SIZE_FROM * self.steps))
 
     def allows_mosaic(self, step: int) -> bool:
         return step < PLAIN_FROM * self.steps

@@ -1,8 +1,10 @@
 """The network that a new run starts from."""
 
+from collections.abc import Sequence
+
 from torch import nn
 
-from lookonce_exporter import networks
+from lookonce_exporter import networks, shrunk
 from lookonce_exporter.backbone import BackboneYolo
 from lookonce_exporter.checkpoints import Checkpoint
 from lookonce_models.card import Card
@@ -13,41 +15,59 @@ from lookonce_trainer.recipe import Recipe
 
 def starting_point(recipe: Recipe, labels: tuple[str, ...]) -> tuple[Card, nn.Module]:
     if recipe.start in ("pretrained", "scratch"):
+        if recipe.shrink:
+            raise OptionError("--shrink needs a trained model; give --start one")
         card = networks.new_card(recipe.network, labels, recipe.size, recipe.boxes)
         return card, networks.build(card, pretrained=recipe.start == "pretrained")
 
     source = Checkpoint.load(recipe.start)
     old = source.card
-    inherited = {"network": old.network, "boxes": old.boxes}
+    inherited: dict[str, object] = {"network": old.network}
     if old.size_step is None:
-        inherited["size"] = old.width
+        inherited |= {"size": old.width, "boxes": old.boxes}
     for name in sorted(recipe.model_fields_set & inherited.keys()):
         if (asked := getattr(recipe, name)) != inherited[name]:
             raise OptionError(f"{recipe.start} has {name} {inherited[name]}; got {asked}")
 
     size = recipe.size if "size" in recipe.model_fields_set else old.width
-    card = networks.new_card(old.network, labels, size, old.layout[1])
+    boxes = recipe.boxes if "boxes" in recipe.model_fields_set else old.layout[1]
+    card = networks.new_card(old.network, labels, size, boxes)
     network = networks.build(card)
+    shrunk.reshape_for(network, source.weights)
     _inherit(network, card, source)
     return card.model_copy(update={"training_data": old.training_data}), network
 
 
 def _inherit(network: nn.Module, card: Card, source: Checkpoint) -> None:
-    """Copy all weights but the last layer's; of those, the rows of classes that both know."""
+    """Copy all weights but the last layers'; of those, the rows of boxes and of known classes."""
     weights, learnt = network.state_dict(), source.network().state_dict()
-    side, boxes = card.layout
+    (side, boxes), old_boxes = card.layout, source.card.layout[1]
+    # For each last layer: its groups of rows, and the old row of each new one in a group.
     if isinstance(network, BackboneYolo):
-        last, cells, leading = "class_output.", 1, boxes
+        confidences = [box % old_boxes for box in range(boxes)]
+        pairs = [2 * box + axis for box in confidences for axis in (0, 1)]
+        layers = {
+            "box_output": (2, dict(enumerate(pairs))),
+            "class_output": (1, _with_classes(confidences, old_boxes, card, source.card)),
+        }
     else:
-        last, cells, leading = "output.", side**2, 5 * boxes
-    rows = {row: row for row in range(leading)}
-    for class_id, label in enumerate(card.labels):
-        if (known := index_of(label, source.card.labels)) is not None:
-            rows[leading + class_id] = leading + known
+        layers = {
+            "output": (side**2, _with_classes(range(5 * boxes), 5 * boxes, card, source.card))
+        }
 
     for name, tensor in weights.items():
-        if name.startswith(last):
-            new, old = (each.unflatten(0, (cells, -1)) for each in (tensor, learnt[name]))
+        if (layer := name.partition(".")[0]) in layers:
+            groups, rows = layers[layer]
+            new, old = (each.unflatten(0, (groups, -1)) for each in (tensor, learnt[name]))
             new[:, list(rows)] = old[:, list(rows.values())]
         else:
             tensor.copy_(learnt[name])
+
+
+def _with_classes(leading: Sequence[int], first_old: int, card: Card, old: Card) -> dict[int, int]:
+    """The `leading` rows, and after them those of the classes that both cards know."""
+    rows = dict(enumerate(leading))
+    for row, label in enumerate(card.labels, start=len(leading)):
+        if (known := index_of(label, old.labels)) is not None:
+            rows[row] = first_old + known
+    return rows

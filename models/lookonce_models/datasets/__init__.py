@@ -37,11 +37,6 @@ def read_dataset(path: Path, splits: Sequence[str]) -> Dataset:
     split = next((split for split in splits if split in available), None)
     if split is None:
         raise DatasetError(f"{path} has no split '{splits[0]}'; it has {', '.join(available)}")
-    if split == "val" and splits[0] != "val" and "trainval" in available:
-        raise DatasetError(
-            f"{path} has no split 'test', and its 'val' is trained on as part of 'trainval'; "
-            "pass --split val to score it all the same"
-        )
     dataset = available[split]()
     if "" in dataset.labels:
         raise DatasetError(f"{path} has a class without a name")

@@ -1,0 +1,50 @@
+"""What a checkpoint records of its run, and the rules for going on with it."""
+
+import logging
+from collections.abc import Mapping
+from pathlib import Path
+
+from pydantic import BaseModel, ValidationError
+
+from lookonce_exporter.checkpoints import Checkpoint
+from lookonce_models.errors import ModelError, OptionError, explain
+from lookonce_trainer.recipe import Recipe
+
+log = logging.getLogger("lookonce")
+
+
+class Record(BaseModel):
+    """How far a run has come. `history` has a row for each finished epoch."""
+
+    recipe: Recipe
+    pictures: int
+    # Whether a `val` inside `trainval` is learnt from. Format 1 lacks the field, and always did.
+    whole_trainval: bool = True
+    step: int = 0
+    history: list[dict[str, float]] = []
+    epoch_losses: dict[str, float] = {}
+
+
+def saved_run(path: Path, resume: bool) -> Checkpoint | None:
+    if not path.exists():
+        if resume:
+            log.warning("There is no %s to resume, so this starts a new run", path)
+        return None
+    if not resume:
+        raise OptionError(f"{path} exists; pass --resume to go on with it, or choose another --out")
+    saved = Checkpoint.load(path)
+    if not saved.training_record:
+        raise ModelError(f"{path} holds no training state; pass it to --start instead")
+    return saved
+
+
+def recipe_for(settings: Mapping[str, object], resumed: Record | None) -> Recipe:
+    earlier = resumed.recipe.model_dump() if resumed else {}
+    try:
+        recipe = Recipe.model_validate({**earlier, **settings})
+    except ValidationError as error:
+        raise OptionError(explain(error)) from None
+    for name, value in earlier.items():
+        if name != "epochs" and getattr(recipe, name) != value:
+            raise OptionError(f"the run has {name} {value}; only its epochs can change on resuming")
+    return recipe

@@ -1,0 +1,34 @@
+"""Make a trained network cheaper, while changing its answers as little as possible."""
+
+import copy
+import logging
+
+from torch import nn
+
+from lookonce_exporter.backbone import BackboneYolo
+from lookonce_models.card import Card
+from lookonce_models.errors import OptionError
+from lookonce_trainer.batches import Batches
+from lookonce_trainer.shrinking.cost import multiply_adds
+from lookonce_trainer.shrinking.factorising import factorise, least_multiply_adds
+from lookonce_trainer.shrinking.stem import distil_stem, light_stem_for
+
+log = logging.getLogger("lookonce")
+
+
+def shrink(network: nn.Module, card: Card, share: float, batches: Batches, device: str) -> None:
+    """Change `network` in place, so that it needs at most `share` of its multiply-adds."""
+    if not isinstance(network, BackboneYolo):
+        raise OptionError(f"only a network with a timm backbone can shrink; got {card.network}")
+    network.to(device).eval()
+    before = sum(multiply_adds(network, card).values())
+    trial, stem = copy.deepcopy(network), light_stem_for(network, device)
+    if stem:
+        copy.deepcopy(stem).eval().install(trial.backbone)
+    if (least := least_multiply_adds(trial, card) / before) > share:
+        raise OptionError(f"this network cannot shrink below {least:.3f}; got --shrink {share}")
+    if stem:
+        distil_stem(stem, network, batches, device)
+    factorise(network, card, share * before, batches, device)
+    after = sum(multiply_adds(network, card).values())
+    log.info("Shrunk from %.2f to %.2f billion multiply-adds", before / 1e9, after / 1e9)
