@@ -1,25 +1,53 @@
 """lookonce benchmark"""
 
+from enum import StrEnum, auto
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Exit, Option, Typer
 
 from lookonce.cli.flags import OnDevice
+from lookonce_models.errors import OptionError
 
 Images = Annotated[Path, Option(help="A folder of photos about 500 pixels wide.", exists=True)]
 Seconds = Annotated[float, Option(help="How long to measure each figure.", min=0.1)]
 Rounds = Annotated[int, Option(help="How many times to measure each figure, in turns.", min=1)]
 
+
+class Race(StrEnum):
+    yolox = auto()
+    fp32 = auto()
+    int8 = auto()
+    free = auto()
+
+
 app = Typer(help="Measure this machine. Figures are images a second.", no_args_is_help=True)
 
 
 @app.command()
-def peers(images: Images, seconds: Seconds = 2, rounds: Rounds = 3) -> None:
+def peers(
+    images: Images,
+    yolox: Annotated[
+        Path | None, Option(help="YOLOX-nano's ONNX file, for the peers to serve.", exists=True)
+    ] = None,
+    data: Annotated[
+        Path | None, Option(help="Labelled pictures, to score YOLOX and our model on.", exists=True)
+    ] = None,
+    races: Annotated[
+        list[Race] | None, Option("--race", help="What the peers serve. Default: each in turn.")
+    ] = None,
+    seconds: Seconds = 2,
+    rounds: Rounds = 3,
+) -> None:
     """Compare with LitServe, mosec and plain FastAPI."""
-    from lookonce_loadtest.benchmarks.peers import compare
+    from lookonce_loadtest.benchmarks.peers import compare, compare_accuracy
 
-    compare(images, seconds, rounds)
+    if not yolox and (data or Race.yolox in (races or ())):
+        raise OptionError("--data and --race yolox need --yolox, the model's ONNX file")
+    races = races or [race for race in Race if yolox or race != Race.yolox]
+    compare(images, seconds, rounds, races, yolox)
+    if yolox and data:
+        compare_accuracy(data, yolox)
 
 
 @app.command()

@@ -16,7 +16,10 @@ from lookonce_loadtest.free_network import write_free_network
 from lookonce_loadtest.peers.setups import peers_for
 from lookonce_loadtest.plan import Body, Plan
 from lookonce_models import embedded
+from lookonce_models.datasets import FOR_TESTING, read_dataset
+from lookonce_models.detector import Detector
 from lookonce_models.devices import usable_cores
+from lookonce_models.evaluation.runner import evaluate
 
 OURS = "lookonce"
 
@@ -25,20 +28,16 @@ Column = dict[str, float]
 Best = Callable[[list[float]], float]
 
 
-def compare(images: Path, seconds: float, rounds: int) -> None:
+def compare(
+    images: Path, seconds: float, rounds: int, races: Sequence[str], yolox: Path | None
+) -> None:
+    """`races` name what the peers serve. `yolox` is the file for the race of that name."""
     race, ratios = Race(common.photos_by_size(images), seconds, rounds), {}
+    common.print_heading(["The peers serve", "Server", *race.photos, "Lone client, ms"])
     with tempfile.TemporaryDirectory() as folder:
-        fp32, free = Path(folder, "fp32.onnx"), write_free_network(Path(folder, "free.onnx"))
-        export = [sys.executable, "-m", "lookonce", "export", embedded.NAME, "--out", str(fp32)]
-        subprocess.run(export, check=True, stdout=subprocess.DEVNULL)
-
-        common.print_heading(["The peers serve", "Server", *race.photos, "Lone client, ms"])
-        for title, theirs, ours in (
-            ("fp32", fp32, embedded.NAME),
-            ("int8", embedded.INT8, embedded.NAME),
-            ("free", free, free),
-        ):
-            *rates, latency = race.run(ours, theirs)
+        for title in races:
+            theirs = _peers_model(title, Path(folder), yolox)
+            *rates, latency = race.run(theirs if title == "free" else embedded.NAME, theirs)
             for name in latency:
                 common.print_row(
                     title, name, *(each[name] for each in rates), f"{latency[name]:.2f}"
@@ -48,6 +47,26 @@ def compare(images: Path, seconds: float, rounds: int) -> None:
     common.print_heading(["The peers serve", *race.photos, "Lone client's latency"])
     for title, row in ratios.items():
         common.print_row(title, *(f"{ratio:.2f}×" for ratio in row))
+
+
+def compare_accuracy(data: Path, yolox: Path) -> None:
+    dataset = read_dataset(data, FOR_TESTING)
+    common.print_heading(["Model", f"mAP on {len(dataset.samples)} images"])
+    for detector in (Detector(), Detector(yolox, labels="coco")):
+        common.print_row(detector.card.name, evaluate(detector, dataset).map)
+
+
+def _peers_model(race: str, folder: Path, yolox: Path | None) -> Path:
+    path = folder / f"{race}.onnx"
+    if race == "yolox" and yolox:
+        return yolox
+    if race == "int8":
+        return embedded.INT8
+    if race == "free":
+        return write_free_network(path)
+    export = [sys.executable, "-m", "lookonce", "export", embedded.NAME, "--out", str(path)]
+    subprocess.run(export, check=True, stdout=subprocess.DEVNULL)
+    return path
 
 
 def _ratio(column: Column, best: Best) -> float:

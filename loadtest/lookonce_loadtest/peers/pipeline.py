@@ -8,8 +8,10 @@ import numpy as np
 
 from lookonce_models import sessions
 from lookonce_models.arrays import Floats
-from lookonce_models.frames import Frame
-from lookonce_models.identify import identify
+from lookonce_models.frames import Frame, fit
+from lookonce_models.identify import Hints, identify
+from lookonce_models.images import Picture
+from lookonce_models.labels import COCO
 from lookonce_models.options import Options
 from lookonce_models.postprocess import postprocess
 
@@ -27,19 +29,22 @@ def arguments() -> argparse.Namespace:
 class Pipeline:
     def __init__(self) -> None:
         flags = arguments()
-        self._card = identify(flags.model)
+        self._card = identify(flags.model, Hints(labels=COCO))
         self._session = sessions.cpu_session(flags.model, self._card, flags.threads)
 
     def decode(self, data: bytes) -> Frame:
         pixels = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR_RGB)
         assert pixels is not None
-        tensor = cv2.resize(pixels, (self._card.width, self._card.height))
         height, width = pixels.shape[:2]
+        if self._card.resize != "stretch":
+            return fit(Picture(np.asarray(pixels, np.uint8), width, height), self._card)
+        tensor = cv2.resize(pixels, (self._card.width, self._card.height))
         return Frame(tensor, width, height, (0, 0, width, height))
 
     def detect(self, frames: list[Frame]) -> list[dict[str, object]]:
         batch = np.stack([frame.tensor for frame in frames])
-        [outputs] = self._session.run(None, {"images": batch})
+        parts = np.split(batch, len(batch) if self._card.fixed_batch else 1)
+        outputs = [row for part in parts for row in self._session.run(None, {"images": part})[0]]
         return [self._reply(output, frame) for output, frame in zip(outputs, frames, strict=True)]
 
     def _reply(self, output: Floats, frame: Frame) -> dict[str, object]:
