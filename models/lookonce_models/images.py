@@ -1,5 +1,6 @@
 """Decode an image file into upright sRGB pixels."""
 
+import math
 import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
@@ -53,7 +54,9 @@ def decode(
             return _decode_jpeg(data, at_least, max_pixels, may_wait)
     with opened(data, max_pixels) as image:
         _check_ending(data, image.format)
-        pixels = image.width * image.height * COSTLY.get(image.format or "", 1)
+        pixels = math.prod(getattr(image, "stored_size", image.size)) * COSTLY.get(
+            image.format or "", 1
+        )
         # Closing frees its pixels before the next huge one may start.
         with _lock_if(pixels > HUGE, may_wait), closing(image):
             needs_more = is_deep_colour(image) and is_dark(image)

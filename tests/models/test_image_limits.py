@@ -7,7 +7,7 @@ import sys
 import pytest
 from PIL import Image
 
-from lookonce_models.errors import ImageError, WouldWaitError
+from lookonce_models.errors import ImageError, TooLargeError, WouldWaitError
 from lookonce_models.images import decode
 from lookonce_models.jpeg_segments import START, packed
 from tests.models.image_files import chunk, flat_jpeg, saved, tiff_with, with_chunks, with_scans
@@ -93,6 +93,19 @@ def test_a_file_past_a_limit_is_refused_before_it_takes_memory(tmp_path):
         "jpeg segments": START + packed(0xFE, b"") * 5000 + saved(SMALL, "JPEG")[2:],
     }
     assert outcomes(tmp_path, files) == dict.fromkeys(files, "TooLargeError")
+
+
+@pytest.mark.parametrize("options", [{}, {"save_all": True, "append_images": [SMALL]}])
+def test_an_avif_whose_data_is_larger_than_it_says(options):
+    data, tiny = saved(SMALL, "AVIF", **options), struct.pack(">II", 8, 8)
+    assert decode(data, max_pixels=3 * 64 * 64).width == 64
+    data = patched(data, b"ispe", 8, tiny).replace(b"\0\x40\0\0" * 2, b"\0\x08\0\0" * 2)
+    # An animation is read from its track, whatever its still picture is.
+    data = (
+        data.replace(b"av1C", b"free", 1).replace(b"av01Color", b"freeColor") if options else data
+    )
+    with pytest.raises(TooLargeError, match="64×64"):
+        decode(data, max_pixels=1000)
 
 
 def test_a_damaged_tiff_is_refused_and_prints_nothing(tmp_path):
