@@ -32,7 +32,7 @@ def check_only_strays(scans: list[Scan], header: Header, warning: ValueError) ->
     found = STRAYS.search(str(warning))
     if not found:
         raise warning
-    if header.has_one_scan and _has_hole(scans[0]):
+    if any(_has_hole(scan, header) for scan in scans):
         raise ValueError("a part of it is all zeros")
     pieces = restart_intervals(scans[0], header) if header.has_one_scan else []
     if pieces:
@@ -76,13 +76,16 @@ def restart_intervals(scan: Scan, header: Header) -> list[Scan]:
     return list(map(Scan, heads, split[::2]))
 
 
-def _has_hole(scan: Scan) -> bool:
+def _has_hole(scan: Scan, header: Header) -> bool:
     """Zeros decode as blocks, and by chance may leave only a few bytes over.
 
-    They are real only in a flat area, with tables whose shortest code is the end of a block.
+    They are real only in a flat area: in a progressive file's scans of DC coefficients, or with
+    tables whose shortest code is the end of a block.
     """
     if HOLE not in scan.coded:
         return False
+    if header.is_progressive:
+        return scan.head[-3] > 0
     for _, marker, body in scan.head_segments():
         at = 0
         while marker == HUFFMAN and at + 17 < len(body):

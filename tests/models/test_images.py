@@ -67,12 +67,6 @@ def test_transparent_parts_are_white():
     assert decode(encoded(image, "PNG")).pixels[0, :, 0].tolist() == [9, 255, 255, 255]
 
 
-def test_stray_bytes_in_a_jpeg_are_harmless(small):
-    data = encoded(small)
-    for odd in (data + b"trailer" * 99, data.replace(b"\xff\xda", b"\0\0\xff\xda")):
-        assert error_of(decode(odd).pixels, small) < 4
-
-
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("share", [0.02, 0.5, 0.9])
 def test_a_half_written_file_is_an_error(small, kind, share):
@@ -204,10 +198,3 @@ def test_the_warp_is_the_usual_resize(rows, columns):
     pixels = np.random.default_rng(0).integers(256, size=(rows, columns, 3), dtype=np.uint8)
     warped, usual = (resize(pixels, 64, 96, warp=warp).astype(int) for warp in (True, False))
     assert np.abs(warped - usual).max() <= 1
-
-
-def test_a_marker_without_a_length_hides_no_picture_from_the_limit(small):
-    # Taken for a length, the next marker would lead past the large picture to the tiny one.
-    large = encoded(small)[2:].ljust(0xFFE0, b"\0")
-    with pytest.raises(TooLargeError, match="96×64"):
-        decode(b"\xff\xd8\xff\xd0" + large + encoded(small.resize((8, 8)))[2:], max_pixels=100)

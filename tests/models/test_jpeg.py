@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from lookonce_models.errors import ImageError
+from lookonce_models.errors import ImageError, TooLargeError
 from lookonce_models.images import decode
 from lookonce_models.jpeg_segments import END, SCAN, START, packed
 from tests.models.image_files import error_of, flat_jpeg
@@ -102,7 +102,9 @@ def test_many_stray_bytes_are_damage(clean):
 
 
 def test_zeros_that_code_a_flat_picture_are_no_hole():
-    assert (decode(flat_jpeg((512, 512))[:-2] + b"x" * 40 + END).pixels == 128).all()
+    progressive = encoded(Image.new("L", (512, 512), 128), progressive=True)
+    for data in (flat_jpeg((512, 512)), progressive):
+        assert (decode(data[:-2] + b"x" * 40 + END).pixels == 128).all()
 
 
 def test_a_scan_for_each_component():
@@ -118,3 +120,11 @@ def test_a_lossless_file_is_not_scaled():
     pixels = decode(START + frame + table + scan + bytes(64 * 64 * 3 // 8) + END, 8).pixels
     assert pixels.shape == (64, 64, 3)
     assert (pixels == 128).all()
+
+
+def test_a_marker_without_a_length_hides_no_picture_from_the_limit(cat):
+    small = cat.resize((96, 64))
+    # Taken for a length, the next marker would lead past the large picture to the tiny one.
+    large = encoded(small)[2:].ljust(0xFFE0, b"\0")
+    with pytest.raises(TooLargeError, match="96×64"):
+        decode(b"\xff\xd8\xff\xd0" + large + encoded(small.resize((8, 8)))[2:], max_pixels=100)
