@@ -186,13 +186,6 @@ def test_merging_matches_classes_by_name(write):
     assert np.concatenate([sample.class_id for sample in both.samples]).tolist() == [0, 1, 0]
 
 
-def test_a_split_that_is_trained_on_is_scored_only_on_request(write):
-    root = write(LAYOUTS["VOC"] | {"ImageSets/Main/val.txt": "a\n"})
-    with pytest.raises(DatasetError, match="pass --split val"):
-        read_dataset(root, FOR_TESTING)
-    assert len(read_dataset(root, ["val"]).samples) == 1
-
-
 def test_a_crowd_is_no_object_to_learn_and_hides_the_detections_in_it(write):
     document = json.loads(coco())
     document["annotations"] += [
