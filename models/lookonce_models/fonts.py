@@ -10,7 +10,7 @@ import fontpkg_roboto
 from PIL.ImageFont import FreeTypeFont, Layout
 
 # It has Latin with all its accents, Greek and Cyrillic.
-ROBOTO = fontpkg_roboto.ROOT / "files" / "Roboto[wdth,wght].ttf"
+ROBOTO: Path = fontpkg_roboto.ROOT / "files" / "Roboto[wdth,wght].ttf"
 FOLDERS = (
     "/usr/share/fonts", "/usr/local/share/fonts", "~/.local/share/fonts", "~/.fonts",
     "$XDG_DATA_HOME/fonts", "/System/Library/Fonts", "/Library/Fonts", "~/Library/Fonts",

@@ -5,9 +5,9 @@ import math
 import struct
 from collections import defaultdict
 from contextlib import suppress
+from typing import Any
 
 import pillow_heif
-from PIL import Image
 from PIL.AvifImagePlugin import AvifImageFile
 from PIL.ImageFile import ImageFile
 
@@ -34,7 +34,7 @@ class Avif(AvifImageFile):
         left, top, right, bottom = self._box = _crop(aperture, self.size)
         self._size = right - left, bottom - top
 
-    def load(self) -> "Image.core.PixelAccess | None":
+    def load(self) -> Any:
         if self.tile and self.size != self.stored_size:
             self._size = self.stored_size
             super().load()
@@ -59,7 +59,7 @@ def open_heif(data: bytes, max_pixels: int) -> ImageFile:
     own = [box for item, box in properties if item == primary]
     image = Avif(data, dict(own).get(b"clap", NOTHING))
     for kind, body in own:
-        if kind == b"colr" and body[:4] == b"nclx" and "icc_profile" not in image.info:
+        if kind == b"colr" and bytes(body[:4]) == b"nclx" and "icc_profile" not in image.info:
             image.info["cicp"] = bytes(body[5:8:2])
     coded = {item for item, (kind, _) in properties if kind == b"av1C"}
     _check_coded([*_contents(file, meta, coded), *first_samples(file)], image, max_pixels)

@@ -49,7 +49,8 @@ def whole_scans(data: bytes, header: Header) -> list[Scan]:
     if parts[-1].marker != LAST and header.coding not in (BASELINE, EXTENDED, PROGRESSIVE):
         raise ValueError("it has no end marker")
 
-    scans, head, previous, has_frame = [], [], 0, False
+    head: list[bytes] = []
+    scans, previous, has_frame = [], 0, False
     for before, marker, body in parts:
         between = before.rstrip(b"\xff")  # Any marker may be padded with these.
         if previous == SCAN:

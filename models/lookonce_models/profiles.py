@@ -1,7 +1,7 @@
 """Convert pixels to sRGB, which models are trained on, from the colour space that a file states."""
 
 import io
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import lru_cache, partial
 from itertools import product
@@ -32,6 +32,7 @@ def to_srgb(pixels: Pixels, info: Info) -> Pixels:
     profile = profile if isinstance(profile, bytes) else b""
     check_count(len(profile), MAX_PROFILE_BYTES, "bytes in its colour profile")
     mode = MODES.get(profile[16:20])
+    convert: Callable[[Pixels], Pixels] | None
     if pixels.shape[2] == 4:
         convert = (_from_icc(profile) if mode == "CMYK" else None) or _from_plain_cmyk
     elif codes := _codes(info, profile):

@@ -6,7 +6,7 @@ import math
 import struct
 from contextlib import suppress
 
-from PIL import Image
+from PIL import _imaging
 from PIL.ExifTags import Base as Tag
 from PIL.TiffImagePlugin import TiffImageFile
 
@@ -23,14 +23,14 @@ MAX_SHARED_BYTES = 2**30
 # libtiff prints its errors, which Pillow also raises, and Pillow has no switch for that. The
 # function is found through Pillow's own module, unless libtiff is linked into it.
 with suppress(OSError, AttributeError):
-    ctypes.CDLL(Image.core.__file__).TIFFSetErrorHandler(None)
+    ctypes.CDLL(_imaging.__file__).TIFFSetErrorHandler(None)
 
 
 class Tiff(TiffImageFile):
     def load_prepare(self) -> None:
         """As Pillow's, without its pixel limit, which is below a phone's largest photo."""
         if self._im is None:
-            self.im = Image.core.new(self.mode, self._tile_size)
+            self.im = _imaging.new(self.mode, self._tile_size)
         super().load_prepare()
 
 
