@@ -76,7 +76,14 @@ def free_model(tmp_path_factory):
 @pytest.fixture(scope="session")
 def server(free_model):
     with servers.lookonce(
-        "--model", "default", "--model", free_model, "--device", "cpu"
+        "--model",
+        "default",
+        "--model",
+        free_model,
+        "--device",
+        "cpu",
+        "--allow-host",
+        "insecure.test",
     ) as running:
         yield running
 

@@ -18,13 +18,14 @@ class Rig:
     def __init__(self, **options):
         settings = Settings(**{"cores": 1, "port": 0} | options)
         app = create_app(settings)
+        self.service = app.state.service
         self.gate, self.failing, self.batches = threading.Event(), False, []
         self.gate.set()
         self.batcher = app.state.service.catalogue.batchers[0]
         self._run = self.batcher.detector.engine.run
         self.batcher.detector.engine.run = self._gated_run
 
-        listener = socket.create_server((settings.host, settings.port))
+        listener = socket.create_server(("127.0.0.1", settings.port))
         self.address = listener.getsockname()
         self.url = f"http://127.0.0.1:{self.address[1]}"
         self.http = httpx.Client(base_url=self.url, timeout=60)

@@ -6,6 +6,7 @@ applications:
     import_path: lookonce_server.ray_serve:build
     args:
       models: [default]
+      host: 127.0.0.1  # The same as above.
     deployments:
       - name: lookonce
         # Add `num_gpus: 1` to give each replica a GPU.

@@ -8,6 +8,7 @@ from typer import Option
 from lookonce.cli.flags import FAMILY, LABELS, SIZE
 from lookonce_models.card import Family
 from lookonce_models.devices import Device
+from lookonce_server.logs import Level
 from lookonce_server.settings import Settings
 
 LIMITS = "Limits"
@@ -40,6 +41,16 @@ def serve(
     allowed_origins: Annotated[
         list[str] | None, setting("allow-origin", "A site whose pages may call the server.")
     ] = None,
+    allowed_hosts: Annotated[
+        list[str] | None, setting("allow-host", "A name by which clients may reach the server.")
+    ] = None,
+    root_path: Annotated[
+        str, setting("root-path", "The prefix that a proxy strips, such as /vision.")
+    ] = "",
+    log_level: Annotated[Level, setting("log-level", "The least that is logged.")] = "info",
+    access_log: Annotated[
+        bool, Option(envvar="LOOKONCE_ACCESS_LOG", help="Log a line for each request.")
+    ] = True,
     workers: Annotated[
         int | None, setting("workers", "Processes. Default: enough for the machine.", min=1)
     ] = None,
@@ -60,6 +71,10 @@ def serve(
     body_timeout: Annotated[
         float, setting("body-timeout", "Seconds to send a body.", LIMITS, min=0.1)
     ] = Settings.body_timeout,
+    engine_timeout: Annotated[
+        float,
+        setting("engine-timeout", "Seconds for a batch, until it counts as hung.", LIMITS, min=1),
+    ] = Settings.engine_timeout,
 ) -> None:
     """Serve detections over HTTP and WebSocket."""
     flags: dict[str, Any] = locals() | {
@@ -67,6 +82,8 @@ def serve(
         "api_key": os.environ.get("LOOKONCE_API_KEY") if api_key is None else api_key,
         "models": tuple(models or Settings.models),
         "allowed_origins": tuple(origin.rstrip("/") for origin in allowed_origins or ()),
+        "allowed_hosts": tuple(allowed_hosts or ()),
+        "root_path": f"/{root_path.strip('/')}".rstrip("/"),
     }
     from lookonce_server.serve import serve
 

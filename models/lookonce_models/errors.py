@@ -44,7 +44,7 @@ class UnauthorizedError(LookonceError):
 
 
 class ForbiddenError(LookonceError):
-    """A web page from another origin tried to open a stream."""
+    """A web page from another site tried to use the server."""
 
 
 class TooSlowError(LookonceError):

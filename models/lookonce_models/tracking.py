@@ -1,5 +1,7 @@
 """Follow objects from frame to frame, with ByteTrack."""
 
+from functools import partial
+
 from lookonce_models.errors import OptionError
 from lookonce_models.results import Result
 
@@ -22,7 +24,13 @@ class Tracker:
             from trackforge import BYTETRACK
         except ModuleNotFoundError:
             raise OptionError("tracking needs lookonce's `track` extra installed") from None
-        self._tracker = BYTETRACK(SURE, FRAMES_UNTIL_LOST, LARGEST_COST, det_thresh=SURE)
+        self._start = partial(BYTETRACK, SURE, FRAMES_UNTIL_LOST, LARGEST_COST, det_thresh=SURE)
+        self._last_id = 0
+        self.reset()
+
+    def reset(self) -> None:
+        """End every track. No id is given out again."""
+        self._tracker, self._id_offset = self._start(), self._last_id
 
     def follow(self, result: Result) -> None:
         """Set `track_id` on the detections that belong to a track."""
@@ -35,4 +43,5 @@ class Tracker:
             rows.append((xywh, detection.confidence, detection.class_id))
         for track_id, *_, index in self._tracker.update(rows):
             if index is not None:
-                result.detections[index].track_id = track_id
+                result.detections[index].track_id = self._id_offset + track_id
+                self._last_id = max(self._last_id, self._id_offset + track_id)

@@ -1,10 +1,10 @@
-"""Who may use the server: the API key, and the origins of web pages."""
+"""Check the API key."""
 
 from hmac import compare_digest
 
 from starlette.requests import HTTPConnection
 
-from lookonce_models.errors import ForbiddenError, UnauthorizedError
+from lookonce_models.errors import UnauthorizedError
 from lookonce_server.settings import Settings
 
 
@@ -21,12 +21,3 @@ def has_key(connection: HTTPConnection, settings: Settings, also: bytes = b"") -
     headers = [connection.headers.get("x-api-key", ""), token if scheme.lower() == "bearer" else ""]
     offered = [also, *(header.encode("latin-1").strip() for header in headers)]
     return any(compare_digest(key, settings.api_key.strip().encode()) for key in offered)
-
-
-def check_origin(connection: HTTPConnection, settings: Settings) -> None:
-    """Browsers apply no CORS to WebSockets, so the server must turn other sites away itself."""
-    origin = connection.headers.get("origin")
-    if origin is None or {origin, "*"} & set(settings.allowed_origins):
-        return
-    if origin.partition("://")[2].lower() != connection.headers.get("host", "").lower():
-        raise ForbiddenError("pages from that origin may not open a stream; see --allow-origin")

@@ -1,13 +1,14 @@
 """Assemble the FastAPI application."""
 
-import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from importlib.metadata import version
 
 from fastapi import FastAPI
 from fastapi.middleware.cors import CORSMiddleware
 
+from lookonce_server import logs
+from lookonce_server.guard import SiteGuard
 from lookonce_server.observer import Observer
 from lookonce_server.routes import deepstack, detect, kserve, operations, page, stream
 from lookonce_server.service import Service
@@ -25,16 +26,21 @@ When images come faster than answers, the newest wins.
 RECYCLED_BYTES = 30 * MIB
 
 
-def create_app(settings: Settings) -> FastAPI:
-    """Load and warm the models, and return an application that is ready to answer."""
-    service = Service(settings)
+def create_app(settings: Settings, names: Sequence[str] = ()) -> FastAPI:
+    """Load and warm the models, and return an application that is ready to answer.
+
+    `names` are what other workers call the models, whatever their cards now say.
+    """
+    service = Service(settings, names)
     _keep_freed_memory()
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        chores = asyncio.create_task(service.do_chores())
+        tasks = service.start_background_tasks()
         yield
-        chores.cancel()
+        for task in tasks:
+            task.cancel()
+        logs.flush()
 
     app = FastAPI(
         title="lookonce",
@@ -42,6 +48,7 @@ def create_app(settings: Settings) -> FastAPI:
         description=DESCRIPTION,
         lifespan=lifespan,
         redoc_url=None,
+        redirect_slashes=False,  # `ErrorReplies` does it, with no host that a proxy would hide.
         # `Observer` counts and logs requests already.
         telemetry={"tracing": False, "metrics": False, "logs": False},
     )
@@ -62,7 +69,8 @@ def create_app(settings: Settings) -> FastAPI:
             allow_headers=["*"],
             expose_headers=["Retry-After", "X-Request-ID"],
         )
-    app.add_middleware(Observer, metrics=service.metrics)
+    app.add_middleware(SiteGuard, settings=settings, replies=replies)
+    app.add_middleware(Observer, metrics=service.metrics, logs_requests=settings.access_log)
     app.openapi()["components"]["securitySchemes"] = {
         "apiKey": {"type": "http", "scheme": "bearer"}
     }

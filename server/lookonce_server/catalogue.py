@@ -2,11 +2,12 @@
 
 import asyncio
 import logging
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from lookonce_models import embedded
+from lookonce_models import embedded, sessions
 from lookonce_models.detector import Detector
 from lookonce_models.devices import usable_cores
 from lookonce_models.errors import LookonceError, ModelError, UnavailableError, UnknownModelError
@@ -15,6 +16,7 @@ from lookonce_server.metrics import Metrics
 from lookonce_server.schemas import Query
 from lookonce_server.seats import Seats
 from lookonce_server.settings import Settings
+from lookonce_server.watchdog import Watchdog
 
 Version = tuple[int, int, int] | None
 # A white pixel, to try an engine with.
@@ -34,20 +36,21 @@ class Entry:
 class Catalogue:
     """A model goes by the name on its card, or by its file's where two cards share a name."""
 
-    def __init__(self, settings: Settings, metrics: Metrics) -> None:
-        self._settings, self._metrics = settings, metrics
+    def __init__(
+        self, settings: Settings, metrics: Metrics, watchdog: Watchdog, names: Sequence[str] = ()
+    ) -> None:
+        self._settings, self._metrics, self._watchdog = settings, metrics, watchdog
         self._seats = Seats(settings.cores or usable_cores())
+        # While a model is built for a GPU, every batch waits for it.
+        self.is_blocking_batches = False
         versions = [_version(source) for source in settings.models]
         detectors = [self._load(source) for source in settings.models]
-        claimed = [detector.card.name for detector in detectors]
-        self._entries: dict[str, Entry] = {}
-        for source, version, detector in zip(settings.models, versions, detectors, strict=True):
-            name = detector.card.name
-            if claimed.count(name) > 1 and source != embedded.NAME:
-                name = Path(source).stem
-            if name in self._entries:
-                raise ModelError(f"two models are named {name}; rename one of the files")
-            self._entries[name] = Entry(source, self._serve(detector, name), version, version)
+        names = names or _names(settings.models, [each.card.name for each in detectors])
+        models = zip(names, settings.models, versions, detectors, strict=True)
+        self._entries = {
+            name: Entry(source, self._serve(detector, name), version, version)
+            for name, source, version, detector in models
+        }
 
     @property
     def batchers(self) -> list[Batcher]:
@@ -92,11 +95,14 @@ class Catalogue:
                     await entry.batcher.submit(lambda: PROBE, Query())
 
     async def _replace(self, entry: Entry) -> None:
+        self.is_blocking_batches = entry.batcher.detector.engine.provider != sessions.CPU
         try:
             detector = await asyncio.to_thread(self._load, entry.source)
         except Exception as error:  # No file, however odd, may end the watch on the others.
             log.error("Keeping the old model: %s", error)
             return
+        finally:
+            self.is_blocking_batches = False
         # Requests under way hold the old batcher, whose threads end when the last lets go.
         old = entry.batcher.detector
         self._metrics.mark_model(old, in_use=False)
@@ -121,7 +127,17 @@ class Catalogue:
     def _serve(self, detector: Detector, name: str) -> Batcher:
         detector.card = detector.card.model_copy(update={"name": name})
         self._metrics.mark_model(detector, in_use=True)
-        return Batcher(detector, self._metrics, self._seats)
+        return Batcher(detector, self._metrics, self._seats, self._watchdog)
+
+
+def _names(sources: Sequence[str], claimed: Sequence[str]) -> list[str]:
+    names = [
+        Path(source).stem if claimed.count(name) > 1 and source != embedded.NAME else name
+        for source, name in zip(sources, claimed, strict=True)
+    ]
+    if repeated := [name for name in names if names.count(name) > 1]:
+        raise ModelError(f"two models are named {repeated[0]}; rename one of the files")
+    return names
 
 
 def _version(source: str) -> Version:

@@ -1,51 +1,117 @@
 """Logs as JSON lines, in which no text from a client can forge another line."""
 
-import asyncio
 import logging
-import sys
-from collections.abc import Mapping
+import os
+import select
+import threading
+import time
+import warnings
+from collections import deque
 from datetime import UTC, datetime
+from typing import Literal
 
 from pydantic_core import to_json
 
+Level = Literal["info", "warning", "error"]
+
+STANDARD_ERROR = 2
+MOST_WAITING_LINES = 10_000
+# Waking the writer for each line would cost the event loop a turn at the GIL.
 SECONDS_BETWEEN_WRITES = 0.05
-
-
-def json_line(level: str, message: str, fields: Mapping[str, object]) -> str:
-    entry = {"time": datetime.now(UTC), "level": level, "message": message, **fields}
-    return to_json(entry, ensure_ascii=True).decode()
+SECONDS_TO_FLUSH = 1.0
+# Several workers share a pipe, which keeps only writes of up to this size in one piece.
+WHOLE_WRITE = getattr(select, "PIPE_BUF", 512)
 
 
 class JsonFormatter(logging.Formatter):
+    """A record's `fields`, if it was logged with `extra={"fields": ...}`, join its line."""
+
     def format(self, record: logging.LogRecord) -> str:
-        fields = {"traceback": self.formatException(record.exc_info)} if record.exc_info else {}
-        # A file's name may hold bytes that are not text.
-        message = record.getMessage().encode(errors="backslashreplace").decode()
-        return json_line(record.levelname.lower(), message, fields)
+        entry = {
+            "time": datetime.fromtimestamp(record.created, UTC),
+            "level": record.levelname.lower(),
+            # A file's name may hold bytes that are not text.
+            "message": record.getMessage().encode(errors="backslashreplace").decode(),
+            **getattr(record, "fields", {}),
+        }
+        if record.exc_info:
+            trace = self.formatException(record.exc_info)
+            entry["traceback"] = trace.encode(errors="backslashreplace").decode()
+        return to_json(entry, ensure_ascii=True).decode()
 
 
-class RequestLog:
-    """Writes its lines in bunches: through `logging`, they cost a twelfth of a cheap request."""
+class DroppingHandler(logging.Handler):
+    """Writes from a thread of its own, and drops lines rather than wait for their reader.
 
-    def __init__(self) -> None:
-        self._lines: list[str] = []
+    It bypasses `sys.stderr`, whose lock a blocked write would hold when the process exits.
+    """
 
-    def add(self, fields: Mapping[str, object]) -> None:
-        if not self._lines:
-            asyncio.get_running_loop().call_later(SECONDS_BETWEEN_WRITES, self.flush)
-        self._lines.append(json_line("info", "request", fields) + "\n")
+    def __init__(self, descriptor: int = STANDARD_ERROR) -> None:
+        super().__init__()
+        self.dropped = 0
+        self._descriptor = descriptor
+        self._lines: deque[bytes] = deque()
+        self._writing = threading.Lock()
+        threading.Thread(target=self._keep_writing, name="lookonce-log", daemon=True).start()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if len(self._lines) >= MOST_WAITING_LINES:
+            self.dropped += 1
+            return
+        try:
+            self._lines.append(f"{self.format(record)}\n".encode())
+        except Exception:
+            self.handleError(record)
 
     def flush(self) -> None:
-        lines, self._lines = self._lines, []
-        # Several workers share a pipe, which keeps only writes of up to 4 KiB in one piece.
-        for start in range(0, len(lines), 8):
-            sys.stderr.write("".join(lines[start : start + 8]))
+        deadline = time.monotonic() + SECONDS_TO_FLUSH
+        while (self._lines or self._writing.locked()) and time.monotonic() < deadline:
+            time.sleep(0.01)
+
+    def _keep_writing(self) -> None:
+        while True:
+            time.sleep(SECONDS_BETWEEN_WRITES)
+            with self._writing:
+                while self._lines:
+                    self._write(self._next_lines())
+
+    def _next_lines(self) -> bytes:
+        data = self._lines.popleft()
+        while self._lines and len(data) + len(self._lines[0]) <= WHOLE_WRITE:
+            data += self._lines.popleft()
+        return data
+
+    def _write(self, data: bytes) -> None:
+        try:
+            while data:
+                data = data[os.write(self._descriptor, data) :]
+        except OSError:  # The reader has gone, or the disk is full.
+            self.dropped += data.count(b"\n")
 
 
-def log_as_json() -> None:
-    handler = logging.StreamHandler()
+def log_as_json(level: Level, logger: str | None = None) -> None:
+    """Take over one logger, or by default all of them."""
+    handler, target = DroppingHandler(), logging.getLogger(logger)
     handler.setFormatter(JsonFormatter())
+    target.handlers, target.propagate = [handler], False
     # At INFO, uvicorn would log a stream's query, and with it the API key.
-    logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
-    logging.getLogger("lookonce").setLevel(logging.INFO)
+    target.setLevel("ERROR" if level == "error" else "WARNING")
+    logging.getLogger("lookonce").setLevel(level.upper())
     logging.captureWarnings(True)
+    # One image's odd metadata can draw thousands of these.
+    warnings.filterwarnings("ignore", module="PIL")
+
+
+def dropped_lines() -> int:
+    return sum(handler.dropped for handler in _handlers())
+
+
+def flush() -> None:
+    """Needed before a process ends by a signal, or is replaced."""
+    for handler in _handlers():
+        handler.flush()
+
+
+def _handlers() -> list[DroppingHandler]:
+    handlers = (*logging.getLogger().handlers, *logging.getLogger("lookonce").handlers)
+    return [handler for handler in handlers if isinstance(handler, DroppingHandler)]

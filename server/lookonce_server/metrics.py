@@ -21,6 +21,7 @@ from prometheus_client.registry import Collector
 from lookonce_models import gpus
 from lookonce_models.detector import Detector
 from lookonce_models.results import Result
+from lookonce_server.logs import dropped_lines
 
 SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.015, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10)
 BATCH_SIZES = (1, 2, 3, 4, 8, 16, 32, 64)
@@ -59,6 +60,7 @@ class Metrics:
         self.dropped = counter("dropped_frames", "Stream frames skipped for a newer one.")
         self.bad_frames = counter("bad_frames", "Stream frames answered with an error.")
         self.engine_failures = counter("engine_failures", "Batches that the engine failed.")
+        self._dropped_lines = counter("dropped_log_lines", "Log lines that nothing read in time.")
         self.streams = gauge("open_streams", "Open WebSocket streams.")
         self.queue_depth = gauge("queue_depth", "Pictures accepted and not yet answered.")
         self._batch_size = histogram("batch_size", "Pictures in a batch.", "model", BATCH_SIZES)
@@ -71,6 +73,7 @@ class Metrics:
         )
         self._memory = gauge("resident_memory_bytes", "Memory in use.")
         self._recent_frames, self._recent_since = 0, monotonic()
+        self._lines_counted = 0
 
     def count_batch(self, results: Sequence[Result]) -> None:
         model = results[0].model
@@ -93,6 +96,8 @@ class Metrics:
         self._frames.labels(card.name)  # A counter that starts at 0 has a rate from the start.
 
     def tick(self) -> None:
+        counted, self._lines_counted = self._lines_counted, dropped_lines()
+        self._dropped_lines.inc(self._lines_counted - counted)
         now = monotonic()
         self._rate.set(self._recent_frames / (now - self._recent_since))
         self._recent_frames, self._recent_since = 0, now

@@ -1,5 +1,6 @@
 """Give every request an id, a count in the metrics and a line in the log."""
 
+import logging
 import random
 import re
 from time import perf_counter
@@ -7,7 +8,6 @@ from time import perf_counter
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from lookonce_server.logs import RequestLog
 from lookonce_server.metrics import Metrics
 from lookonce_server.statuses import OUTCOME
 
@@ -20,16 +20,16 @@ REPLY_STARTS = {
     "websocket.accept": 101,
 }
 
+log = logging.getLogger("lookonce.access")
+
 
 class Observer:
-    def __init__(self, app: ASGIApp, metrics: Metrics) -> None:
-        self._app, self._metrics = app, metrics
-        self._log = RequestLog()
+    def __init__(self, app: ASGIApp, metrics: Metrics, logs_requests: bool) -> None:
+        self._app, self._metrics, self._logs_requests = app, metrics, logs_requests
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
             await self._app(scope, receive, send)
-            self._log.flush()
             return
         started, status = perf_counter(), 500
         request_id = Headers(scope=scope).get("x-request-id", "")
@@ -54,7 +54,7 @@ class Observer:
         # The route's pattern, not the path: a path is whatever a client typed.
         route = getattr(scope.get("route"), "path", "other")
         self._metrics.count_request(route, status)
-        if route in POLLED and status == 200:
+        if not self._logs_requests or (route in POLLED and status == 200):
             return
         fields: dict[str, object] = {
             "request_id": request_id,
@@ -65,4 +65,4 @@ class Observer:
         }
         if detail:
             fields["detail"] = detail[:200]
-        self._log.add(fields)
+        log.info("request", extra={"fields": fields})

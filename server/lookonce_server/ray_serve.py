@@ -12,6 +12,7 @@ from ray import serve
 from ray.serve import Application
 
 from lookonce_server.app import create_app
+from lookonce_server.logs import log_as_json
 from lookonce_server.settings import Settings
 
 
@@ -21,6 +22,7 @@ class Replica:
     def __init__(self, settings: Settings) -> None:
         # Ray only keeps count of cores, so a replica must keep to its share by itself.
         cores = ray.get_runtime_context().get_assigned_resources().get("CPU", 1)
+        log_as_json(settings.log_level, "lookonce")
         self._app = create_app(replace(settings, cores=max(1, int(cores))))
 
     def __serve_build_asgi_app__(self) -> FastAPI:
@@ -28,11 +30,12 @@ class Replica:
 
     def check_health(self) -> None:
         """Ray replaces a replica when this raises."""
-        self._app.state.service.catalogue.check_health()
+        self._app.state.service.check_health()
 
 
 def build(arguments: Mapping[str, Any]) -> Application:
     """`arguments` are fields of `Settings`. The API key may also come from the environment."""
-    given = {"api_key": os.environ.get("LOOKONCE_API_KEY"), **arguments}
+    # Ray does the listening, so a replica must take its address for a public one unless told.
+    given = {"api_key": os.environ.get("LOOKONCE_API_KEY"), "host": "0.0.0.0", **arguments}
     application: Application = Replica.bind(TypeAdapter(Settings).validate_python(given))  # type: ignore[attr-defined]
     return application

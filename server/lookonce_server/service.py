@@ -1,85 +1,129 @@
 """What the routes share: the models, the metrics and the limits."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Sequence
+import logging
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
 
 from starlette.requests import HTTPConnection, Request
 
-from lookonce_models.errors import TooLargeError, TooSlowError
+from lookonce_models.errors import TooLargeError, TooSlowError, UnavailableError
 from lookonce_models.results import Result
+from lookonce_server import logs
 from lookonce_server.access import has_key
-from lookonce_server.budget import Budget
 from lookonce_server.catalogue import Catalogue
 from lookonce_server.departure import Departure
+from lookonce_server.limiter import Limiter, Share
 from lookonce_server.metrics import Metrics
 from lookonce_server.schemas import Query
 from lookonce_server.settings import Settings
+from lookonce_server.watchdog import Watchdog
 
 # The default queue holds this many rounds of full batches.
 QUEUE_ROUNDS, SHORTEST_QUEUE = 8, 64
-SECONDS_BETWEEN_CHORES = 1.0
+SECONDS_BETWEEN_TICKS = 1.0
+# A hung worker fails its health checks for this long first, so that traffic can move away.
+SECONDS_BEFORE_REPLACING = 5.0
+
+log = logging.getLogger("lookonce")
 
 
 class Service:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, names: Sequence[str] = ()) -> None:
         self.settings, self.metrics = settings, Metrics()
-        self.catalogue = Catalogue(settings, self.metrics)
+        self._watchdog = Watchdog(settings.engine_timeout)
+        self.catalogue = Catalogue(settings, self.metrics, self._watchdog, names)
+        # Ends this process so that a new one serves. Under Ray, failing health does that.
+        self.replace_worker: Callable[[], object] | None = None
         engine = self.catalogue.batchers[0].detector.engine
         places = max(QUEUE_ROUNDS * engine.concurrency * engine.max_batch, SHORTEST_QUEUE)
-        self.streams = Budget(settings.max_streams, "open streams")
-        stream_bytes = max(settings.max_queued_bytes, 2 * settings.max_frame_bytes)
-        self.stream_bytes = Budget(stream_bytes, "bytes held by streams")
-        self._queue = Budget(settings.max_queue or places, "queued pictures")
-        self._bytes = Budget(max(settings.max_queued_bytes, settings.max_bytes), "queued bytes")
+        self.streams = Limiter(settings.max_streams, "open streams")
+        # One stream holds a frame being answered, the next, and one that is still arriving.
+        stream_bytes = max(settings.max_queued_bytes, 3 * settings.max_frame_bytes)
+        self.stream_bytes = Limiter(stream_bytes, "bytes held by streams")
+        self._queue = Limiter(settings.max_queue or places, "queued pictures")
+        self._bytes = Limiter(max(settings.max_queued_bytes, settings.max_bytes), "queued bytes")
         # DeepStack's key is inside the body, so such bodies are read before they can be trusted.
-        self._strangers_bytes = Budget(settings.max_bytes, "bytes from clients with no key header")
+        self._keyless_bytes = Limiter(settings.max_bytes, "bytes from clients with no key header")
 
     @staticmethod
     def of(connection: HTTPConnection) -> "Service":
         service: Service = connection.app.state.service
         return service
 
-    async def do_chores(self) -> None:
-        while True:
-            await asyncio.sleep(SECONDS_BETWEEN_CHORES)
-            self.metrics.tick()
-            await self.catalogue.tend()
+    def check_health(self) -> None:
+        if stall := self._watchdog.stall():
+            raise UnavailableError(stall)
+        self.catalogue.check_health()
+
+    def start_background_tasks(self) -> list[asyncio.Task[None]]:
+        """A task for each, so that one which waits holds up no other."""
+        steps = (self._watch_for_stalls, self._update_metrics, self.catalogue.tend)
+        return [asyncio.create_task(_repeat(step)) for step in steps]
+
+    async def _watch_for_stalls(self) -> None:
+        if not self.catalogue.is_blocking_batches:
+            self._watchdog.tick(SECONDS_BETWEEN_TICKS)
+        if self.replace_worker and (stall := self._watchdog.stall(SECONDS_BEFORE_REPLACING)):
+            log.error("Replacing this worker, because %s", stall)
+            logs.flush()
+            self.replace_worker()
+
+    async def _update_metrics(self) -> None:
+        self.metrics.tick()
 
     @asynccontextmanager
     async def body_of(self, request: Request) -> AsyncIterator[bytes]:
         """Read a body within the limits. Its bytes count as queued until the block ends."""
-        limit, seconds = self.settings.max_bytes, self.settings.body_timeout
         declared = int(request.headers.get("content-length", 0))
-        check_size(declared, limit)
+        check_size(declared, self.settings.max_bytes)
         # Refuse early where possible, but give no place to a client that is still sending.
         self._queue.check()
-        budget = self._bytes if has_key(request, self.settings) else self._strangers_bytes
-        budget.check(declared)
-        with budget.account() as take:
-            chunks, size = [], 0
-            try:
-                async with asyncio.timeout(seconds):
-                    async for chunk in request.stream():
-                        check_size(size := size + len(chunk), limit)
-                        take(len(chunk))
-                        chunks.append(chunk)
-            except TimeoutError:
-                raise TooSlowError(f"the body did not arrive within {seconds:g} s") from None
-            body = b"".join(chunks)
-            chunks.clear()
-            yield body
+        limiter = self._bytes if has_key(request, self.settings) else self._keyless_bytes
+        limiter.check(declared)
+        with Share(limiter) as share:
+            yield await self._read(request, share, declared)
+
+    async def _read(self, request: Request, share: Share, declared: int) -> bytes:
+        chunks, size, seconds = [], 0, self.settings.body_timeout
+        deadline = asyncio.timeout(seconds)
+
+        def give_way() -> None:
+            if not deadline.expired():
+                deadline.reschedule(0)
+
+        try:
+            async with deadline:
+                async for chunk in request.stream():
+                    check_size(size := size + len(chunk), self.settings.max_bytes)
+                    share.hold(size, give_way, declared)
+                    chunks.append(chunk)
+        except TimeoutError:
+            if deadline.when() == 0:
+                raise UnavailableError("the upload was slow, and its room was needed") from None
+            raise TooSlowError(f"the body did not arrive within {seconds:g} s") from None
+        share.hold(size)
+        return b"".join(chunks)
 
     async def detect(
         self, request: Request, reads: Sequence[Callable[[], bytes]], query: Query
     ) -> list[Result]:
         """Answer a request whose body has been read, or drop the work if its client leaves."""
         batcher = self.catalogue.choose(query)
-        with self._queue.account() as take:
-            take(len(reads))
+        with Share(self._queue) as places:
+            places.hold(len(reads))
             jobs = [batcher.submit(read, query) for read in reads]
             with Departure(request.receive, jobs):
                 return [await job for job in jobs]
+
+
+async def _repeat(step: Callable[[], Awaitable[None]]) -> None:
+    while True:
+        await asyncio.sleep(SECONDS_BETWEEN_TICKS)
+        try:
+            await step()
+        except Exception:
+            log.exception("A background task failed, and will be tried again")
 
 
 def check_size(size: int, limit: int) -> None:

@@ -7,6 +7,7 @@ from lookonce_models.card import Family
 from lookonce_models.devices import Device
 from lookonce_models.errors import OptionError
 from lookonce_models.formats import MAX_PIXELS
+from lookonce_server.logs import Level
 
 MIB = 2**20
 
@@ -24,6 +25,10 @@ class Settings:
     labels: str | None = None
     api_key: str | None = field(default=None, repr=False)
     allowed_origins: tuple[str, ...] = ()
+    allowed_hosts: tuple[str, ...] = ()
+    root_path: str = ""
+    log_level: Level = "info"
+    access_log: bool = True
     workers: int | None = None
     cores: int | None = None
     gpu: int = 0
@@ -35,6 +40,7 @@ class Settings:
     max_queued_bytes: int = 512 * MIB
     max_pixels: int = MAX_PIXELS
     body_timeout: float = 60.0
+    engine_timeout: float = 30.0
 
     def __post_init__(self) -> None:
         if self.api_key is not None and not self.api_key.strip():

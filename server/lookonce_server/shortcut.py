@@ -7,7 +7,7 @@ from starlette.requests import Request
 from starlette.routing import BaseRoute
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from lookonce_server.statuses import ERRORS, ErrorReplies
+from lookonce_server.statuses import ERRORS, ErrorReplies, route_path
 
 
 class Shortcut:
@@ -37,8 +37,9 @@ class Shortcut:
 
     def _match(self, scope: Scope) -> APIRoute | None:
         if scope.get("method") == "POST":
+            path = route_path(scope)
             for route in self._routes:
-                if match := route.path_regex.match(scope["path"]):
+                if match := route.path_regex.match(path):
                     scope["route"], scope["path_params"] = route, match.groupdict()
                     return route
         return None

@@ -2,10 +2,12 @@
 
 import asyncio
 from time import monotonic
+from urllib.parse import quote
 
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, HTTPConnection
-from starlette.responses import JSONResponse, Response
+from starlette.responses import JSONResponse, RedirectResponse, Response
+from starlette.types import Scope
 
 from lookonce_models import errors
 
@@ -41,6 +43,8 @@ class ErrorReplies:
     async def reply(self, connection: HTTPConnection, error: Exception) -> Response:
         errors.drop_traceback(error)
         if isinstance(error, HTTPException):  # No such route, or no such method on it.
+            if error.status_code == 404 and (location := _without_slash(connection.scope)):
+                return RedirectResponse(location)
             status, detail, headers = error.status_code, error.detail, error.headers
         else:
             status = STATUSES[type(error)]
@@ -48,7 +52,7 @@ class ErrorReplies:
         connection.scope[OUTCOME] = status, detail
         if status == 503:
             await asyncio.sleep(self._hold())
-        return JSONResponse(_wording(connection.scope["path"], detail), status, headers)
+        return JSONResponse(_wording(route_path(connection.scope), detail), status, headers)
 
     def _hold(self) -> float:
         """Pace a flood of refusals: clients that retry at once would leave no CPU to detect."""
@@ -57,6 +61,21 @@ class ErrorReplies:
         due = max(self._next_refusal, earliest) + 1 / REFUSALS_A_SECOND
         self._next_refusal = min(due, now + LONGEST_HOLD)
         return self._next_refusal - now
+
+
+def route_path(scope: Scope) -> str:
+    """The request's path, less the prefix under which a proxy shows the server."""
+    path: str = scope["path"].removeprefix(scope.get("root_path", ""))
+    return path
+
+
+def _without_slash(scope: Scope) -> str | None:
+    """Where a path that ends in a slash should lead."""
+    if not scope["path"].endswith("/"):
+        return None
+    query = scope["query_string"].decode("latin-1")
+    # With two slashes in front, it would name another host.
+    return f"/{quote(scope['path'].strip('/'))}" + (f"?{query}" if query else "")
 
 
 def _wording(path: str, detail: str) -> dict[str, object]:

@@ -1,4 +1,5 @@
 import json
+import socket
 
 import httpx
 import pytest
@@ -75,3 +76,44 @@ def test_other_origins_get_neither_cors_nor_a_stream_unless_allowed(rig, allowed
         except InvalidStatus as refusal:
             status = refusal.response.status_code
         assert status == (101 if origin in (server.url, *allowed) else 403)
+
+
+EVIL = {"Origin": "https://other.example"}
+REBOUND = {"Host": "other.example:8000", "Origin": "http://other.example:8000"}
+
+
+@pytest.mark.parametrize(
+    ("settings", "headers", "cause"),
+    [
+        ({}, EVIL, "--allow-origin"),
+        ({}, {"Origin": "null"}, "--allow-origin"),
+        ({}, {"Origin": "http://127.0.0.1:1", "Sec-Fetch-Site": "same-site"}, "--allow-origin"),
+        ({}, REBOUND | {"Sec-Fetch-Site": "same-origin"}, "--allow-host"),
+        ({}, {"Host": "localhost.other.example"}, "--allow-host"),
+        ({}, {"Host": "LocalHost:1"}, None),
+        ({}, {"Host": "[::1]:8000"}, None),
+        ({}, {"Origin": "https://app.example", "Sec-Fetch-Site": "same-origin"}, None),
+        ({"allowed_origins": (EVIL["Origin"],)}, EVIL, None),
+        ({"allowed_hosts": ("*.example",)}, REBOUND, None),
+        ({"api_key": KEY}, {"Host": "vision.example", "X-API-Key": KEY} | EVIL, None),
+        ({"host": "0.0.0.0"}, REBOUND, None),
+        ({"host": "0.0.0.0"}, EVIL, "--allow-origin"),
+        ({"host": "0.0.0.0", "allowed_hosts": ("vision.example",)}, REBOUND, "--allow-host"),
+    ],
+)
+def test_other_sites_cannot_post(rig, jpeg, settings, headers, cause):
+    reply = rig(**settings).http.post("/detect", content=jpeg, headers=headers)
+    assert reply.status_code == (403 if cause else 200)
+    assert (cause or "dog") in reply.text
+
+
+def test_a_rebound_name_gets_no_stream_and_no_page(rig):
+    server = rig()
+    with (
+        pytest.raises(InvalidStatus, match="403"),
+        socket.create_connection(server.address) as sock,
+    ):
+        connect("ws://other.example/stream", sock=sock, origin="http://other.example").close()
+    assert {server.http.get(path, headers=REBOUND).status_code for path in ("/", "/metrics")} == {
+        403
+    }

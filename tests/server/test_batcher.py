@@ -1,7 +1,9 @@
 import asyncio
 import socket
+import sys
 
 import numpy as np
+import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
@@ -11,6 +13,7 @@ from lookonce_models.options import Options
 from lookonce_server.batcher import Batcher
 from lookonce_server.metrics import Metrics
 from lookonce_server.seats import Seats
+from lookonce_server.watchdog import Watchdog
 from tests.graphs import brightness_model
 from tests.support import encoded, eventually, metric
 
@@ -21,7 +24,7 @@ def test_a_free_engine_takes_what_has_queued_and_bad_images_harm_no_other(rig, j
     good = [server.post(jpeg) for _ in range(3)]
     huge = encoded(np.zeros((1001, 1000), np.uint8))
     bad = [server.post(body).result().status_code for body in (b"", jpeg[:5000], huge)]
-    eventually(lambda: len(server.batcher._backlog._decoded) == 3)
+    eventually(lambda: len(server.batcher._scheduler._requests.decoded) == 3)
     server.gate.set()
     assert bad == [400, 400, 413]
     assert [each.result().json()["batch_size"] for each in (first, *good)] == [1, 3, 3, 3]
@@ -77,7 +80,7 @@ def test_every_picture_gets_its_own_answer_in_any_mix(tmp_path):
     detector, sizes = Detector(brightness_model(tmp_path / "x.onnx"), device="cpu", cores=2), set()
 
     async def mix(fates):
-        batcher = Batcher(detector, Metrics(), Seats(2))
+        batcher = Batcher(detector, Metrics(), Seats(2), Watchdog(30))
         futures = []
         for number, fate in enumerate(fates, start=1):
             grey = np.full((number, number), 10 * number, np.uint8)
@@ -104,3 +107,30 @@ def test_every_picture_gets_its_own_answer_in_any_mix(tmp_path):
 
     check()
     assert 1 < max(sizes) <= 4
+
+
+@pytest.mark.parametrize("part", ["_decode", "_run", "_finish"])
+def test_an_unexpected_error_costs_no_thread(rig, jpeg, monkeypatch, caplog, part):
+    server = rig()
+    with monkeypatch.context() as patch:
+        patch.setattr(server.batcher, part, lambda *_: sys.exit("a panic"))
+        assert [server.post(jpeg).result().status_code for _ in range(4)] == [503] * 4
+    assert "a panic" in caplog.text
+    assert server.post(jpeg).result().status_code == 200
+
+
+def test_a_background_task_outlives_an_unexpected_error(rig, monkeypatch, caplog):
+    monkeypatch.setattr("lookonce_server.service.SECONDS_BETWEEN_TICKS", 0.01)
+    monkeypatch.setattr(Metrics, "tick", lambda _: 1 / 0)
+    rig()
+    eventually(lambda: caplog.text.count("ZeroDivisionError") >= 3)
+
+
+def test_work_that_hangs_fails_the_health_checks(rig, jpeg, monkeypatch):
+    monkeypatch.setattr("lookonce_server.service.SECONDS_BETWEEN_TICKS", 0.01)
+    server = rig(engine_timeout=0.2)
+    server.occupy(jpeg)
+    eventually(lambda: "a batch has run for over 0.2 s" in server.http.get("/healthz").text)
+    assert server.http.get("/v2/health/ready").status_code == 503
+    server.gate.set()
+    eventually(lambda: server.http.get("/healthz").is_success)

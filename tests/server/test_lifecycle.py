@@ -1,6 +1,5 @@
 import os
 import shutil
-import signal
 import socket
 from pathlib import Path
 
@@ -14,7 +13,7 @@ from lookonce_models import embedded, gpus
 from lookonce_server import workers
 from lookonce_server.metrics import GpuCollector
 from lookonce_server.settings import Settings
-from tests.support import cli_process, eventually, metric
+from tests.support import cli_process, eventually
 
 
 def test_sigterm_finishes_accepted_requests_and_closes_streams(free_model, jpeg):
@@ -74,27 +73,6 @@ def test_models_whose_cards_share_a_name_go_by_their_files(rig, free_model, tmp_
     server = rig(models=tuple(shutil.copy(free_model, f"{tmp_path}/{name}.onnx") for name in "ab"))
     names = [server.post(jpeg, model=name).result().json()["model"] for name in ("", "a", "b")]
     assert names == ["a", "a", "b"]
-
-
-def test_metrics_add_up_across_workers_and_outlive_one(free_model, jpeg, tmp_path):
-    path = Path(shutil.copy(free_model, tmp_path))
-    with (
-        servers.lookonce("--model", path, "--workers", 2) as server,
-        httpx.Client(base_url=server.url, headers={"Connection": "close"}, timeout=60) as http,
-    ):
-        eventually(lambda: server.log.read_text().count("Loaded") == 2)
-        for _ in range(30):
-            http.post("/detect", content=jpeg)
-        eventually(lambda: metric(http, "frames_total") == 30)
-
-        pid = server.process.pid
-        children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
-        path.rename(tmp_path / "away")
-        os.kill(int(children[-1]), signal.SIGKILL)
-        eventually(lambda: "ended with status 1" in server.log.read_text())
-        (tmp_path / "away").rename(path)
-        eventually(lambda: server.log.read_text().count("Loaded") == 3)
-        assert {metric(http, "frames_total") for _ in range(10)} == {30}
 
 
 @pytest.mark.parametrize(

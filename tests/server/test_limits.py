@@ -1,7 +1,9 @@
 import asyncio
 import gc
+import select
 import socket
 import tracemalloc
+from contextlib import ExitStack
 from types import SimpleNamespace
 
 import pytest
@@ -87,12 +89,40 @@ def test_huge_pictures_wait_without_holding_up_others(rig, jpeg, monkeypatch):
     assert {each.result().status_code for each in waiting} == {200}
 
 
+@pytest.mark.parametrize("path", ["/detect", "/v1/vision/detection"])
+@pytest.mark.parametrize("is_larger", [True, False])
+def test_a_stalled_upload_gives_way(rig, jpeg, path, is_larger):
+    """A smaller one is first given a second. The largest get none: they could trickle."""
+    limit, key = 2 * len(jpeg), "key" if "vision" in path else None
+    server = rig(api_key=key, max_bytes=limit, max_queued_bytes=limit)
+    limiter = server.service._keyless_bytes if key else server.service._bytes
+    sizes = [limit] if is_larger else [limit // 4] * 4
+
+    def post():
+        return server.http.post(path, files={"image": jpeg}, data={"api_key": "key"})
+
+    with ExitStack() as stack:
+        uploads = [
+            stack.enter_context(start_upload(server, size, bytes(size - 1), path.encode()))
+            for size in sizes
+        ]
+        eventually(lambda: limiter.used == sum(sizes) - len(sizes))
+        assert post().is_success if is_larger else eventually(lambda: post().is_success, 20)
+        replies = bytearray()
+
+        def is_told():
+            for upload in select.select(uploads, [], [], 0)[0]:
+                replies.extend(upload.recv(999))
+            return b"its room was needed" in replies
+
+        eventually(is_told, 20)
+
+
 def test_clients_without_the_key_cannot_use_up_the_bytes(rig, jpeg):
     server = rig(api_key="key", max_bytes=len(jpeg), max_queued_bytes=len(jpeg))
     with start_upload(server, len(jpeg), jpeg[:-1], b"/v1/vision/detection"):
-        eventually(
-            lambda: server.http.post("/v1/vision/detection", content=b"12").status_code == 503
-        )
+        eventually(lambda: server.service._keyless_bytes.used == len(jpeg) - 1)
+        assert server.service._bytes.used == 0
         assert server.http.post("/detect", content=jpeg, headers={"X-API-Key": "key"}).is_success
 
 

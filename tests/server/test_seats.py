@@ -11,6 +11,7 @@ from lookonce_server.catalogue import PROBE, Catalogue
 from lookonce_server.metrics import Metrics
 from lookonce_server.seats import Seats
 from lookonce_server.settings import Settings
+from lookonce_server.watchdog import Watchdog
 
 pytestmark = pytest.mark.skipif(
     len(getattr(os, "sched_getaffinity", lambda _: ())(0)) < 2, reason="needs Linux and two cores"
@@ -60,7 +61,7 @@ def cores_of_batches(batchers, image):
     for batcher in batchers:
         engine = batcher.detector.engine
         engine.run, engine.concurrency = watched(engine.run, count()), 1
-        batcher._backlog._cores = 1
+        batcher._scheduler._cores = 1
     asyncio.run(burst())
     return seen
 
@@ -68,11 +69,11 @@ def cores_of_batches(batchers, image):
 @pytest.fixture
 def batchers(free_model, tmp_path):
     models = (str(free_model), shutil.copy(free_model, f"{tmp_path}/twin.onnx"))
-    return Catalogue(Settings(models=models, device="cpu"), Metrics()).batchers
+    return Catalogue(Settings(models=models, device="cpu"), Metrics(), Watchdog(30)).batchers
 
 
 def test_the_busy_models_of_one_process_each_keep_to_a_core_of_their_own(batchers, monkeypatch):
-    monkeypatch.setattr("lookonce_server.backlog.SECONDS_TO_GATHER", 30)
+    monkeypatch.setattr("lookonce_server.scheduler.SECONDS_TO_GATHER", 30)
     first, second = cores_of_batches(batchers, PROBE)
     assert (len(first), len(second), first == second) == (1, 1, False)
 

@@ -1,8 +1,12 @@
 import json
+import shutil
+import threading
+from contextlib import ExitStack
 
 import pytest
 from websockets import ConnectionClosed
 
+from lookonce_models.tracking import Tracker
 from tests.support import eventually, metric
 
 
@@ -91,10 +95,54 @@ def test_each_stream_has_its_own_tracker(rig, jpeg):
     assert ids == [[1, 2, 3], [1]]
 
 
-def test_the_bytes_that_streams_hold_are_bounded(rig, jpeg):
-    server = rig(max_frame_bytes=len(jpeg), max_queued_bytes=3 * len(jpeg))
-    with server.stream() as second:
-        with server.stream() as first:
-            assert labels(ask(first, jpeg)) == labels(ask(first, jpeg))
-            assert ask(second, jpeg)["status"] == 503
-        eventually(lambda: "detections" in ask(second, jpeg))
+def test_another_model_ends_every_track_and_no_id_comes_again(rig, free_model, tmp_path, jpeg):
+    twin = shutil.copy(free_model, tmp_path / "twin.onnx")
+    with rig(models=(str(free_model), str(twin))).stream("?track=true&classes=dog") as stream:
+        ids = []
+        for model in ("free", "twin"):
+            stream.send(json.dumps({"model": model}))
+            ids += [[ask(stream, jpeg) for _ in range(3)][-1]["detections"][0]["track_id"]]
+    assert ids == [1, 2]
+
+
+def test_a_busy_tracker_holds_up_no_request(rig, jpeg, monkeypatch):
+    entered, release = threading.Event(), threading.Event()
+    monkeypatch.setattr(Tracker, "follow", lambda *_: entered.set() or release.wait(60))
+    server = rig()
+    with server.stream("?track=true") as stream:
+        stream.send(jpeg)
+        entered.wait(60)
+        try:
+            assert server.http.post("/detect", content=jpeg, timeout=20).is_success
+        finally:
+            release.set()
+
+
+def test_a_frame_does_not_wait_behind_requests(rig, jpeg):
+    server = rig(max_batch=2)
+    requests = [server.occupy(jpeg), *(server.post(jpeg) for _ in range(8))]
+    with server.stream() as stream:
+        server.wait_for_depth(9)
+        stream.send(jpeg)
+        eventually(lambda: server.batcher._scheduler._live.decoded)
+        server.gate.set()
+        assert json.loads(stream.recv(60))["batch_size"] == 1
+    assert all(each.result().is_success for each in requests)
+    assert server.batches[:3] == [1, 1, 2]
+
+
+def test_a_stream_holds_bytes_only_until_its_frame_is_answered(rig, jpeg):
+    server = rig(max_frame_bytes=len(jpeg), max_queued_bytes=1)
+    limiter = server.service.stream_bytes
+    with ExitStack() as stack:
+        streams = [stack.enter_context(server.stream()) for _ in range(8)]
+        assert all("dog" in labels(ask(stream, jpeg)) for stream in streams)
+        assert limiter.used == 0
+
+        server.gate.clear()
+        for count, stream in enumerate(streams[:3], start=1):
+            stream.send(jpeg)
+            server.wait_for_depth(count)
+        assert ask(streams[3], b"small")["status"] == 503
+        server.gate.set()
+        eventually(lambda: limiter.used == 0)

@@ -34,6 +34,7 @@ PROBLEMS: dict[int | str, dict[str, Any]] = {
     for status, description in {
         400: "The body holds no readable image.",
         401: "The API key is missing or wrong.",
+        403: "The request came from another site's page, or to an unknown host name.",
         404: "No model has that name.",
         408: "The body took too long to arrive.",
         413: "The image has too many bytes or pixels.",

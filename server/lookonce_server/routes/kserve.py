@@ -26,7 +26,7 @@ async def server(request: Request) -> dict[str, object]:
 @router.get("/health/live")
 @router.get("/health/ready")
 async def health(request: Request) -> dict[str, bool]:
-    Service.of(request).catalogue.check_health()
+    Service.of(request).check_health()
     return {"live": True, "ready": True}
 
 
@@ -43,7 +43,7 @@ async def model_metadata(request: Request, model: str) -> dict[str, object]:
 @router.get("/models/{model}/ready")
 async def model_ready(request: Request, model: str) -> dict[str, object]:
     name = _served_name(request, model)
-    Service.of(request).catalogue.check_health()
+    Service.of(request).check_health()
     return {"name": name, "ready": True}
 
 

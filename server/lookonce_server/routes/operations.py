@@ -32,8 +32,8 @@ async def models(request: Request) -> ModelList:
 @router.get("/healthz", responses={503: {"model": Problem}})
 @router.get("/readyz", responses={503: {"model": Problem}})
 async def health(request: Request) -> Health:
-    """Nothing is answered until every model is warm, so both fail only if an engine breaks."""
-    Service.of(request).catalogue.check_health()
+    """Nothing is answered until every model is warm, so both fail only if work fails or hangs."""
+    Service.of(request).check_health()
     return Health(status="ok")
 
 

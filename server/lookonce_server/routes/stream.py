@@ -1,12 +1,15 @@
 """WS /stream: frames in, detections out, and the newest frame wins."""
 
 import asyncio
-from collections.abc import Callable
+import json
+import weakref
 from dataclasses import dataclass
 
 from fastapi import APIRouter, WebSocket, WebSocketDisconnect, status
 from pydantic import TypeAdapter, ValidationError
+from starlette.types import Message
 
+from lookonce_models.detector import Detector
 from lookonce_models.errors import (
     LookonceError,
     OptionError,
@@ -14,8 +17,10 @@ from lookonce_models.errors import (
     drop_traceback,
     explain,
 )
+from lookonce_models.results import Result
 from lookonce_models.tracking import Tracker
-from lookonce_server.access import check_key, check_origin
+from lookonce_server.access import check_key
+from lookonce_server.limiter import Share
 from lookonce_server.schemas import StreamQuery, StreamResult, parse_query
 from lookonce_server.service import Service, check_size
 from lookonce_server.statuses import OUTCOME, STATUSES
@@ -29,19 +34,18 @@ router = APIRouter()
 @router.websocket("/stream")
 async def stream(socket: WebSocket) -> None:
     service = Service.of(socket)
-    check_origin(socket, service.settings)
     check_key(socket, service.settings, also=socket.query_params.get("api_key", "").encode())
     # A browser shows a page nothing of a refused handshake, so other faults are told inside.
     await socket.accept()
     try:
         query = parse_query(StreamQuery, socket.scope["query_string"])
         with (
-            service.streams.account() as take_place,
-            service.stream_bytes.account() as take_bytes,
+            Share(service.streams) as place,
+            Share(service.stream_bytes) as memory,
             service.metrics.streams.track_inprogress(),
         ):
-            take_place(1)
-            await Stream(socket, service, query, take_bytes).run()
+            place.hold(1)
+            await Stream(socket, service, query, memory).run()
     except LookonceError as error:
         busy = isinstance(error, UnavailableError)
         socket.scope[OUTCOME] = STATUSES[type(error)], str(error)
@@ -57,20 +61,20 @@ class Received:
     data: bytes | LookonceError
     query: StreamQuery
 
+    @property
+    def size(self) -> int:
+        return len(self.data) if isinstance(self.data, bytes) else 0
+
 
 class Stream:
     """Holds two frames at most: the one being answered, and the newest since."""
 
     def __init__(
-        self,
-        socket: WebSocket,
-        service: Service,
-        query: StreamQuery,
-        take_bytes: Callable[[int], None],
+        self, socket: WebSocket, service: Service, query: StreamQuery, memory: Share
     ) -> None:
-        self._socket, self._service, self._take_bytes = socket, service, take_bytes
-        self._largest = 0
+        self._socket, self._service, self._memory = socket, service, memory
         self._tracker: Tracker | None = None
+        self._tracked_by: weakref.ref[Detector] | None = None
         self._adopt(query)
         self._newest: asyncio.Queue[Received] = asyncio.Queue(1)
         self._received = self._dropped = 0
@@ -85,33 +89,43 @@ class Stream:
             pass
 
     async def _listen(self) -> None:
-        while (message := await self._socket.receive())["type"] == "websocket.receive":
-            if (data := message.get("bytes")) is not None:
-                self._keep(data)
-                continue
-            try:
-                self._change(message["text"])
-            except LookonceError as error:
-                await self._socket.send_json(_problem(error))
+        # A variable here would keep the last message alive while the stream is idle.
+        while await self._take(await self._socket.receive()):
+            pass
+
+    async def _take(self, message: Message) -> bool:
+        """Return whether more may come."""
+        if message["type"] != "websocket.receive":
+            return False
+        if (data := message.get("bytes")) is not None:
+            self._keep(data)
+            return True
+        try:
+            self._change(message["text"])
+        except LookonceError as error:
+            await self._socket.send_json(_problem(error))
+        return True
 
     def _keep(self, data: bytes) -> None:
         if self._newest.full():
-            self._newest.get_nowait()
+            self._release(self._newest.get_nowait())
             self._dropped += 1
             self._service.metrics.dropped.inc()
         self._newest.put_nowait(Received(self._received, self._admit(data), self._query))
         self._received += 1
 
     def _admit(self, data: bytes) -> bytes | LookonceError:
-        """A stream keeps room for two of its largest frames. A refusal is told in its turn."""
+        """A refusal is told in its turn."""
         try:
             check_size(len(data), self._service.settings.max_frame_bytes)
-            self._take_bytes(2 * max(0, len(data) - self._largest))
+            self._memory.hold(self._memory.held + len(data))
         except LookonceError as error:
             drop_traceback(error)
             return error
-        self._largest = max(self._largest, len(data))
         return data
+
+    def _release(self, frame: Received) -> None:
+        self._memory.hold(self._memory.held - frame.size)
 
     def _change(self, text: str) -> None:
         if len(text) > LONGEST_TEXT:
@@ -130,23 +144,31 @@ class Stream:
 
     async def _answer_frames(self) -> None:
         while True:
-            await self._answer(await self._newest.get())
+            await self._socket.send_text(await self._answer(await self._newest.get()))
 
-    async def _answer(self, frame: Received) -> None:
+    async def _answer(self, frame: Received) -> str:
         try:
             if isinstance(data := frame.data, LookonceError):
                 raise data
             batcher = self._service.catalogue.choose(frame.query)
-            result = await batcher.submit(lambda: data, frame.query)
+            result = await batcher.submit(lambda: data, frame.query, is_live=True)
         except LookonceError as error:
             drop_traceback(error)
             self._service.metrics.bad_frames.inc()
-            await self._socket.send_json({"frame": frame.number} | _problem(error))
-            return
+            return json.dumps({"frame": frame.number} | _problem(error))
+        finally:
+            self._release(frame)
         if self._tracker and frame.query.track:
-            self._tracker.follow(result)
+            await self._track(self._tracker, result, batcher.detector)
         reply = StreamResult(**dict(result), frame=frame.number, dropped=self._dropped)
-        await self._socket.send_text(reply.model_dump_json())
+        return reply.model_dump_json()
+
+    async def _track(self, tracker: Tracker, result: Result, detector: Detector) -> None:
+        # Another model's class ids mean other things.
+        if not self._tracked_by or self._tracked_by() is not detector:
+            self._tracked_by = weakref.ref(detector)
+            tracker.reset()
+        await asyncio.to_thread(tracker.follow, result)
 
 
 def _problem(error: LookonceError) -> dict[str, object]:

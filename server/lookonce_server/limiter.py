@@ -1,0 +1,74 @@
+"""A bound on something that requests hold for a while: queue places, bytes, streams."""
+
+from collections.abc import Callable
+from time import monotonic
+from typing import Self
+
+from lookonce_models.errors import UnavailableError
+
+SECONDS_UNTIL_STALLED = 1.0
+
+
+class Limiter:
+    """Only the event loop touches it, so it needs no lock."""
+
+    def __init__(self, limit: int, what: str) -> None:
+        self.limit, self.what, self.used = limit, what, 0
+        self.senders: set[Share] = set()
+
+    def check(self, amount: int = 1, asker: "Share | None" = None, claim: int = 0) -> list["Share"]:
+        """Refuse `amount` more, or return the senders that must give way to make room for it.
+
+        One gives way if it has stalled, or holds more than the `claim` that the asker will need.
+        """
+        excess = self.used + amount - self.limit
+        if excess <= 0:
+            return []
+        stalled_before, yielding = monotonic() - SECONDS_UNTIL_STALLED, []
+        for sender in sorted(self.senders - {asker}, key=lambda each: (each.changed, -each.held)):
+            if sender.changed < stalled_before or sender.held > max(claim, amount):
+                yielding.append(sender)
+                if (excess := excess - sender.held) <= 0:
+                    return yielding
+        raise self.refusal()
+
+    def refusal(self) -> UnavailableError:
+        return UnavailableError(f"the server is at its limit of {self.limit:,} {self.what}")
+
+
+class Share:
+    """What one client holds of a limit. As a context manager, it gives all back at the end."""
+
+    def __init__(self, limiter: Limiter) -> None:
+        self._limiter, self.held, self.changed = limiter, 0, 0.0
+        self._give_way: Callable[[], object] | None = None
+
+    def hold(
+        self, amount: int, give_way: Callable[[], object] | None = None, expected: int = 0
+    ) -> None:
+        """Hold `amount` in all from now on, or refuse.
+
+        A client that is still sending passes `give_way`, which must stop it, and how much it has
+        said that it will send.
+        """
+        limiter = self._limiter
+        if amount > self.held:
+            for sender in limiter.check(amount - self.held, self, max(amount, expected)):
+                sender.stop()
+        limiter.used += amount - self.held
+        self.held, self.changed, self._give_way = amount, monotonic(), give_way
+        if give_way and amount:
+            limiter.senders.add(self)
+        else:
+            limiter.senders.discard(self)
+
+    def stop(self) -> None:
+        if give_way := self._give_way:
+            self.hold(0)
+            give_way()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.hold(0)

@@ -1,0 +1,65 @@
+from types import SimpleNamespace
+
+import pytest
+
+from lookonce_models import sessions
+from lookonce_server import scheduler
+from lookonce_server.scheduler import Job, Scheduler
+
+
+@pytest.fixture(autouse=True)
+def clock(monkeypatch):
+    clock = SimpleNamespace(now=0)
+    monkeypatch.setattr(scheduler, "perf_counter", lambda: clock.now)
+    return clock
+
+
+def filled(count, provider=sessions.CPU):
+    """Two cores' scheduler, and how many threads its pictures roused."""
+    queue = Scheduler(2, SimpleNamespace(provider=provider, concurrency=2, max_batch=4))
+    for _ in range(count):
+        queue.add(Job(bytes, None, None))
+    return queue, sum(queue.claim_thread() for _ in range(count))
+
+
+def next_batch(queue):
+    while isinstance(task := queue.next_task(), Job):
+        queue.add_decoded(task, None)
+    return len(task)
+
+
+@pytest.mark.parametrize(
+    ("count", "threads", "sizes"), [(1, 1, [1]), (2, 2, [1, 1]), (5, 2, [3, 2]), (20, 2, [4, 4])]
+)
+def test_a_burst_is_shared_among_the_cores(count, threads, sizes):
+    queue, roused = filled(count)
+    assert (roused, [next_batch(queue) for _ in sizes]) == (threads, sizes)
+
+
+def test_a_flood_of_bad_images_does_not_keep_a_good_one_from_the_engine(clock):
+    queue, _ = filled(20)
+    queue.add_decoded(good := queue.next_task(), None)
+    assert isinstance(queue.next_task(), Job)
+    clock.now = 2 * scheduler.SECONDS_TO_GATHER
+    assert queue.next_task() == [(good, None)]
+
+
+@pytest.mark.parametrize(("provider", "decoders"), [(sessions.CPU, 1), (sessions.CUDA, 2)])
+def test_decoding_goes_on_beside_a_busy_engine(provider, decoders):
+    queue, _ = filled(20, provider)
+    assert [next_batch(queue) for _ in range(2)] == [4, 4]
+    assert sum(queue.claim_thread() for _ in range(9)) == decoders
+
+
+def test_live_frames_and_requests_take_turns():
+    queue, _ = filled(20)
+    for _ in range(20):
+        queue.add(Job(bytes, None, None, is_live=True))
+    kinds = []
+    while len(kinds) < 10:
+        if isinstance(task := queue.next_task(), Job):
+            queue.add_decoded(task, None)
+        else:
+            kinds.append({job.is_live for job, _ in task})
+            queue.end_batch()
+    assert kinds == [{True}, {False}] * 5
