@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from lookonce.client import AsyncClient, Client
+    from lookonce_models.api.results import Box, Detection, Result
     from lookonce_models.detector import Detector
     from lookonce_models.errors import LookonceError
-    from lookonce_models.results import Box, Detection, Result
 
 __all__ = ["AsyncClient", "Box", "Client", "Detection", "Detector", "LookonceError", "Result"]
 
@@ -15,7 +15,7 @@ _HOMES = {
     "lookonce.client": ("AsyncClient", "Client"),
     "lookonce_models.detector": ("Detector",),
     "lookonce_models.errors": ("LookonceError",),
-    "lookonce_models.results": ("Box", "Detection", "Result"),
+    "lookonce_models.api.results": ("Box", "Detection", "Result"),
 }
 
 

@@ -8,13 +8,13 @@ from pathlib import Path
 
 import numpy as np
 
-from lookonce.inputs import Input
-from lookonce.video import Video, VideoFile
+from lookonce.sources import Input
+from lookonce_models.api.results import Result
 from lookonce_models.errors import ImageError, TooLargeError
-from lookonce_models.parallel import in_order
-from lookonce_models.results import Result
-from lookonce_models.sources import ImageLike
-from lookonce_models.tracking import Tracker
+from lookonce_models.imaging.sources import ImageLike
+from lookonce_models.postprocess.tracking import Tracker
+from lookonce_models.utils.parallel import in_order
+from lookonce_models.video.opencv import Video, VideoFile
 
 # Faults of one input, which leave the others worth doing.
 BAD_INPUT = (ImageError, TooLargeError)

@@ -12,9 +12,9 @@ from PIL import Image
 from websockets import InvalidStatus, WebSocketException
 
 from lookonce_models.errors import LookonceError, OptionError, UnavailableError
-from lookonce_models.sources import ImageLike, file_bytes, to_picture
-from lookonce_server.schemas import Query, StreamQuery, StreamResult
-from lookonce_server.statuses import STATUSES
+from lookonce_models.imaging.sources import ImageLike, file_bytes, to_picture
+from lookonce_server.http.errors import STATUSES
+from lookonce_server.http.schemas import Query, StreamQuery, StreamResult
 
 ERRORS = {status: error for error, status in STATUSES.items() if issubclass(error, LookonceError)}
 LONGEST_WAIT = 60.0

@@ -5,7 +5,7 @@ from itertools import islice
 import pytest
 from playwright.sync_api import sync_playwright
 
-from lookonce.video import Video
+from lookonce_models.video.opencv import Video
 from tests.support import encoded, program
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]

@@ -9,7 +9,7 @@ import uvicorn
 from websockets.sync.client import connect
 
 from lookonce_server.app import create_app
-from lookonce_server.serve import configure
+from lookonce_server.process.serve import configure
 from lookonce_server.settings import Settings
 from tests.support import eventually, metric
 

@@ -62,7 +62,9 @@ def test_its_models_serve_and_its_checkpoints_export(release, photos, tmp_path):
 
 def test_its_run_resumes_to_the_weights_that_it_would_have_reached(release, monkeypatch):
     folder, _ = release
-    monkeypatch.setattr("lookonce_exporter.backbone.LARGEST_BOX", 1e9)  # Format 1 had no bound.
+    monkeypatch.setattr(
+        "lookonce_exporter.networks.backbone.LARGEST_BOX", 1e9
+    )  # Format 1 had no bound.
     run = Run([folder / "shapes"], folder / "killed", {}, resume=True, device="cpu")
     assert run.record.step == 2
     run.train()

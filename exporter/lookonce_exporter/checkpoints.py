@@ -11,11 +11,12 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor, nn
 
-from lookonce_exporter import networks, shrunk
 from lookonce_exporter.files import replacing
-from lookonce_models import checksum, embedded
+from lookonce_exporter.networks import building, shrunk
+from lookonce_models import embedded
 from lookonce_models.card import METADATA_KEY, Card
 from lookonce_models.errors import ModelError, UnknownModelError
+from lookonce_models.loading import checksum
 
 TRAINING = "training/"
 
@@ -57,7 +58,7 @@ class Checkpoint:
             draft.write_bytes(save(tensors, metadata))
 
     def network(self) -> nn.Module:
-        network = networks.build(self.card)
+        network = building.build(self.card)
         try:
             shrunk.reshape_for(network, self.weights)
             network.load_state_dict(self.weights)

@@ -9,10 +9,10 @@ import typer
 from onnx import TensorProto, helper, numpy_helper
 from safetensors.numpy import load_file
 
-from lookonce_exporter import calibration
 from lookonce_exporter.checkpoints import Checkpoint
 from lookonce_exporter.export import Exporter
 from lookonce_exporter.files import with_checksum
+from lookonce_exporter.graph import calibration
 from lookonce_models import embedded
 
 # Smaller tensors stay in fp32: halving them would save little.

@@ -9,16 +9,16 @@ import onnx
 import torch
 from torch import nn
 
-from lookonce_exporter import agreement, calibration, graphs, precision, stem
 from lookonce_exporter.files import replacing, with_checksum
-from lookonce_exporter.layers import Normalise
+from lookonce_exporter.graph import agreement, calibration, precision, stem, tracing
+from lookonce_exporter.networks.layers import Normalise
 from lookonce_models import embedded
-from lookonce_models.arrays import Floats
+from lookonce_models.backends.devices import Placement
 from lookonce_models.card import Card, Precision
-from lookonce_models.checks import probes
-from lookonce_models.devices import Placement
 from lookonce_models.errors import ModelError, OptionError
-from lookonce_models.loading import load
+from lookonce_models.loading.checks import probes
+from lookonce_models.loading.loader import load
+from lookonce_models.utils.arrays import Floats
 
 # The largest relative difference from PyTorch, as `agreement` measures it.
 TOLERANCES = {"fp32": 0.001, "fp16": 0.02, "int8": 0.2}
@@ -93,4 +93,4 @@ class Exporter:
 
     @cached_property
     def _traced(self) -> onnx.ModelProto:
-        return graphs.trace(self._network, self._card)
+        return tracing.trace(self._network, self._card)

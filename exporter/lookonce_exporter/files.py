@@ -8,7 +8,7 @@ from pathlib import Path
 
 import onnx
 
-from lookonce_models import checksum
+from lookonce_models.loading import checksum
 
 
 def with_checksum(model: onnx.ModelProto) -> bytes:

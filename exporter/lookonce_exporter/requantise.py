@@ -9,15 +9,15 @@ import numpy as np
 import onnx
 from onnx import TensorProto, numpy_helper
 
-from lookonce_exporter import agreement, calibration, precision
 from lookonce_exporter.files import replacing, with_checksum
+from lookonce_exporter.graph import agreement, calibration, precision
 from lookonce_exporter.timing import best_ms
 from lookonce_models.datasets import Dataset
 from lookonce_models.detector import Detector
 from lookonce_models.errors import ModelError
 from lookonce_models.evaluation.runner import evaluate
-from lookonce_models.frames import blank_tensor
-from lookonce_models.identify import Hints, identify
+from lookonce_models.imaging.fitting import blank_tensor
+from lookonce_models.loading.identify import Hints, identify
 
 # The first opset whose DequantizeLinear has a scale for each channel.
 PER_CHANNEL_OPSET = 13

@@ -5,9 +5,9 @@ from pathlib import Path
 import torch
 from torch import nn
 
-from lookonce_exporter import networks
 from lookonce_exporter.checkpoints import Checkpoint
 from lookonce_exporter.darknet import original, reader
+from lookonce_exporter.networks import building
 from lookonce_models import embedded
 from lookonce_models.card import Card
 from lookonce_models.errors import UnknownModelError
@@ -25,13 +25,13 @@ def open_network(
     elif path.is_file() or source == embedded.NAME:
         checkpoint = Checkpoint.load(source)
         card, network = checkpoint.card, checkpoint.network()
-    elif networks.is_network(source):
+    elif building.is_network(source):
         torch.manual_seed(0)
-        card = networks.new_card(source, labels or VOC)
-        network = networks.build(card)
+        card = building.new_card(source, labels or VOC)
+        network = building.build(card)
     else:
         raise UnknownModelError(
             f"no model {source}; expected a file, {embedded.NAME}, {original.NAME}, "
-            f"{', '.join(networks.PAPER)} or a timm backbone"
+            f"{', '.join(building.PAPER)} or a timm backbone"
         )
     return relabelled(card, labels), network

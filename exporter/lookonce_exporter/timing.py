@@ -10,12 +10,12 @@ from typing import get_args
 import numpy as np
 import torch
 
-from lookonce_exporter import networks
 from lookonce_exporter.export import Exporter
+from lookonce_exporter.networks import building
+from lookonce_models.backends.devices import Device
 from lookonce_models.card import Precision
 from lookonce_models.detector import Detector
-from lookonce_models.devices import Device
-from lookonce_models.frames import blank_tensor
+from lookonce_models.imaging.fitting import blank_tensor
 from lookonce_models.labels import VOC
 
 BATCHES = (1, 4, 8)
@@ -26,8 +26,8 @@ def time_network(
     name: str, photos: Sequence[Path], device: Device
 ) -> Iterator[tuple[str, list[float]]]:
     """Milliseconds a picture, at each of `BATCHES`, with random weights and every core."""
-    card = networks.new_card(name, VOC)
-    network, blank = networks.build(card).eval(), blank_tensor(card)
+    card = building.new_card(name, VOC)
+    network, blank = building.build(card).eval(), blank_tensor(card)
     with torch.inference_mode():
         inputs = (torch.from_numpy(np.stack([blank] * batch)) for batch in BATCHES)
         yield "PyTorch fp32, CPU", [best_ms(partial(network, each)) / len(each) for each in inputs]

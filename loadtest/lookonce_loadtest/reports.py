@@ -6,7 +6,7 @@ from pathlib import Path
 from rich.console import Console
 from rich.table import Column, Table
 
-from lookonce_loadtest.tally import Summary
+from lookonce_loadtest.recorder import Summary
 
 
 def print_table(summaries: Sequence[Summary]) -> None:

@@ -11,7 +11,7 @@ from pydantic_core import from_json, to_json
 from lookonce_loadtest.connection import Connection
 from lookonce_loadtest.pacing import due_times
 from lookonce_loadtest.plan import Plan
-from lookonce_loadtest.tally import Tally
+from lookonce_loadtest.recorder import Tally
 
 BOUNDARY = "lookonce-7f3a9c1e5b2d4068"
 # At a fixed rate, later requests wait for a socket, and that wait counts in their latency.

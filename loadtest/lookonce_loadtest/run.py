@@ -10,9 +10,9 @@ from tqdm import tqdm
 
 from lookonce_loadtest.connection import Connection
 from lookonce_loadtest.plan import Plan
+from lookonce_loadtest.recorder import Summary, Tally
 from lookonce_loadtest.rest import RestLoad
 from lookonce_loadtest.stream import Camera
-from lookonce_loadtest.tally import Summary, Tally
 from lookonce_models.errors import OptionError, UnavailableError
 
 if sys.platform == "win32":

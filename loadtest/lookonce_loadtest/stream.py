@@ -11,7 +11,7 @@ from websockets import ClientConnection, CloseCode, WebSocketException, connect
 
 from lookonce_loadtest.pacing import due_times
 from lookonce_loadtest.plan import Plan
-from lookonce_loadtest.tally import Tally
+from lookonce_loadtest.recorder import Tally
 
 
 class Camera:

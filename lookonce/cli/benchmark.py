@@ -65,7 +65,7 @@ def network(
     device: OnDevice = "auto",
 ) -> None:
     """Time a network alone, by precision and batch size, beside PyTorch."""
-    from lookonce_exporter.calibration import photos_in
+    from lookonce_exporter.graph.calibration import photos_in
     from lookonce_exporter.timing import BATCHES, time_network
     from lookonce_loadtest.benchmarks.common import print_heading, print_row
 

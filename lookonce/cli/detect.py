@@ -18,7 +18,7 @@ from lookonce_models.options import Options
 
 if TYPE_CHECKING:
     from lookonce.annotate import Outcome
-    from lookonce_models.results import Result
+    from lookonce_models.api.results import Result
 
 DEFAULTS = Options()
 ROW = "{:<{width}}  {:<18}  {:>10}  {:>7} {:>7} {:>7} {:>7}"
@@ -49,7 +49,7 @@ def detect(
 ) -> None:
     """Find the objects in pictures, videos or a camera's view."""
     from lookonce.annotate import Annotator
-    from lookonce.inputs import find_inputs
+    from lookonce.sources import find_inputs
 
     options = Options.parse({"confidence": confidence, "iou": iou, "classes": classes})
     inputs = find_inputs(sources, out)

@@ -12,7 +12,7 @@ from lookonce_models.errors import OptionError
 from lookonce_models.labels import read_labels
 
 if TYPE_CHECKING:
-    from lookonce_models.identify import Hints
+    from lookonce_models.loading.identify import Hints
 
 
 def export(
@@ -35,10 +35,10 @@ def export(
     ] = False,
 ) -> None:
     """Write a model as one ONNX file, checked against its source."""
-    from lookonce_exporter.calibration import photos_in
     from lookonce_exporter.export import Exporter, export_embedded_int8
+    from lookonce_exporter.graph.calibration import photos_in
     from lookonce_exporter.sources import open_network
-    from lookonce_models.identify import Hints
+    from lookonce_models.loading.identify import Hints
 
     if out.exists() and Path(source).exists() and out.samefile(source):
         raise OptionError(f"--out would overwrite {source}")

@@ -5,8 +5,8 @@ from typing import Annotated
 
 from typer import BadParameter, Option
 
+from lookonce_models.backends.devices import Device
 from lookonce_models.card import Family
-from lookonce_models.devices import Device
 
 Model = Annotated[str, Option(help="`default`, or an ONNX file.")]
 OnDevice = Annotated[Device, Option(help="`auto` takes CUDA if it works, and else the CPU.")]

@@ -39,12 +39,12 @@ def loadtest(
     as_json: AsJson = False,
 ) -> None:
     """Measure a running server's throughput and latency."""
-    from lookonce_loadtest import pictures, reports
+    from lookonce_loadtest import image_files, reports
     from lookonce_loadtest.run import run_load
 
     plan = Plan(
         url,
-        pictures.read_images(images) if images else pictures.synthetic_images(),
+        image_files.read_images(images) if images else image_files.synthetic_images(),
         clients=clients or (1 if rate else Plan.clients),
         rate=rate,
         stream=stream,

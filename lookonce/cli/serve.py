@@ -6,9 +6,9 @@ from typing import Annotated, Any
 from typer import Option
 
 from lookonce.cli.flags import FAMILY, LABELS, SIZE
+from lookonce_models.backends.devices import Device
 from lookonce_models.card import Family
-from lookonce_models.devices import Device
-from lookonce_server.logs import Level
+from lookonce_server.process.logs import Level
 from lookonce_server.settings import Settings
 
 LIMITS = "Limits"
@@ -85,6 +85,6 @@ def serve(
         "allowed_hosts": tuple(allowed_hosts or ()),
         "root_path": f"/{root_path.strip('/')}".rstrip("/"),
     }
-    from lookonce_server.serve import serve
+    from lookonce_server.process.serve import serve
 
     serve(Settings(**flags))

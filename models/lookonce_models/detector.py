@@ -4,18 +4,18 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from lookonce_models import embedded
+from lookonce_models.api.results import Result
+from lookonce_models.backends.devices import Device, Placement
 from lookonce_models.card import Family
-from lookonce_models.devices import Device, Placement
-from lookonce_models.formats import MAX_PIXELS
-from lookonce_models.frames import Frame, fit
-from lookonce_models.identify import Hints
+from lookonce_models.imaging.fitting import Frame, fit
+from lookonce_models.imaging.formats import MAX_PIXELS
+from lookonce_models.imaging.sources import ImageLike, to_picture
 from lookonce_models.labels import read_labels
-from lookonce_models.loading import load
+from lookonce_models.loading.identify import Hints
+from lookonce_models.loading.loader import load
 from lookonce_models.options import Options
-from lookonce_models.postprocess import answer
-from lookonce_models.results import Result
-from lookonce_models.sources import ImageLike, to_picture
-from lookonce_models.stopwatch import Stopwatch
+from lookonce_models.pipeline import answer
+from lookonce_models.utils.stopwatch import Stopwatch
 
 
 class Detector:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from lookonce_models.card import Card
 from lookonce_models.errors import OptionError
-from lookonce_models.files import read_lines
+from lookonce_models.utils.files import read_lines
 
 VOC = (
     "aeroplane", "bicycle", "bird", "boat", "bottle", "bus", "car", "cat", "chair", "cow",

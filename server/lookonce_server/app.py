@@ -7,14 +7,14 @@ from importlib.metadata import version
 from fastapi import FastAPI
 from fastapi.middleware.cors import CORSMiddleware
 
-from lookonce_server import logs
-from lookonce_server.guard import SiteGuard
-from lookonce_server.observer import Observer
+from lookonce_server.http.access_log import Observer
+from lookonce_server.http.errors import ERRORS, ErrorReplies
+from lookonce_server.http.shortcut import Shortcut
+from lookonce_server.http.site_guard import SiteGuard
+from lookonce_server.process import logs
 from lookonce_server.routes import deepstack, detect, kserve, operations, page, stream
 from lookonce_server.service import Service
 from lookonce_server.settings import MIB, Settings
-from lookonce_server.shortcut import Shortcut
-from lookonce_server.statuses import ERRORS, ErrorReplies
 
 DESCRIPTION = """
 Real-time object detection.

@@ -18,10 +18,10 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.multiprocess import MultiProcessCollector
 from prometheus_client.registry import Collector
 
-from lookonce_models import gpus
+from lookonce_models.api.results import Result
+from lookonce_models.backends import gpus
 from lookonce_models.detector import Detector
-from lookonce_models.results import Result
-from lookonce_server.logs import dropped_lines
+from lookonce_server.process.logs import dropped_lines
 
 SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.015, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10)
 BATCH_SIZES = (1, 2, 3, 4, 8, 16, 32, 64)

@@ -12,7 +12,7 @@ from ray import serve
 from ray.serve import Application
 
 from lookonce_server.app import create_app
-from lookonce_server.logs import log_as_json
+from lookonce_server.process.logs import log_as_json
 from lookonce_server.settings import Settings
 
 

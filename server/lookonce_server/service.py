@@ -7,17 +7,17 @@ from contextlib import asynccontextmanager
 
 from starlette.requests import HTTPConnection, Request
 
+from lookonce_models.api.results import Result
 from lookonce_models.errors import TooLargeError, TooSlowError, UnavailableError
-from lookonce_models.results import Result
-from lookonce_server import logs
-from lookonce_server.access import has_key
-from lookonce_server.catalogue import Catalogue
-from lookonce_server.departure import Departure
-from lookonce_server.limiter import Limiter, Share
+from lookonce_server.http.auth import has_key
+from lookonce_server.http.disconnect import Departure
+from lookonce_server.http.limiter import Limiter, Share
+from lookonce_server.http.schemas import Query
+from lookonce_server.inference.registry import Catalogue
+from lookonce_server.inference.watchdog import Watchdog
 from lookonce_server.metrics import Metrics
-from lookonce_server.schemas import Query
+from lookonce_server.process import logs
 from lookonce_server.settings import Settings
-from lookonce_server.watchdog import Watchdog
 
 # The default queue holds this many rounds of full batches.
 QUEUE_ROUNDS, SHORTEST_QUEUE = 8, 64

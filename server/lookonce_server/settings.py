@@ -3,11 +3,11 @@
 from dataclasses import dataclass, field
 
 from lookonce_models import embedded
+from lookonce_models.backends.devices import Device
 from lookonce_models.card import Family
-from lookonce_models.devices import Device
 from lookonce_models.errors import OptionError
-from lookonce_models.formats import MAX_PIXELS
-from lookonce_server.logs import Level
+from lookonce_models.imaging.formats import MAX_PIXELS
+from lookonce_server.process.logs import Level
 
 MIB = 2**20
 

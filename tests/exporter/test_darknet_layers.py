@@ -19,7 +19,7 @@ from lookonce_exporter.darknet.reader import read_darknet
 from lookonce_exporter.darknet.weights import Weights
 from lookonce_exporter.export import Exporter
 from lookonce_models.errors import ModelError
-from lookonce_models.heads import HEADS, Selection
+from lookonce_models.families.heads import HEADS, Selection
 
 FOLDER = Path(__file__).parent / "darknet"
 

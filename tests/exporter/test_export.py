@@ -6,9 +6,10 @@ import pytest
 import torch
 
 from lookonce import Detector
-from lookonce_exporter import agreement, networks
 from lookonce_exporter.checkpoints import Checkpoint
 from lookonce_exporter.export import Exporter
+from lookonce_exporter.graph import agreement
+from lookonce_exporter.networks import building
 from lookonce_models import embedded
 from lookonce_models.errors import ModelError, OptionError, UnknownModelError
 from tests.support import ROOT, assert_same_object, cli
@@ -54,8 +55,8 @@ def test_default_in_int8_needs_no_calibration(tmp_path, jpeg, expected):
 
 
 def test_random_weights_need_a_flag_and_the_card_says_so(tmp_path):
-    card = networks.new_card("fast-yolo", ("a", "b"), size=64, boxes=3)
-    Checkpoint(card, networks.build(card).state_dict()).save(source := tmp_path / "a.safetensors")
+    card = building.new_card("fast-yolo", ("a", "b"), size=64, boxes=3)
+    Checkpoint(card, building.build(card).state_dict()).save(source := tmp_path / "a.safetensors")
     for each in (source, "resnet18"):
         with pytest.raises(OptionError, match="--random-weights"):
             cli("export", each, "--out", tmp_path / "a.onnx")

@@ -3,8 +3,8 @@ import timm
 import torch
 from torch import nn
 
-from lookonce_exporter import networks
-from lookonce_exporter.layers import EvenlyPadded, Normalise
+from lookonce_exporter.networks import building
+from lookonce_exporter.networks.layers import EvenlyPadded, Normalise
 from lookonce_models.errors import UnknownModelError
 from lookonce_models.labels import VOC
 
@@ -22,20 +22,20 @@ def weightless(monkeypatch):
 @torch.no_grad()
 def output_shape(card):
     images = torch.zeros(2, card.height, card.width, 3, dtype=torch.uint8)
-    return networks.build(card)(images).shape[1:]
+    return building.build(card)(images).shape[1:]
 
 
 @pytest.mark.parametrize("name", NAMES)
 def test_s_b_and_c_are_parameters(request, name):
-    if name in networks.PAPER:
+    if name in building.PAPER:
         request.getfixturevalue("weightless")
-    assert output_shape(networks.new_card(name, VOC)) == (7, 7, 30)
-    assert output_shape(networks.new_card(name, ("a", "b"), size=320, boxes=3)) == (5, 5, 17)
+    assert output_shape(building.new_card(name, VOC)) == (7, 7, 30)
+    assert output_shape(building.new_card(name, ("a", "b"), size=320, boxes=3)) == (5, 5, 17)
 
 
 @pytest.mark.parametrize(("name", "convolutions"), [("yolov1", 24), ("fast-yolo", 9)])
 def test_the_papers_layer_counts(weightless, name, convolutions):
-    network = networks.build(networks.new_card(name, VOC))
+    network = building.build(building.new_card(name, VOC))
     assert sum(isinstance(layer, nn.Conv2d) for layer in network.modules()) == convolutions
     if name == "yolov1":
         assert round(sum(each.numel() for each in network.parameters()) / 1e6, 1) == 271.7
@@ -65,4 +65,4 @@ def test_constant_padding_leaves_a_tensorflow_backbones_function_alone():
 @pytest.mark.parametrize("name", ["nothing", "hf-hub:someone/resnet18", "hf_hub:a/b.c"])
 def test_a_checkpoint_can_name_only_a_known_network(name):
     with pytest.raises(UnknownModelError, match="no network"):
-        networks.build(networks.new_card(name, VOC))
+        building.build(building.new_card(name, VOC))

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from onnx import TensorProto, helper, numpy_helper
 from onnxruntime import InferenceSession, SessionOptions
 
-from lookonce_exporter import stem
+from lookonce_exporter.graph import stem
 from lookonce_models import embedded
 
 

@@ -9,9 +9,9 @@ import pytest
 from PIL import Image
 
 from lookonce import Result
-from lookonce.inputs import find_inputs
-from lookonce.video import Video, VideoFile
+from lookonce.sources import find_inputs
 from lookonce_models.errors import OptionError
+from lookonce_models.video.opencv import Video, VideoFile
 from tests.support import cli, cli_process
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pillow_heif
 from PIL import Image
 
-from lookonce_models.jpeg_segments import END, SCAN, START, packed, segments
+from lookonce_models.imaging.codecs.jpeg_segments import END, SCAN, START, packed, segments
 from tests.support import encoded
 
 

@@ -5,9 +5,9 @@ import pytest
 from PIL import Image
 
 from lookonce_models.datasets import FOR_TESTING, FOR_TRAINING, merge, read_dataset
-from lookonce_models.detections import Detections
 from lookonce_models.errors import DatasetError
 from lookonce_models.evaluation.scores import score
+from lookonce_models.postprocess.detections import Detections
 from tests.support import encoded, exif, stored_as
 
 PHOTO = Image.new("RGB", (200, 100))

@@ -5,8 +5,8 @@ import pytest
 import tifffile
 from PIL import Image
 
-from lookonce_models.images import decode
-from lookonce_models.sources import to_picture
+from lookonce_models.imaging.decoding import decode
+from lookonce_models.imaging.sources import to_picture
 from tests.models.image_files import deep_png, error_of, saved
 
 

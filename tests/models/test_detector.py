@@ -10,8 +10,8 @@ from PIL import Image
 from lookonce import Detector
 from lookonce_models import embedded
 from lookonce_models.errors import ImageError, OptionError
-from lookonce_models.frames import fit
-from lookonce_models.images import decode
+from lookonce_models.imaging.decoding import decode
+from lookonce_models.imaging.fitting import fit
 from tests.support import assert_same_object, encoded, iou
 
 
@@ -103,7 +103,7 @@ def test_threads_can_share_it(detector, photos):
 
 def test_serving_imports_no_torch():
     code = (
-        "import sys, lookonce.cli, lookonce_server.serve as s;"
+        "import sys, lookonce.cli, lookonce_server.process.serve as s;"
         "s.create_app(s.Settings(device='cpu'));"
         "print({'torch', 'onnx', 'matplotlib'} & set(sys.modules))"
     )

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from matplotlib import get_data_path
 
-from lookonce_models import fonts
-from lookonce_models.drawing import draw
+from lookonce_models.imaging import fonts
+from lookonce_models.imaging.drawing import draw
 
 
 @pytest.fixture

@@ -7,8 +7,8 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from lookonce_models.datasets import Dataset, Sample
-from lookonce_models.detections import Detections
 from lookonce_models.evaluation.scores import score
+from lookonce_models.postprocess.detections import Detections
 
 LEFT, RIGHT, BELOW, FAR = [0, 0, 10, 10], [20, 0, 30, 10], [0, 20, 10, 30], [50, 50, 60, 60]
 

@@ -3,9 +3,9 @@ import struct
 import pytest
 from PIL import ImageOps
 
-from lookonce_models import images
 from lookonce_models.errors import WouldWaitError
-from lookonce_models.images import decode, opened
+from lookonce_models.imaging import decoding
+from lookonce_models.imaging.decoding import decode, opened
 from tests.models.image_files import error_of, saved
 from tests.support import exif
 
@@ -36,7 +36,7 @@ def test_an_avif_is_cropped_and_then_turned(cat, orientation):
 
 
 def test_a_crop_does_not_let_a_huge_picture_skip_its_turn(cat, monkeypatch):
-    monkeypatch.setattr(images, "HUGE", 1000)
+    monkeypatch.setattr(decoding, "HUGE", 1000)
     with pytest.raises(WouldWaitError):
         decode(with_crop(cat.resize((96, 64)), (2, 1, 2, 1, 0, 1, 0, 1)), may_wait=False)
 

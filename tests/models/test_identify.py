@@ -6,7 +6,7 @@ import pytest
 
 from lookonce import Detector
 from lookonce_models.errors import ModelError
-from lookonce_models.identify import Hints, identify
+from lookonce_models.loading.identify import Hints, identify
 from tests.graphs import TWO, constant_model
 
 DECODED = np.full((1, 84, 7), 60)

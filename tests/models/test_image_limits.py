@@ -8,8 +8,8 @@ import pytest
 from PIL import Image
 
 from lookonce_models.errors import ImageError, TooLargeError, WouldWaitError
-from lookonce_models.images import decode
-from lookonce_models.jpeg_segments import START, packed
+from lookonce_models.imaging.codecs.jpeg_segments import START, packed
+from lookonce_models.imaging.decoding import decode
 from tests.models.image_files import chunk, flat_jpeg, saved, tiff_with, with_chunks, with_scans
 
 CAPPED = """
@@ -17,7 +17,7 @@ import resource, sys
 from pathlib import Path
 from PIL import Image
 usual = Image.MAX_IMAGE_PIXELS
-from lookonce_models.images import decode
+from lookonce_models.imaging.decoding import decode
 assert Image.MAX_IMAGE_PIXELS == usual
 
 used = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()

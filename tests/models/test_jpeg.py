@@ -6,8 +6,8 @@ import pytest
 from PIL import Image
 
 from lookonce_models.errors import ImageError, TooLargeError
-from lookonce_models.images import decode
-from lookonce_models.jpeg_segments import END, SCAN, START, packed
+from lookonce_models.imaging.codecs.jpeg_segments import END, SCAN, START, packed
+from lookonce_models.imaging.decoding import decode
 from tests.models.image_files import error_of, flat_jpeg
 from tests.support import encoded
 

@@ -9,8 +9,9 @@ from onnx.helper import make_node
 
 from lookonce import Detector
 from lookonce_exporter.files import with_checksum
-from lookonce_models import checksum, embedded
+from lookonce_models import embedded
 from lookonce_models.errors import ModelError, OptionError
+from lookonce_models.loading import checksum
 from tests.graphs import TWO, brightness_model, constant_model
 from tests.support import encoded
 

@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torchvision.ops import batched_nms
 
-from lookonce_models.detections import Detections
-from lookonce_models.nms import suppress
+from lookonce_models.postprocess.detections import Detections
+from lookonce_models.postprocess.nms import suppress
 
 
 @given(st.integers(0, 999), st.integers(0, 400), st.floats(0.05, 0.95), st.integers(1, 400))

@@ -7,8 +7,8 @@ import pytest
 from PIL import Image, ImageCms
 
 from lookonce_models.errors import TooLargeError
-from lookonce_models.formats import MAX_PROFILE_BYTES
-from lookonce_models.images import decode
+from lookonce_models.imaging.decoding import decode
+from lookonce_models.imaging.formats import MAX_PROFILE_BYTES
 from tests.models.image_files import (
     chunk,
     error_of,

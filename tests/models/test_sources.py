@@ -5,9 +5,9 @@ import pytest
 from PIL import Image
 
 from lookonce_models.errors import ImageError, TooLargeError
-from lookonce_models.files import files_under
-from lookonce_models.formats import SUFFIXES
-from lookonce_models.sources import to_picture
+from lookonce_models.imaging.formats import SUFFIXES
+from lookonce_models.imaging.sources import to_picture
+from lookonce_models.utils.files import files_under
 from tests.support import encoded
 
 

@@ -3,7 +3,7 @@ import random
 import pytest
 
 from lookonce import Box, Detection, Result
-from lookonce_models.tracking import Tracker
+from lookonce_models.postprocess.tracking import Tracker
 
 
 def frame(*objects):

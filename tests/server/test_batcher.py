@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 from lookonce import Detector
 from lookonce_models.errors import ImageError
 from lookonce_models.options import Options
-from lookonce_server.batcher import Batcher
+from lookonce_server.inference.batcher import Batcher
+from lookonce_server.inference.cpu_affinity import Seats
+from lookonce_server.inference.watchdog import Watchdog
 from lookonce_server.metrics import Metrics
-from lookonce_server.seats import Seats
-from lookonce_server.watchdog import Watchdog
 from tests.graphs import brightness_model
 from tests.support import encoded, eventually, metric
 

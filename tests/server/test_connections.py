@@ -10,7 +10,7 @@ import pytest
 from websockets.frames import Frame, Opcode
 
 from lookonce_loadtest import servers
-from lookonce_server import connections, stream_connections
+from lookonce_server.http import connections, stream_connections
 from tests.support import eventually, metric
 
 MIB = 2**20

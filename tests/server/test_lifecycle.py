@@ -9,9 +9,10 @@ from websockets import ConnectionClosed
 from websockets.sync.client import connect
 
 from lookonce_loadtest import servers
-from lookonce_models import embedded, gpus
-from lookonce_server import workers
+from lookonce_models import embedded
+from lookonce_models.backends import gpus
 from lookonce_server.metrics import GpuCollector
+from lookonce_server.process import workers
 from lookonce_server.settings import Settings
 from tests.support import cli_process, eventually
 

@@ -10,10 +10,10 @@ import pytest
 from PIL import Image
 from starlette.requests import Request
 
-from lookonce_models import images
 from lookonce_models.errors import ImageError, UnavailableError
-from lookonce_server import statuses
-from lookonce_server.statuses import ErrorReplies
+from lookonce_models.imaging import decoding
+from lookonce_server.http import errors
+from lookonce_server.http.errors import ErrorReplies
 from tests.support import encoded, eventually
 
 
@@ -71,8 +71,8 @@ def test_only_a_flood_of_refusals_is_held_back(monkeypatch):
             await replies.reply(request, UnavailableError("full"))
         await replies.reply(request, ImageError("bad"))
 
-    monkeypatch.setattr(statuses, "monotonic", lambda: 100.0)
-    monkeypatch.setattr(statuses, "asyncio", SimpleNamespace(sleep=sleep))
+    monkeypatch.setattr(errors, "monotonic", lambda: 100.0)
+    monkeypatch.setattr(errors, "asyncio", SimpleNamespace(sleep=sleep))
     asyncio.run(flood())
     assert len(holds) == 1000
     assert max(holds[:99]) < 0
@@ -80,9 +80,9 @@ def test_only_a_flood_of_refusals_is_held_back(monkeypatch):
 
 
 def test_huge_pictures_wait_without_holding_up_others(rig, jpeg, monkeypatch):
-    monkeypatch.setattr(images, "HUGE", 100)
+    monkeypatch.setattr(decoding, "HUGE", 100)
     server, huge = rig(), encoded(Image.new("L", (11, 11)), "PNG")
-    with images.ONE_HUGE_PICTURE:
+    with decoding.ONE_HUGE_PICTURE:
         waiting = [server.post(huge) for _ in range(6)]
         server.wait_for_depth(6)
         assert server.post(jpeg).result().status_code == 200

@@ -7,7 +7,7 @@ import pytest
 
 from lookonce_loadtest.servers import free_port
 from lookonce_models.errors import OptionError
-from lookonce_server import listeners
+from lookonce_server.process import listeners
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux spreads connections")
 

@@ -11,7 +11,7 @@ from tests.support import eventually, metric
 
 FEW_LINES = """
 from lookonce.cli import main
-from lookonce_server import logs
+from lookonce_server.process import logs
 
 logs.MOST_WAITING_LINES = 50
 main()

@@ -2,9 +2,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from lookonce_models import sessions
-from lookonce_server import scheduler
-from lookonce_server.scheduler import Job, Scheduler
+from lookonce_models.backends import sessions
+from lookonce_server.inference import scheduler
+from lookonce_server.inference.scheduler import Job, Scheduler
 
 
 @pytest.fixture(autouse=True)

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 import pytest
 from websockets import ConnectionClosed
 
-from lookonce_models.tracking import Tracker
+from lookonce_models.postprocess.tracking import Tracker
 from tests.support import eventually, metric
 
 

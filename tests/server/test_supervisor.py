@@ -10,14 +10,14 @@ import pytest
 
 from lookonce_loadtest import servers
 from lookonce_models import embedded
-from lookonce_server.catalogue import PROBE
+from lookonce_server.inference.registry import PROBE
 from tests.support import eventually, metric
 
 # Runs the server with an engine that hangs on a white picture, and with short waits.
 HANGING = """
 import threading
 from lookonce.cli import main
-from lookonce_models.engine import CpuEngine
+from lookonce_models.backends.backend import CpuEngine
 from lookonce_server import service
 
 def run(self, tensors, run=CpuEngine.run, **options):

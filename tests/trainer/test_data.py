@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from lookonce_exporter.networks import new_card
+from lookonce_exporter.networks.building import new_card
 from lookonce_models.datasets import FOR_TESTING, Sample, read_dataset
 from lookonce_trainer.capacity import crowding_advice
 from lookonce_trainer.data import read_data

@@ -5,7 +5,7 @@ from torch import nn
 from lookonce import Detector
 from lookonce_exporter.checkpoints import Checkpoint
 from lookonce_exporter.export import Exporter
-from lookonce_exporter.shrunk import Factorised, LightStem
+from lookonce_exporter.networks.shrunk import Factorised, LightStem
 from lookonce_models.errors import OptionError
 from lookonce_trainer.run import CHECKPOINT, Run
 from lookonce_trainer.shrinking.cost import multiply_adds

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from lookonce_models import boxes
-from lookonce_models.arrays import Floats, Pixels
 from lookonce_models.datasets import Sample
+from lookonce_models.postprocess import boxes
+from lookonce_models.utils.arrays import Floats, Pixels
 
 GREY = (114, 114, 114)
 ZOOM = (0.75, 1.55)

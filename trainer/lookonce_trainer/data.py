@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from lookonce_models.backends.devices import usable_cores
 from lookonce_models.datasets import (
     FOR_TRAINING,
     Dataset,
@@ -14,10 +15,9 @@ from lookonce_models.datasets import (
     read_dataset,
     with_labels,
 )
-from lookonce_models.devices import usable_cores
 from lookonce_models.errors import DatasetError
-from lookonce_models.parallel import in_order
-from lookonce_models.progress import progress
+from lookonce_models.utils.parallel import in_order
+from lookonce_models.utils.progress import progress
 from lookonce_trainer.recipe import Recipe
 
 # Enough to follow a run, and quick to check after every epoch.

@@ -7,10 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from lookonce_exporter.backbone import BackboneYolo
-from lookonce_models.arrays import Floats, Pixels
+from lookonce_exporter.networks.backbone import BackboneYolo
 from lookonce_models.card import Card
 from lookonce_models.errors import ModelError
+from lookonce_models.utils.arrays import Floats, Pixels
 from lookonce_trainer.grid import Predictors
 from lookonce_trainer.losses import LOSSES, feature_loss
 from lookonce_trainer.optimiser import Optimiser

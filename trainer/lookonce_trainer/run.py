@@ -12,11 +12,11 @@ import torch
 from torch.utils.data import DataLoader
 
 from lookonce_exporter.checkpoints import Checkpoint
-from lookonce_models.devices import Device, usable_cores
+from lookonce_models.backends.devices import Device, usable_cores
 from lookonce_models.errors import DatasetError, DeviceError
 from lookonce_models.evaluation.runner import detect_all
 from lookonce_models.evaluation.scores import score
-from lookonce_models.progress import progress
+from lookonce_models.utils.progress import progress
 from lookonce_trainer.batches import Batches
 from lookonce_trainer.capacity import crowding_advice
 from lookonce_trainer.data import read_data

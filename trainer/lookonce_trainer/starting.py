@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from torch import nn
 
-from lookonce_exporter import networks, shrunk
-from lookonce_exporter.backbone import BackboneYolo
 from lookonce_exporter.checkpoints import Checkpoint
+from lookonce_exporter.networks import building, shrunk
+from lookonce_exporter.networks.backbone import BackboneYolo
 from lookonce_models.card import Card
 from lookonce_models.errors import OptionError
 from lookonce_models.labels import index_of
@@ -17,8 +17,8 @@ def starting_point(recipe: Recipe, labels: tuple[str, ...]) -> tuple[Card, nn.Mo
     if recipe.start in ("pretrained", "scratch"):
         if recipe.shrink:
             raise OptionError("--shrink needs a trained model; give --start one")
-        card = networks.new_card(recipe.network, labels, recipe.size, recipe.boxes)
-        return card, networks.build(card, pretrained=recipe.start == "pretrained")
+        card = building.new_card(recipe.network, labels, recipe.size, recipe.boxes)
+        return card, building.build(card, pretrained=recipe.start == "pretrained")
 
     source = Checkpoint.load(recipe.start)
     old = source.card
@@ -31,8 +31,8 @@ def starting_point(recipe: Recipe, labels: tuple[str, ...]) -> tuple[Card, nn.Mo
 
     size = recipe.size if "size" in recipe.model_fields_set else old.width
     boxes = recipe.boxes if "boxes" in recipe.model_fields_set else old.layout[1]
-    card = networks.new_card(old.network, labels, size, boxes)
-    network = networks.build(card)
+    card = building.new_card(old.network, labels, size, boxes)
+    network = building.build(card)
     shrunk.reshape_for(network, source.weights)
     _inherit(network, card, source)
     return card.model_copy(update={"training_data": old.training_data}), network

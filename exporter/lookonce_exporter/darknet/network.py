@@ -9,7 +9,7 @@ from lookonce_exporter.darknet import layers
 from lookonce_exporter.darknet.cfg import Section
 from lookonce_exporter.darknet.outputs import Anchored, Detection
 from lookonce_exporter.darknet.weights import Weights
-from lookonce_exporter.layers import Normalise
+from lookonce_exporter.networks.layers import Normalise
 from lookonce_models.card import Card
 from lookonce_models.labels import KNOWN
 

@@ -6,9 +6,9 @@ from pathlib import Path
 import torch
 from huggingface_hub import hf_hub_download
 
-from lookonce_exporter import paper
 from lookonce_exporter.darknet.cfg import Section, parse
 from lookonce_exporter.darknet.weights import Weights
+from lookonce_exporter.networks import paper
 from lookonce_models.errors import ModelError
 
 NAME = "yolov1-original"

@@ -10,7 +10,7 @@ from lookonce_exporter.darknet.network import DarknetNetwork
 from lookonce_exporter.darknet.weights import Weights
 from lookonce_models.card import Card
 from lookonce_models.errors import ModelError
-from lookonce_models.files import read_text
+from lookonce_models.utils.files import read_text
 
 
 def read_darknet(path: Path, cfg: Path | None) -> tuple[Card, nn.Module]:

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from lookonce_exporter.darknet.cfg import Section
-from lookonce_models.files import read_text
+from lookonce_models.utils.files import read_text
 
 THRESHOLD = 0.5
 

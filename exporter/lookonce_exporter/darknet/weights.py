@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lookonce_models.arrays import Floats
 from lookonce_models.errors import ModelError
+from lookonce_models.utils.arrays import Floats
 
 VERSION_BYTES = 12
 # Real versions are small; 1001 and the like mark transposed layers.

@@ -7,14 +7,14 @@ from statistics import fmean
 from time import perf_counter
 from typing import TypeVar
 
-from lookonce_loadtest import pictures
+from lookonce_loadtest import image_files
 from lookonce_loadtest.plan import Plan
+from lookonce_loadtest.recorder import Summary
 from lookonce_loadtest.run import run_load
-from lookonce_loadtest.tally import Summary
 from lookonce_models.detector import Detector
 from lookonce_models.errors import UnavailableError
-from lookonce_models.frames import blank_tensor
-from lookonce_models.parallel import in_order
+from lookonce_models.imaging.fitting import blank_tensor
+from lookonce_models.utils.parallel import in_order
 
 SMALL, FULL_HD, TWELVE_MEGAPIXELS = "500 px", "1080p", "12 MP"
 CLIENTS = 16
@@ -24,10 +24,10 @@ Key = TypeVar("Key", bound=Hashable)
 
 
 def photos_by_size(folder: Path) -> dict[str, tuple[bytes, ...]]:
-    small = pictures.read_images(folder)
+    small = image_files.read_images(folder)
     sizes = {FULL_HD: (1920, 1080), TWELVE_MEGAPIXELS: (4000, 3000)}
     return {SMALL: small} | {
-        name: tuple(pictures.at_size(data, size) for data in small[:LARGE_COPIES])
+        name: tuple(image_files.at_size(data, size) for data in small[:LARGE_COPIES])
         for name, size in sizes.items()
     }
 

@@ -13,10 +13,10 @@ from lookonce_loadtest import servers
 from lookonce_loadtest.benchmarks import common
 from lookonce_loadtest.plan import Plan
 from lookonce_models import embedded
-from lookonce_models.arrays import Input
+from lookonce_models.backends.backend import Engine
+from lookonce_models.backends.devices import Device
 from lookonce_models.detector import Detector
-from lookonce_models.devices import Device
-from lookonce_models.engine import Engine
+from lookonce_models.utils.arrays import Input
 
 LARGEST_DIFFERENCE = 0.03
 # Planning a convolution anew takes hundreds of milliseconds.

@@ -11,11 +11,11 @@ from pathlib import Path
 from statistics import median
 from time import perf_counter
 
-from lookonce_loadtest import pictures, servers
+from lookonce_loadtest import servers
 from lookonce_loadtest.benchmarks import common
 from lookonce_loadtest.plan import Plan
 from lookonce_models.detector import Detector
-from lookonce_models.parallel import in_order
+from lookonce_models.utils.parallel import in_order
 
 CAMERAS, FILES = 32, 128
 LONE = "Lone client, ms"
@@ -28,7 +28,7 @@ Photos = dict[str, tuple[bytes, ...]]
 def compare(images: Path, seconds: float, rounds: int) -> None:
     photos = common.photos_by_size(images)
     small = photos[common.SMALL]
-    photos["500 px PNG"] = tuple(pictures.at_size(data, (500, 375), "PNG") for data in small[:8])
+    photos["500 px PNG"] = tuple(image_files.at_size(data, (500, 375), "PNG") for data in small[:8])
 
     with servers.lookonce() as server:
         rows = _rows(Plan(server.url, small, common.CLIENTS, seconds=seconds), photos)

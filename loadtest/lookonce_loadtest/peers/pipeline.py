@@ -6,14 +6,14 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from lookonce_models import sessions
-from lookonce_models.arrays import Floats
-from lookonce_models.frames import Frame, fit
-from lookonce_models.identify import Hints, identify
-from lookonce_models.images import Picture
+from lookonce_models.backends import sessions
+from lookonce_models.imaging.decoding import Picture
+from lookonce_models.imaging.fitting import Frame, fit
 from lookonce_models.labels import COCO
+from lookonce_models.loading.identify import Hints, identify
 from lookonce_models.options import Options
-from lookonce_models.postprocess import postprocess
+from lookonce_models.pipeline import postprocess
+from lookonce_models.utils.arrays import Floats
 
 OPTIONS = Options()
 

@@ -6,7 +6,7 @@ import litserve
 from fastapi import Request
 
 from lookonce_loadtest.peers.pipeline import Pipeline, arguments
-from lookonce_models.frames import Frame
+from lookonce_models.imaging.fitting import Frame
 
 
 class Api(litserve.LitAPI):  # type: ignore[misc]

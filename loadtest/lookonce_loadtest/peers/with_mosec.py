@@ -6,7 +6,7 @@ from typing import Any
 import mosec
 
 from lookonce_loadtest.peers.pipeline import Pipeline, arguments
-from lookonce_models.frames import Frame
+from lookonce_models.imaging.fitting import Frame
 
 
 class Worker(mosec.Worker):

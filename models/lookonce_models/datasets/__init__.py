@@ -8,8 +8,8 @@ import numpy as np
 from lookonce_models.datasets import coco, voc, yolo, yolo_yaml
 from lookonce_models.datasets.sample import WHOLE, Dataset, Sample, Splits
 from lookonce_models.errors import DatasetError
-from lookonce_models.files import files_under
 from lookonce_models.labels import index_of
+from lookonce_models.utils.files import files_under
 
 __all__ = [
     "FOR_TESTING",

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ValidationError
 from lookonce_models.datasets.common import PictureIndex, split_named_in
 from lookonce_models.datasets.sample import WHOLE, Annotation, Dataset, Splits, make_sample
 from lookonce_models.errors import DatasetError, explain
-from lookonce_models.files import files_under, read_text
+from lookonce_models.utils.files import files_under, read_text
 
 Id = int | str
 # Published data sets keep these beside their `instances_*.json`.

@@ -7,8 +7,8 @@ from pathlib import Path, PureWindowsPath
 
 from lookonce_models.datasets.sample import WHOLE
 from lookonce_models.errors import DatasetError
-from lookonce_models.files import files_under
-from lookonce_models.formats import SUFFIXES
+from lookonce_models.imaging.formats import SUFFIXES
+from lookonce_models.utils.files import files_under
 
 SPLIT_NAME = re.compile(r"(?<![a-z])(trainval|train|val|test)(?:ing|id|idation)?(?![a-z])")
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from lookonce_models.datasets import FOR_TESTING, FOR_TRAINING, Dataset, find_splits, read_dataset
 from lookonce_models.errors import DatasetError
-from lookonce_models.files import read_lines
+from lookonce_models.utils.files import read_lines
 
 SPLIT, FILE = "held-out", "held-out.txt"
 

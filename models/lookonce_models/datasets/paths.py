@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath, PureWindowsPath
 
 from lookonce_models.datasets.common import SPLIT_NAME
 from lookonce_models.errors import DatasetError
-from lookonce_models.formats import SUFFIXES
+from lookonce_models.imaging.formats import SUFFIXES
 
 Parts = tuple[str, ...]
 # Enough for a YAML in `ultralytics/cfg/datasets/`.

@@ -7,10 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
-from lookonce_models import boxes, images
-from lookonce_models.arrays import Flags, Floats, Ints
 from lookonce_models.errors import DatasetError, LookonceError
-from lookonce_models.orientation import Turn, turn_of
+from lookonce_models.imaging import decoding
+from lookonce_models.imaging.orientation import Turn, turn_of
+from lookonce_models.postprocess import boxes
+from lookonce_models.utils.arrays import Flags, Floats, Ints
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -26,9 +27,9 @@ class Sample:
     # COCO's regions of many unlabelled objects, each as a class id and xyxy.
     crowds: tuple[tuple[int, Floats], ...] = ()
 
-    def picture(self, at_least: int | None = None) -> images.Picture:
+    def picture(self, at_least: int | None = None) -> decoding.Picture:
         with _blaming(self.image):
-            return images.decode(self.image.read_bytes(), at_least)
+            return decoding.decode(self.image.read_bytes(), at_least)
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,7 +62,7 @@ def make_sample(
     in_fractions: bool = False,
 ) -> Sample:
     """Check the annotations against the picture, and put them into its upright pixels."""
-    with _blaming(image), images.opened(image.read_bytes()) as header:
+    with _blaming(image), decoding.opened(image.read_bytes()) as header:
         stored, turn = header.size, turn_of(header)
         # Pillow reports a TIFF's size as upright already.
         swapped = turn[0] and header.format != "TIFF"

@@ -13,7 +13,7 @@ from lookonce_models.datasets.common import (
 )
 from lookonce_models.datasets.sample import Annotation, Dataset, Splits, make_sample
 from lookonce_models.errors import DatasetError
-from lookonce_models.files import files_under, read_lines
+from lookonce_models.utils.files import files_under, read_lines
 
 PARSER = etree.XMLParser(resolve_entities=False, remove_comments=True)
 

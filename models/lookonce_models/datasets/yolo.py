@@ -10,8 +10,8 @@ from lookonce_models.datasets.common import by_split, split_named_in
 from lookonce_models.datasets.sample import WHOLE, Dataset, Splits, make_sample
 from lookonce_models.datasets.yolo_rows import read_rows
 from lookonce_models.errors import DatasetError
-from lookonce_models.files import files_under, read_lines
-from lookonce_models.formats import SUFFIXES
+from lookonce_models.imaging.formats import SUFFIXES
+from lookonce_models.utils.files import files_under, read_lines
 
 NAME_FILES = ("classes.txt", "obj.names")
 

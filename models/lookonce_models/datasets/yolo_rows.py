@@ -5,7 +5,7 @@ from pathlib import Path
 from lookonce_models.datasets.common import number
 from lookonce_models.datasets.sample import Annotation
 from lookonce_models.errors import DatasetError
-from lookonce_models.files import read_text
+from lookonce_models.utils.files import read_text
 
 # Past this, a value is no fraction that slipped over the edge: the file is in pixels or percent.
 LARGEST_FRACTION = 1.5

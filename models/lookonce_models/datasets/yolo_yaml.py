@@ -14,8 +14,8 @@ from lookonce_models.datasets.paths import Locator, first_existing
 from lookonce_models.datasets.sample import Dataset, Splits
 from lookonce_models.datasets.yolo import distinct, read_pictures
 from lookonce_models.errors import DatasetError, explain
-from lookonce_models.files import files_under, read_lines, read_text
-from lookonce_models.formats import SUFFIXES
+from lookonce_models.imaging.formats import SUFFIXES
+from lookonce_models.utils.files import files_under, read_lines, read_text
 
 YAML_SUFFIXES = (".yaml", ".yml")
 NULLS = ("", "~", "null", "Null", "NULL")

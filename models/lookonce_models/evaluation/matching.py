@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lookonce_models.arrays import Flags, Floats
-from lookonce_models.boxes import area, pairwise_iou
 from lookonce_models.datasets import Sample
-from lookonce_models.detections import Detections
+from lookonce_models.postprocess.boxes import area, pairwise_iou
+from lookonce_models.postprocess.detections import Detections
+from lookonce_models.utils.arrays import Flags, Floats
 
 
 @dataclass(frozen=True, slots=True, eq=False)

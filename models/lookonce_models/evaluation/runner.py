@@ -6,19 +6,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from lookonce_models.arrays import Floats, Input
 from lookonce_models.card import Card
 from lookonce_models.datasets import Dataset, Sample
-from lookonce_models.detections import Detections
 from lookonce_models.detector import Detector
 from lookonce_models.errors import DatasetError
 from lookonce_models.evaluation.scores import Report, score
-from lookonce_models.frames import fit
+from lookonce_models.imaging.fitting import fit
 from lookonce_models.labels import index_of
 from lookonce_models.options import Options
-from lookonce_models.parallel import in_order
-from lookonce_models.postprocess import postprocess
-from lookonce_models.progress import progress
+from lookonce_models.pipeline import postprocess
+from lookonce_models.postprocess.detections import Detections
+from lookonce_models.utils.arrays import Floats, Input
+from lookonce_models.utils.parallel import in_order
+from lookonce_models.utils.progress import progress
 
 # Average precision sweeps the threshold, so it needs the unsure detections too.
 OPTIONS = Options(confidence=0.001, max_detections=100)

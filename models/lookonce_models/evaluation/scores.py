@@ -6,11 +6,11 @@ from statistics import fmean
 import numpy as np
 from pydantic import BaseModel, Field
 
-from lookonce_models.arrays import Flags
 from lookonce_models.datasets import Dataset
-from lookonce_models.detections import Detections
 from lookonce_models.evaluation.diagnosis import VERDICTS, diagnose
 from lookonce_models.evaluation.matching import coco_hits, rank, voc_hits
+from lookonce_models.postprocess.detections import Detections
+from lookonce_models.utils.arrays import Flags
 
 COCO_THRESHOLDS = np.linspace(0.5, 0.95, 10).tolist()
 

@@ -2,10 +2,10 @@
 
 from fastapi import APIRouter, Request, Response
 
-from lookonce_server import tensors
-from lookonce_server.access import check_key
-from lookonce_server.bodies import off_loop_if_large
-from lookonce_server.schemas import Query, parse_query
+from lookonce_server.http.auth import check_key
+from lookonce_server.http.bodies import off_loop_if_large
+from lookonce_server.http.schemas import Query, parse_query
+from lookonce_server.routes import kserve_tensors
 from lookonce_server.service import Service
 
 HEADER_LENGTH = "Inference-Header-Content-Length"
@@ -34,10 +34,15 @@ async def health(request: Request) -> dict[str, bool]:
 async def model_metadata(request: Request, model: str) -> dict[str, object]:
     outputs = [
         {"name": name, "datatype": datatype, "shape": shape}
-        for name, (datatype, shape) in tensors.OUTPUTS.items()
+        for name, (datatype, shape) in kserve_tensors.OUTPUTS.items()
     ]
     name = _served_name(request, model)
-    return {"name": name, "platform": "lookonce", "inputs": [tensors.INPUT], "outputs": outputs}
+    return {
+        "name": name,
+        "platform": "lookonce",
+        "inputs": [kserve_tensors.INPUT],
+        "outputs": outputs,
+    }
 
 
 @router.get("/models/{model}/ready")
@@ -53,13 +58,13 @@ async def infer(request: Request) -> Response:
     check_key(request, service.settings)
     async with service.body_of(request) as body:
         length = request.headers.get(HEADER_LENGTH, "")
-        inference, reads = await off_loop_if_large(tensors.read_request, body, length)
+        inference, reads = await off_loop_if_large(kserve_tensors.read_request, body, length)
         given = inference.parameters
         options = {name: given[name] for name in given.keys() - PROTOCOL_PARAMETERS}
         Query.parse(options)  # Unlike a form, `parameters` holds nothing of its sender's own.
         fields = [*options.items(), *request.query_params.multi_items(), ("model", model)]
         results = await service.detect(request, reads, parse_query(Query, b"", fields))
-    header, binary = tensors.write_reply(inference, results)
+    header, binary = kserve_tensors.write_reply(inference, results)
     if not binary:
         return Response(header, media_type="application/json")
     headers = {HEADER_LENGTH: str(len(header))}

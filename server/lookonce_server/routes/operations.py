@@ -4,8 +4,8 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
-from lookonce_server.access import check_key
-from lookonce_server.schemas import Health, ModelList, Problem, ServedModel
+from lookonce_server.http.auth import check_key
+from lookonce_server.http.schemas import Health, ModelList, Problem, ServedModel
 from lookonce_server.service import Service
 
 router = APIRouter()

@@ -9,6 +9,7 @@ from fastapi import APIRouter, WebSocket, WebSocketDisconnect, status
 from pydantic import TypeAdapter, ValidationError
 from starlette.types import Message
 
+from lookonce_models.api.results import Result
 from lookonce_models.detector import Detector
 from lookonce_models.errors import (
     LookonceError,
@@ -17,13 +18,12 @@ from lookonce_models.errors import (
     drop_traceback,
     explain,
 )
-from lookonce_models.results import Result
-from lookonce_models.tracking import Tracker
-from lookonce_server.access import check_key
-from lookonce_server.limiter import Share
-from lookonce_server.schemas import StreamQuery, StreamResult, parse_query
+from lookonce_models.postprocess.tracking import Tracker
+from lookonce_server.http.auth import check_key
+from lookonce_server.http.errors import OUTCOME, STATUSES
+from lookonce_server.http.limiter import Share
+from lookonce_server.http.schemas import StreamQuery, StreamResult, parse_query
 from lookonce_server.service import Service, check_size
-from lookonce_server.statuses import OUTCOME, STATUSES
 
 CHANGES = TypeAdapter(dict[str, object])
 LONGEST_TEXT = 65_536

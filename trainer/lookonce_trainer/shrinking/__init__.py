@@ -5,7 +5,7 @@ import logging
 
 from torch import nn
 
-from lookonce_exporter.backbone import BackboneYolo
+from lookonce_exporter.networks.backbone import BackboneYolo
 from lookonce_models.card import Card
 from lookonce_models.errors import OptionError
 from lookonce_trainer.batches import Batches

@@ -5,8 +5,8 @@ from bisect import bisect_left
 import torch
 from torch import nn
 
-from lookonce_exporter.backbone import BackboneYolo
-from lookonce_exporter.shrunk import Factorised
+from lookonce_exporter.networks.backbone import BackboneYolo
+from lookonce_exporter.networks.shrunk import Factorised
 from lookonce_models.card import Card
 from lookonce_trainer.batches import Batches
 from lookonce_trainer.shrinking.cost import multiply_adds

@@ -12,8 +12,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from lookonce_exporter.backbone import BackboneYolo
-from lookonce_models.progress import progress
+from lookonce_exporter.networks.backbone import BackboneYolo
+from lookonce_models.utils.progress import progress
 from lookonce_trainer.batches import Batches
 from lookonce_trainer.grid import Predictors
 from lookonce_trainer.losses import tuned_loss

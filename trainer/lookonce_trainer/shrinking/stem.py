@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor, nn
 
-from lookonce_exporter.backbone import BackboneYolo
-from lookonce_exporter.shrunk import RESNET_EARLY_LAYERS, LightStem
-from lookonce_models.progress import progress
+from lookonce_exporter.networks.backbone import BackboneYolo
+from lookonce_exporter.networks.shrunk import RESNET_EARLY_LAYERS, LightStem
+from lookonce_models.utils.progress import progress
 from lookonce_trainer.batches import Batches
 from lookonce_trainer.losses import feature_loss
 from lookonce_trainer.optimiser import Optimiser

@@ -1,0 +1,58 @@
+"""Measure how far two forms of one network differ, given each one's output for some pictures."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.linalg import norm
+
+from lookonce_models.card import Card
+from lookonce_models.families.heads import HEADS, Selection, grid_scores
+from lookonce_models.options import Options
+from lookonce_models.postprocess.boxes import pairwise_iou
+from lookonce_models.postprocess.nms import suppress
+from lookonce_models.utils.arrays import Floats
+
+SERVED = Options()
+# A detection may have its counterpart below the threshold, or among those that NMS dropped.
+COUNTERPARTS = Selection(SERVED.confidence / 4, every_class=True)
+
+
+def in_detections(actual: Sequence[Floats], expected: Sequence[Floats], card: Card) -> float | None:
+    """The share of all scores that the other side lacks, or None if neither detects anything.
+
+    A detection loses the gap to its counterpart's score, and more the less their boxes overlap.
+    """
+    head, lost, total = HEADS[card.head], 0.0, 0.0
+    for ours, theirs in zip([*actual, *expected], [*expected, *actual], strict=True):
+        candidates = head(ours, card, Selection(SERVED.confidence))
+        found = suppress(candidates, SERVED.iou, SERVED.max_detections)
+        others, scores = head(theirs, card, COUNTERPARTS), found.confidence[:, None]
+        overlap = pairwise_iou(found.xyxy, others.xyxy) * (
+            found.class_id[:, None] == others.class_id
+        )
+        shares = np.abs(1 - others.confidence / scores) + 1 - overlap
+        lost += float(shares.min(axis=1, initial=1) @ found.confidence)
+        total += float(found.confidence.sum())
+    # The 1 keeps a single faint detection from deciding.
+    return lost / (total + 1) if total else None
+
+
+def in_outputs(actual: Sequence[Floats], expected: Sequence[Floats], card: Card) -> float:
+    """The largest difference, relative to its norm, in any part of the output."""
+    ours, theirs = np.stack(actual), np.stack(expected)
+    parts = zip(_parts(ours, card), _parts(theirs, card), strict=True)
+    # The 1 keeps scores that are all near zero from making a tiny error look large.
+    differences = [norm(first - second) / (norm(second) + 1) for first, second in parts]
+    if card.head == "yolo9000":  # A class id is right or wrong, however near.
+        differences.append(np.mean(ours[..., 5] != theirs[..., 5]))
+    return float(np.max(differences))
+
+
+def _parts(output: Floats, card: Card) -> list[Floats]:
+    """Boxes and scores apart: in one norm, pixels would drown the scores."""
+    if card.head == "yolov1":
+        # An empty cell's classes are never trained, so they count only through the scores.
+        scored = np.stack([grid_scores(grid, card) for grid in output])
+        return [output[..., : -len(card.labels)], scored]
+    classes = [output[..., 5:]] if card.head == "darknet" else []
+    return [output[..., :4], output[..., 4], *classes]

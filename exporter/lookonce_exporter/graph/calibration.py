@@ -1,0 +1,33 @@
+"""Pictures to calibrate int8 on, and to check an export with."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from lookonce_models.card import Card
+from lookonce_models.errors import DatasetError, LookonceError
+from lookonce_models.imaging.decoding import decode
+from lookonce_models.imaging.fitting import fit
+from lookonce_models.imaging.formats import SUFFIXES
+from lookonce_models.utils.arrays import Input
+from lookonce_models.utils.files import files_under
+
+PICTURES = 64
+
+
+def photos_in(folder: Path) -> list[Path]:
+    # A VOC folder also holds segmentation masks, which are no photos.
+    voc = folder / "JPEGImages"
+    if photos := files_under(voc if voc.is_dir() else folder, SUFFIXES):
+        return photos
+    raise DatasetError(f"{folder} holds no pictures to calibrate on")
+
+
+def inputs_from(photos: Sequence[Path], card: Card) -> list[Input]:
+    """Network inputs from photos spread evenly over the list."""
+    inputs = []
+    for photo in photos[:: max(1, len(photos) // PICTURES)][:PICTURES]:
+        try:
+            inputs.append(fit(decode(photo.read_bytes(), card.detail), card).tensor)
+        except (LookonceError, OSError) as error:
+            raise DatasetError(f"{photo}: {error}") from None
+    return inputs

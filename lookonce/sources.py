@@ -1,0 +1,73 @@
+"""Work out what `lookonce detect` is to read, and where each annotated copy goes."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from lookonce_models.errors import OptionError
+from lookonce_models.imaging import formats
+from lookonce_models.utils.files import files_under
+from lookonce_models.video import opencv
+
+WRITTEN_AS_THEY_CAME = (".jpg", ".jpeg", ".png", ".webp", ".mp4")
+
+
+@dataclass(frozen=True)
+class Input:
+    """`source` is a file, a camera's number, or a stream's URL."""
+
+    source: Path | int | str
+    target: Path | None
+
+    @property
+    def is_video(self) -> bool:
+        return not isinstance(self.source, Path) or self.source.suffix.lower() in opencv.SUFFIXES
+
+    @property
+    def name(self) -> str:
+        if isinstance(self.source, str):  # A camera's URL often holds its password.
+            url = urlsplit(self.source)
+            return f"{url.scheme}://{url.netloc.rpartition('@')[2]}{url.path}"
+        return f"camera {self.source}" if isinstance(self.source, int) else str(self.source)
+
+
+def find_inputs(arguments: Sequence[str], out: Path | None) -> list[Input]:
+    found = [each for argument in arguments for each in _expand(argument)]
+    if out is None:
+        return [Input(source, None) for source, _ in found]
+
+    originals = {_identity(source) for source, _ in found if isinstance(source, Path)} - {None}
+    inputs, taken = [], set()
+    for source, name in found:
+        if name.suffix.lower() not in WRITTEN_AS_THEY_CAME:
+            added = ".mp4" if Input(source, None).is_video else ".jpg"
+            name = name.with_name(name.name + added)
+        target, copies = out / name, 1
+        while str(target).casefold() in taken:
+            target = (out / name).with_stem(f"{name.stem}-{(copies := copies + 1)}")
+        if _identity(target) in originals:
+            raise OptionError(f"--out would overwrite the input {target}; choose another folder")
+        taken.add(str(target).casefold())
+        inputs.append(Input(source, target))
+    return inputs
+
+
+def _expand(argument: str) -> Iterator[tuple[Path | int | str, Path]]:
+    path = Path(argument)
+    if path.is_dir():
+        files = files_under(path, formats.SUFFIXES + opencv.SUFFIXES)
+        if not files:  # Left for its turn, when it is reported like any bad file.
+            yield path, Path(path.name or "_")
+        yield from ((file, file.relative_to(path)) for file in files)
+    elif argument.isdecimal() and not path.exists():
+        yield int(argument), Path(f"camera-{argument}")
+    elif "://" in argument:
+        yield argument, Path("stream")
+    else:
+        yield path, Path(path.name or "_")
+
+
+def _identity(path: Path) -> tuple[int, int] | None:
+    """The same for every link to a file."""
+    return (path.stat().st_dev, path.stat().st_ino) if path.exists() else None

@@ -1,0 +1,1 @@
+"""The wire types that the server and its clients share. They need no OpenCV."""

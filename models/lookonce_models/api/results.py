@@ -1,0 +1,78 @@
+"""The answer for one picture, as every interface gives it."""
+
+from PIL import Image
+from pydantic import BaseModel, Field
+
+from lookonce_models.imaging import drawing
+from lookonce_models.imaging.sources import ImageLike, to_picture
+
+
+def _is_none(value: object) -> bool:
+    return value is None
+
+
+class Box(BaseModel):
+    """Pixels of the upright picture, from its top left corner."""
+
+    x1: float = Field(examples=[128.4])
+    y1: float = Field(examples=[220.0])
+    x2: float = Field(examples=[311.9])
+    y2: float = Field(examples=[540.2])
+
+    @property
+    def xyxy(self) -> tuple[float, float, float, float]:
+        return self.x1, self.y1, self.x2, self.y2
+
+
+class Detection(BaseModel):
+    label: str = Field(examples=["dog"])
+    class_id: int = Field(examples=[11])
+    confidence: float = Field(examples=[0.81])
+    box: Box
+    track_id: int | None = Field(
+        None, description="Only when tracking, once the object is followed.", exclude_if=_is_none
+    )
+
+    @property
+    def caption(self) -> str:
+        track = "" if self.track_id is None else f" #{self.track_id}"
+        return f"{self.label}{track} {self.confidence:.0%}"
+
+
+class Cell(BaseModel):
+    """A grid cell's likeliest class, and that class's score in its best box."""
+
+    label: str
+    class_id: int
+    confidence: float
+
+
+class ImageSize(BaseModel):
+    width: int = Field(examples=[768])
+    height: int = Field(examples=[576])
+
+
+class Timing(BaseModel):
+    """Milliseconds. `queue` is all the time spent waiting; `inference` is the whole batch's."""
+
+    decode: float = Field(examples=[1.1])
+    queue: float = Field(examples=[0.2])
+    inference: float = Field(examples=[13.1])
+    postprocess: float = Field(examples=[0.1])
+    total: float = Field(examples=[14.5])
+
+
+class Result(BaseModel):
+    model: str = Field(examples=["yolov1-resnet18"])
+    image: ImageSize
+    detections: list[Detection] = Field(description="Most confident first.")
+    batch_size: int = Field(description="Pictures in the same run of the network.", examples=[1])
+    timing_ms: Timing
+    grid: list[list[Cell]] | None = Field(
+        None, description="Rows of cells, if asked for.", exclude_if=_is_none
+    )
+
+    def draw(self, image: ImageLike) -> Image.Image:
+        """An upright copy of the picture that this answers, with its boxes drawn on."""
+        marks = [(each.caption, each.class_id, each.box.xyxy) for each in self.detections]
+        return drawing.draw(to_picture(image).pixels, reversed(marks))

@@ -1,0 +1,1 @@
+"""Run a graph on the CPU, CUDA or TensorRT."""

@@ -1,0 +1,125 @@
+"""Open ONNX Runtime sessions."""
+
+import hashlib
+import sys
+from contextlib import redirect_stdout
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+from onnxruntime import InferenceSession, SessionOptions
+from platformdirs import user_cache_path
+
+from lookonce_models.backends import gpus
+from lookonce_models.backends.devices import Placement
+from lookonce_models.card import Card
+from lookonce_models.errors import DeviceError, ModelError
+
+CPU, CUDA, TENSORRT = (f"{name}ExecutionProvider" for name in ("CPU", "CUDA", "Tensorrt"))
+NEEDS = {
+    CUDA: "CUDA 13 and cuDNN 9; install lookonce's `cuda` extra",
+    TENSORRT: "TensorRT; install it and put its libraries on the library path",
+}
+FATAL_ONLY = 4
+# One MatMulInteger node: uint8 [16, 16] `a` times int8 [16, 16] `b`.
+INT8_PRODUCT = Path(__file__).with_name("int8_product.onnx")
+
+onnxruntime.disable_telemetry_events()
+
+
+def plain_session(path: Path) -> InferenceSession:
+    """Quick to open and slow to run: for looking at a file."""
+    options = _options(threads=1)
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.add_session_config_entry("session.disable_prepacking", "1")
+    return _open(path, options, [CPU])
+
+
+def main_output(session: InferenceSession) -> str:
+    """The output to decode. YOLOv9 returns its auxiliary branches before its main one."""
+    outputs = session.get_outputs()
+    name: str = [each.name for each in outputs if len(each.shape) == len(outputs[0].shape)][-1]
+    return name
+
+
+def cpu_session(path: Path, card: Card, threads: int) -> InferenceSession:
+    options = _options(threads, height=card.height, width=card.width)
+    if int8_saturates():
+        # This widens the weights. ORT would do it with VNNI too, at less than half the speed.
+        options.add_session_config_entry("session.x64quantprecision", "1")
+    # Threads that spin between runs would take the cores from decoding.
+    options.add_session_config_entry("session.force_spinning_stop", "1")
+    return _open(path, options, [CPU])
+
+
+@cache
+def int8_saturates() -> bool:
+    """Without VNNI, ORT sums pairs of u8 × s8 products in 16 bits. Try it, rather than guess."""
+    session = _open(INT8_PRODUCT, _options(threads=1), [CPU])
+    largest = {"a": np.full((16, 16), 255, np.uint8), "b": np.full((16, 16), 127, np.int8)}
+    return bool((session.run(None, largest)[0] != 16 * 255 * 127).any())
+
+
+def load_cuda() -> None:
+    """Load the CUDA libraries, or raise what stands in the way."""
+    if CUDA not in onnxruntime.get_available_providers():
+        raise DeviceError("the installed ONNX Runtime was built without CUDA")
+    # Asking the driver first spares a machine without a GPU from loading gigabytes of libraries.
+    gpus.count()
+    with redirect_stdout(sys.stderr):  # It prints what it misses, which would spoil our JSON.
+        onnxruntime.preload_dlls()
+
+
+def gpu_session(
+    path: Path, card: Card, placement: Placement, capture: bool, batch: int
+) -> InferenceSession:
+    """A session for one batch size: cuDNN plans anew whenever a convolution's input changes.
+
+    With every dimension fixed, shape arithmetic folds away, which capturing a CUDA graph
+    requires, and TensorRT needs no range of shapes.
+    """
+    options = _options(threads=1, batch=batch, height=card.height, width=card.width)
+    providers: dict[str, dict[str, object]] = {
+        CUDA: {"device_id": placement.gpu, "prefer_nhwc": 1, "enable_cuda_graph": int(capture)}
+    }
+    if placement.device == "tensorrt":
+        tensorrt = {
+            "device_id": placement.gpu,
+            "trt_fp16_enable": card.precision == "fp16",
+            "trt_cuda_graph_enable": capture,
+            "trt_engine_cache_enable": True,
+            "trt_engine_cache_path": engine_cache(path, card, batch),
+        }
+        providers = {TENSORRT: tensorrt, CUDA: {"device_id": placement.gpu}}
+    session = _open(path, options, list(providers.items()))
+    # ORT falls back to the CPU with no more than a log line.
+    if missing := [name for name in providers if name not in session.get_providers()]:
+        raise DeviceError(f"ONNX Runtime could not load {NEEDS[missing[-1]]}")
+    return session
+
+
+def engine_cache(path: Path, card: Card, batch: int) -> Path:
+    """ORT's own cache key ignores weights and shapes, so each case gets a folder to itself."""
+    with path.open("rb") as file:
+        digest = hashlib.file_digest(file, "sha256").hexdigest()[:16]
+    case = f"{digest}-{batch}x{card.height}x{card.width}-ort{onnxruntime.__version__}"
+    folder = user_cache_path("lookonce") / "tensorrt" / case
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
+
+
+def _options(threads: int, **dimensions: int) -> SessionOptions:
+    options = SessionOptions()
+    options.intra_op_num_threads = threads
+    options.log_severity_level = FATAL_ONLY  # Errors reach the caller as exceptions.
+    for name, size in dimensions.items():
+        options.add_free_dimension_override_by_name(name, size)
+    return options
+
+
+def _open(path: Path, options: SessionOptions, providers: list[object]) -> InferenceSession:
+    try:
+        return InferenceSession(path, options, providers, enable_fallback=False)
+    except Exception as error:  # ORT's errors share no closer base class.
+        raise ModelError(f"cannot load {path} as an ONNX model: {error}") from None

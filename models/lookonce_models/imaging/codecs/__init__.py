@@ -1,0 +1,1 @@
+"""What each file format needs beyond its library: limits, checks and metadata."""

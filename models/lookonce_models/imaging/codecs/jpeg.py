@@ -1,0 +1,76 @@
+"""Decode a JPEG at a reduced scale, and refuse one that is damaged or half written."""
+
+import io
+import math
+from contextlib import suppress
+
+import numpy as np
+import simplejpeg
+from PIL.JpegImagePlugin import JpegImageFile
+
+from lookonce_models.imaging.codecs.jpeg_scans import MAX_STRAY_BYTES, Scan, joined, whole_scans
+from lookonce_models.imaging.codecs.jpeg_segments import END, Header
+from lookonce_models.imaging.codecs.jpeg_strays import check_only_strays, restart_intervals
+from lookonce_models.imaging.formats import Size
+from lookonce_models.utils.arrays import Pixels
+
+# libjpeg reads this far ahead. No block can be made of these bytes, whose bits are all ones.
+LOOKAHEAD = b"\xff\0" * 8
+
+
+def jpeg_pixels(data: bytes, header: Header, reduction: int) -> Pixels:
+    """RGB, or CMYK if it has four components."""
+    size, is_cmyk = header.size, len(header.sampling) == 4
+    if header.has_one_scan:
+        with suppress(ValueError):
+            return turbo_pixels(data, size, reduction, is_cmyk)
+    scans = whole_scans(data, header)
+    data = joined(scans)
+    try:
+        return turbo_pixels(data, size, reduction, is_cmyk)
+    except ValueError as warning:
+        if "subsampling" in str(warning):
+            return _with_pillow(scans, header, reduction)
+        check_only_strays(scans, header, warning)
+    return turbo_pixels(data, size, reduction, is_cmyk, strict=False)
+
+
+def turbo_pixels(
+    data: bytes, size: Size, reduction: int, is_cmyk: bool = False, *, strict: bool = True
+) -> Pixels:
+    width, height = -(-size[0] // reduction), -(-size[1] // reduction)
+    pixels: Pixels = simplejpeg.decode_jpeg(
+        data, "cmyk" if is_cmyk else "rgb", min_width=width, min_height=height, strict=strict
+    )
+    # Adobe stores inks inverted, and all others follow.
+    return np.invert(pixels, out=pixels) if is_cmyk else pixels
+
+
+def memory_needed(header: Header, reduction: int) -> float:
+    """In bytes. With several scans, all coefficients are held until the last, at any scale."""
+    pixels = math.prod(header.size)
+    output = pixels / reduction**2 * max(3, len(header.sampling))
+    if header.has_one_scan:
+        return output
+    samples = 64 * sum(map(math.prod, header.sampling)) / math.prod(header.unit)
+    return output + 2 * pixels * min(samples, len(header.sampling))
+
+
+def _with_pillow(scans: list[Scan], header: Header, reduction: int) -> Pixels:
+    """For rare subsamplings. Pillow hides libjpeg's warnings, but does tell when data runs out."""
+    data = joined(scans)
+    if not header.has_one_scan:
+        return _loaded(data, reduction)
+    restart_intervals(scans[0], header)  # This checks that none is missing.
+    data = data.removesuffix(END)
+    if len(scans[0].coded) > MAX_STRAY_BYTES + len(LOOKAHEAD):
+        with suppress(OSError):
+            _loaded(data[: -MAX_STRAY_BYTES - len(LOOKAHEAD)], reduction)
+            raise ValueError("it has bytes that belong to no block")
+    return _loaded(data + LOOKAHEAD, reduction)
+
+
+def _loaded(data: bytes, reduction: int) -> Pixels:
+    image = JpegImageFile(io.BytesIO(data))
+    image.draft(None, (image.width // reduction or 1, image.height // reduction or 1))
+    return np.asarray(image)

@@ -1,0 +1,1 @@
+"""Open a model file: identify it, choose its device, and check its output."""

@@ -1,0 +1,94 @@
+"""Choose a model's file and device, and prove that the two work together."""
+
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import get_args
+
+from lookonce_models import embedded
+from lookonce_models.backends.backend import CpuEngine, CudaEngine, Engine
+from lookonce_models.backends.devices import Device, Placement
+from lookonce_models.backends.sessions import load_cuda
+from lookonce_models.card import Card
+from lookonce_models.errors import DeviceError, ModelError, OptionError, UnknownModelError
+from lookonce_models.loading import checks
+from lookonce_models.loading.identify import NO_HINTS, Hints, identify
+
+log = logging.getLogger("lookonce")
+
+
+@dataclass(frozen=True)
+class Model:
+    """A warmed engine. `choice` says, for people, which device it is on and why."""
+
+    card: Card
+    engine: Engine
+    choice: str
+
+
+def load(source: str | Path, placement: Placement, hints: Hints = NO_HINTS) -> Model:
+    device = placement.device
+    if device not in get_args(Device):
+        raise OptionError(f"device must be one of {', '.join(get_args(Device))}; got {device!r}")
+    is_embedded = source == embedded.NAME
+    for_cpu, for_cuda = (embedded.INT8, embedded.FP16) if is_embedded else [Path(source)] * 2
+    if not for_cpu.is_file():
+        raise UnknownModelError(f"no model {source}; expected '{embedded.NAME}' or an ONNX file")
+    card = identify(for_cpu, hints)
+
+    gpu, why = "TensorRT" if device == "tensorrt" else "CUDA", "as asked"
+    if device != "cpu":
+        try:
+            load_cuda()
+            cuda_card = identify(for_cuda, hints) if is_embedded else card
+            if cuda_card.precision == "int8":
+                raise DeviceError(f"{for_cuda.name} is int8, which is for the CPU; export fp16")
+            cuda_card, engine = _on_gpu(for_cuda, cuda_card, placement)
+            why = "because it works here" if device == "auto" else why
+            return Model(cuda_card, engine, f"{cuda_card.precision} on {gpu}, {why}")
+        except (DeviceError, ModelError) as error:
+            if device != "auto":
+                raise DeviceError(f"{gpu} is unavailable: {error}") from None
+            why = f"because {gpu} is unavailable: {error}"
+    card, engine = _proven(CpuEngine, for_cpu, card, placement)
+    return Model(card, engine, f"{card.precision} on the CPU, {why}")
+
+
+def _on_gpu(path: Path, card: Card, placement: Placement) -> tuple[Card, Engine]:
+    try:
+        return _proven(CudaEngine, path, card, placement)
+    except ModelError as error:  # A CUDA graph needs every node on the GPU, which not all allow.
+        log.warning("Trying without CUDA graphs: %s", error)
+        return _proven(partial(CudaEngine, capture=False), path, card, placement)
+
+
+def _proven(
+    build: Callable[[Path, Card, Placement], Engine], path: Path, card: Card, placement: Placement
+) -> tuple[Card, Engine]:
+    """A warm engine, and the card, whose batch is fixed at 1 if larger ones prove wrong."""
+    engine, inputs = build(path, card, placement), checks.probes(card)
+    with _blaming(path):
+        answers = [engine.run([each], alone=True)[0] for each in inputs]
+        for answer in answers:
+            checks.check_output(answer, card)
+        is_free = not card.fixed_batch and engine.max_batch > 1
+        if not is_free or checks.answers_each_row(engine, inputs, answers):
+            engine.warm(inputs[0])
+            return card, engine
+    log.info("%s takes one picture at a time: its batches could not be proved right", path)
+    return _proven(build, path, card.model_copy(update={"fixed_batch": 1}), placement)
+
+
+@contextmanager
+def _blaming(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except DeviceError:
+        raise
+    except ModelError as error:
+        raise ModelError(f"{path} {error}") from None
+    except Exception as error:  # ORT's errors share no closer base class.
+        raise ModelError(f"{path} does not run: {error}") from None

@@ -1,0 +1,1 @@
+"""Boxes, NMS and tracking."""

@@ -1,0 +1,29 @@
+"""Geometry of boxes in xyxy form: left, top, right, bottom, along the last axis."""
+
+import numpy as np
+
+from lookonce_models.utils.arrays import Floats
+
+
+def area(xyxy: Floats) -> Floats:
+    return (xyxy[..., 2] - xyxy[..., 0]) * (xyxy[..., 3] - xyxy[..., 1])
+
+
+def pairwise_iou(first: Floats, second: Floats) -> Floats:
+    """Intersection over union of [n, 4] and [m, 4] boxes, as [n, m]."""
+    top_left = np.maximum(first[:, None, :2], second[:, :2])
+    bottom_right = np.minimum(first[:, None, 2:], second[:, 2:])
+    sides = np.maximum(bottom_right - top_left, 0)
+    overlap = sides[..., 0] * sides[..., 1]
+    iou: Floats = overlap / np.maximum(area(first)[:, None] + area(second) - overlap, 1e-12)
+    return iou
+
+
+def clip(xyxy: Floats, width: float, height: float) -> Floats:
+    clipped: Floats = np.minimum(np.maximum(xyxy, 0), corner(width, height))
+    return clipped
+
+
+def corner(x: float, y: float) -> Floats:
+    """A point repeated to the shape of a box, to scale or shift boxes by."""
+    return np.array([x, y, x, y], np.float32)

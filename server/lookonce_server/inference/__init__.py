@@ -1,0 +1,1 @@
+"""From a queued image to its result: models, batches and threads."""

@@ -1,0 +1,161 @@
+"""Carry pictures from the event loop through decoding and the engine, and back."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, suppress
+
+from lookonce_models.api.results import Result
+from lookonce_models.detector import Detector
+from lookonce_models.errors import LookonceError, UnavailableError, WouldWaitError, drop_traceback
+from lookonce_models.imaging.fitting import Frame
+from lookonce_models.options import Options
+from lookonce_models.pipeline import answer
+from lookonce_models.utils.arrays import Floats
+from lookonce_server.inference.cpu_affinity import Seats
+from lookonce_server.inference.scheduler import Batch, Job, Scheduler
+from lookonce_server.inference.watchdog import Watchdog
+from lookonce_server.metrics import Metrics
+
+FAILURES_UNTIL_BROKEN = 3
+# The largest images take far longer to decode than any batch takes to run.
+DECODING_ALLOWANCE = 4
+
+Outcomes = Sequence[tuple[Job, Result | Exception]]
+
+log = logging.getLogger("lookonce")
+
+
+class Batcher:
+    def __init__(
+        self, detector: Detector, metrics: Metrics, seats: Seats, watchdog: Watchdog
+    ) -> None:
+        self.detector, self._metrics, self._watchdog = detector, metrics, watchdog
+        self.failures = 0
+        self._scheduler, self._seats = Scheduler(seats.cores, detector.engine), seats
+        threads = seats.cores + detector.engine.concurrency
+        self._threads = ThreadPoolExecutor(threads, "lookonce", seats.stand)
+        # Huge pictures take turns here, so that they do not tie up the other threads.
+        self._patient_thread = ThreadPoolExecutor(1, "lookonce-huge", seats.stand)
+
+    @property
+    def broken(self) -> bool:
+        return self.failures >= FAILURES_UNTIL_BROKEN
+
+    def submit(
+        self, read: Callable[[], bytes], options: Options, *, is_live: bool = False
+    ) -> asyncio.Future[Result]:
+        """Cancelling the future drops whatever work on the picture has not begun."""
+        job = Job(read, options, asyncio.get_running_loop().create_future(), is_live)
+        self._metrics.queue_depth.inc()
+        job.future.add_done_callback(lambda _: self._close(job))
+        self._scheduler.add(job)
+        self._rouse_thread()
+        return job.future
+
+    def _close(self, job: Job) -> None:
+        job.read = bytes  # A job that is still queued must not keep its image alive.
+        self._scheduler.close(job)
+        self._metrics.queue_depth.dec()
+
+    def _rouse_thread(self) -> None:
+        if self._scheduler.claim_thread():
+            self._threads.submit(self._work)
+
+    def _work(self) -> None:
+        with ExitStack() as shift:
+            is_seated = False
+            while task := self._scheduler.next_task():
+                if isinstance(task, Job):
+                    with self._failing_only([task]):
+                        self._decode(task)
+                    continue
+                with self._failing_only([job for job, _ in task]):
+                    self._run(task)
+                    # Batches form only under load. A lone picture is best left to find any core.
+                    if len(task) > 1 and not is_seated:
+                        is_seated = shift.enter_context(self._seats.take())
+                self._scheduler.end_batch()
+
+    @contextmanager
+    def _failing_only(self, jobs: Sequence[Job]) -> Iterator[None]:
+        """A fault that nothing expected must cost neither a thread nor an answer."""
+        try:
+            yield
+        except BaseException:  # A panic in a Rust library is no `Exception`.
+            log.exception("Unexpected error in a batcher")
+            cause = "an unexpected error stopped this request; see the server log"
+            self._settle([(job, UnavailableError(cause)) for job in jobs])
+
+    def _decode(self, job: Job, *, may_wait: bool = False) -> None:
+        if job.future.cancelled():
+            return
+        job.stopwatch.lap("queue")
+        try:
+            with self._watchdog.watch("a decoder", DECODING_ALLOWANCE):
+                frame = self.detector.prepare(job.read(), may_wait=may_wait)
+        except WouldWaitError:
+            self._patient_thread.submit(self._decode_huge, job)
+        except LookonceError as error:
+            self._settle([(job, error)])
+        else:
+            job.stopwatch.lap("decode")
+            self._scheduler.add_decoded(job, frame)
+
+    def _decode_huge(self, job: Job) -> None:
+        with self._failing_only([job]):
+            self._decode(job, may_wait=True)
+            self._rouse_thread()
+
+    def _run(self, batch: Batch) -> None:
+        if not (batch := [(job, frame) for job, frame in batch if not job.future.cancelled()]):
+            return
+        for job, _ in batch:
+            job.stopwatch.lap("queue")
+        try:
+            tensors = [frame.tensor for _, frame in batch]
+            alone = self._scheduler.unanswered <= len(batch)
+            with self._watchdog.watch("a batch"):
+                outputs = self.detector.engine.run(tensors, alone=alone)
+            rows = list(zip(batch, outputs, strict=True))
+        except Exception:
+            log.exception("The engine failed on a batch of %d", len(batch))
+            self.failures += 1
+            self._metrics.engine_failures.inc()
+            cause = "the engine failed on this batch; see the server log"
+            self._settle([(job, UnavailableError(cause)) for job, _ in batch])
+            return
+        self.failures = 0
+        for job, _ in batch:
+            job.stopwatch.lap("inference")
+        self._settle(
+            [(job, self._finish(job, frame, row, len(batch))) for (job, frame), row in rows]
+        )
+
+    def _finish(self, job: Job, frame: Frame, output: Floats, size: int) -> Result | Exception:
+        card = self.detector.card
+        job.stopwatch.lap("queue")
+        try:
+            return answer(output, frame, card, job.options, size, job.stopwatch)
+        except LookonceError as error:
+            return error
+
+    def _settle(self, outcomes: Outcomes) -> None:
+        """Hand outcomes to the event loop, waking it only once."""
+        with suppress(RuntimeError):  # The loop has closed.
+            outcomes[0][0].future.get_loop().call_soon_threadsafe(self._deliver, outcomes)
+
+    def _deliver(self, outcomes: Outcomes) -> None:
+        results = []
+        for job, outcome in outcomes:
+            if job.future.done():
+                continue
+            if isinstance(outcome, Exception):
+                drop_traceback(outcome)
+                job.future.set_exception(outcome)
+            else:
+                job.future.set_result(outcome)
+                results.append(outcome)
+        if results:  # Counting can wait until the replies have gone.
+            asyncio.get_running_loop().call_soon(self._metrics.count_batch, results)

@@ -1,0 +1,129 @@
+"""Decide what each of a batcher's threads does next: decode a picture, run a batch, or rest."""
+
+import asyncio
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from threading import Lock
+from time import perf_counter
+
+from lookonce_models.api.results import Result
+from lookonce_models.backends import sessions
+from lookonce_models.backends.backend import Engine
+from lookonce_models.imaging.fitting import Frame
+from lookonce_models.options import Options
+from lookonce_models.utils.stopwatch import Stopwatch
+
+# A batch stops growing once its first picture has waited this long for others to be decoded.
+SECONDS_TO_GATHER = 0.05
+
+
+@dataclass(slots=True)
+class Job:
+    # Returns the image file. It runs on a thread, so that unpacking a body blocks no one.
+    read: Callable[[], bytes]
+    options: Options
+    future: asyncio.Future[Result]
+    # A stream's frame, which loses its worth while it waits.
+    is_live: bool = False
+    stopwatch: Stopwatch = field(default_factory=Stopwatch)
+
+
+Batch = list[tuple[Job, Frame]]
+
+
+@dataclass(slots=True, eq=False)
+class Queue:
+    undecoded: deque[Job] = field(default_factory=deque)
+    decoded: deque[tuple[Job, Frame]] = field(default_factory=deque)
+    unanswered: int = 0
+    gather_until: float = 0.0
+
+
+class Scheduler:
+    """No thread idles while there is work, so a lone picture never waits.
+
+    With more to decode, a batch is gathered first. That pays even where the network gains nothing:
+    decoding evicts the interpreter from the caches, and a batch pays for its return only once.
+
+    Requests and live frames have a queue each, and take turns, so neither waits behind the other.
+    """
+
+    def __init__(self, cores: int, engine: Engine) -> None:
+        self._cores, self._engine = cores, engine
+        self._awake = self._running = 0
+        self._requests, self._live = Queue(), Queue()
+        self._decode_order = [self._live, self._requests]
+        self._run_order = [self._live, self._requests]
+        self._lock = Lock()
+
+    @property
+    def unanswered(self) -> int:
+        return self._requests.unanswered + self._live.unanswered
+
+    def add(self, job: Job) -> None:
+        queue = self._queue_of(job)
+        queue.unanswered += 1
+        queue.undecoded.append(job)
+
+    def add_decoded(self, job: Job, frame: Frame) -> None:
+        queue = self._queue_of(job)
+        if not queue.decoded:
+            queue.gather_until = perf_counter() + SECONDS_TO_GATHER
+        queue.decoded.append((job, frame))
+
+    def close(self, job: Job) -> None:
+        """The job has been answered or cancelled."""
+        self._queue_of(job).unanswered -= 1
+
+    def claim_thread(self) -> bool:
+        """Whether another thread would help. If so, the caller must start one on `next_task`."""
+        with self._lock:
+            if wanted := self._spare_decoders() > 0:
+                self._awake += 1
+            return wanted
+
+    def next_task(self) -> Job | Batch | None:
+        """A batch must be followed by `end_batch`. None sends the thread to rest."""
+        with self._lock:
+            for queue in self._run_order:
+                if size := self._batch_size(queue):
+                    self._running += 1
+                    _send_to_back(self._run_order, queue)
+                    return [queue.decoded.popleft() for _ in range(size)]
+            # The caller is among the awake already, so it needs no spare place.
+            for queue in self._decode_order if self._spare_decoders() >= 0 else ():
+                if queue.undecoded:
+                    _send_to_back(self._decode_order, queue)
+                    return queue.undecoded.popleft()
+            self._awake -= 1
+            return None
+
+    def end_batch(self) -> None:
+        with self._lock:
+            self._running -= 1
+
+    def _queue_of(self, job: Job) -> Queue:
+        return self._live if job.is_live else self._requests
+
+    def _batch_size(self, queue: Queue) -> int:
+        """How many of the queue's pictures should run now, if any."""
+        if not queue.decoded or self._running == self._engine.concurrency:
+            return 0
+        # A burst is shared out: one long batch would leave the other cores idle.
+        share = -(-queue.unanswered // self._engine.concurrency)
+        size = min(max(share, 1), self._engine.max_batch)
+        is_full = len(queue.decoded) >= size
+        if is_full or not queue.undecoded or perf_counter() > queue.gather_until:
+            return min(size, len(queue.decoded))
+        return 0
+
+    def _spare_decoders(self) -> int:
+        """A thread for each free core, and always one, so that a bad image gets a quick error."""
+        taken = self._running if self._engine.provider == sessions.CPU else 0
+        return max(1, self._cores - taken) - (self._awake - self._running)
+
+
+def _send_to_back(order: list[Queue], queue: Queue) -> None:
+    if order[0] is queue:
+        order.reverse()

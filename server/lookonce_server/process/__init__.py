@@ -1,0 +1,1 @@
+"""Start-up, sockets, worker processes and logging."""

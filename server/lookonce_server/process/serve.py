@@ -1,0 +1,108 @@
+"""Run the application on uvicorn."""
+
+import gc
+import json
+import logging
+import os
+import socket
+import sys
+from collections.abc import Callable
+from functools import partial
+
+import uvicorn
+from fastapi import FastAPI
+
+from lookonce_models.errors import LookonceError
+from lookonce_server.app import create_app
+from lookonce_server.http.connections import SECONDS_IDLE, HttpProtocol, most_connections
+from lookonce_server.http.stream_connections import StreamProtocol
+from lookonce_server.process import listeners, logs, workers
+from lookonce_server.process.supervisor import Names, Supervisor
+from lookonce_server.service import Service
+from lookonce_server.settings import Settings
+
+# Carries the port and the models' names over a restart of a lone worker.
+RESTART = "LOOKONCE_RESTART"
+
+Listen = Callable[[], socket.socket]
+
+log = logging.getLogger("lookonce")
+
+
+def serve(settings: Settings) -> None:
+    logs.log_as_json(settings.log_level)
+    shares = workers.divide(settings)
+    if len(shares) == 1:
+        _serve_alone(settings)
+        return
+    with listeners.listen(settings.host, settings.port) as listener:
+        Supervisor(partial(_work, listeners.share(listener)), shares).run()
+
+
+def _serve_alone(settings: Settings) -> None:
+    """With no supervisor to replace it, the process runs its own command anew."""
+    port, names = json.loads(os.environ.pop(RESTART, "null")) or (settings.port, ())
+    app = _warm_app(settings, names)
+    service: Service = app.state.service
+    listener = listeners.listen(settings.host, port)
+
+    def restart() -> None:
+        state = json.dumps([listener.getsockname()[1], service.catalogue.names])
+        os.execve(sys.executable, sys.orig_argv, os.environ | {RESTART: state})
+
+    service.replace_worker = restart
+    _run(app, listener, settings)
+
+
+def _work(
+    listen: Listen, settings: Settings, names: Names, report: Callable[[Names], None]
+) -> None:
+    logs.log_as_json(settings.log_level)
+    try:
+        app = _warm_app(settings, names)
+        service: Service = app.state.service
+        # An ordinary exit would wait for the thread that hangs.
+        service.replace_worker = partial(os._exit, 1)
+        listener = listen()
+        report(service.catalogue.names)
+        _run(app, listener, settings)
+    except LookonceError as error:
+        log.error("%s", error)
+        sys.exit(1)
+    except KeyboardInterrupt:
+        pass
+    finally:
+        logs.flush()
+
+
+def _warm_app(settings: Settings, names: Names) -> FastAPI:
+    """A process takes connections only once it is warm."""
+    gc.freeze()  # Going through the imported modules would make each full collection a stall.
+    return create_app(settings, names)
+
+
+def _run(app: FastAPI, listener: socket.socket, settings: Settings) -> None:
+    log.info("Serving on %s", listeners.url_of(listener))
+    uvicorn.Server(configure(app, settings)).run([listener])
+
+
+def configure(app: FastAPI, settings: Settings) -> uvicorn.Config:
+    most_connections()
+    return uvicorn.Config(
+        app,
+        http=HttpProtocol,
+        ws=partial(StreamProtocol, app.state.service.stream_bytes),  # type: ignore[arg-type]
+        root_path=settings.root_path,
+        log_config=None,
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        backlog=listeners.BACKLOG,
+        timeout_keep_alive=SECONDS_IDLE,
+        # A client that reads nothing must not hold up a shutdown for ever.
+        timeout_graceful_shutdown=25,
+        # A frame somewhat over its limit gets an error reply; a far larger one ends the stream.
+        ws_max_size=2 * settings.max_frame_bytes,
+        # Images are compressed already.
+        ws_per_message_deflate=False,
+    )
