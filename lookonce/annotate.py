@@ -35,10 +35,10 @@ class Annotator:
     track: bool = False
 
     def run(self, inputs: Sequence[Input]) -> Generator[Outcome, None, None]:
-        """An outcome for each picture and each frame, in order."""
+        """An outcome for each image and each frame, in order."""
         for is_video, group in groupby(inputs, lambda each: each.is_video):
             if not is_video:
-                yield from in_order(self._picture, group, self.threads)
+                yield from in_order(self._image, group, self.threads)
                 continue
             for each in group:
                 try:
@@ -46,9 +46,9 @@ class Annotator:
                 except BAD_INPUT as error:
                     yield Outcome(each, error)
 
-    def _picture(self, each: Input) -> Outcome:
+    def _image(self, each: Input) -> Outcome:
         if isinstance(each.source, Path) and each.source.is_dir():
-            return Outcome(each, ImageError("the folder holds no pictures or videos"))
+            return Outcome(each, ImageError("the folder holds no images or videos"))
         try:
             result = self.detect(each.name)
         except BAD_INPUT as error:

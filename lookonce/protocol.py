@@ -12,7 +12,7 @@ from PIL import Image
 from websockets import InvalidStatus, WebSocketException
 
 from lookonce_models.errors import LookonceError, OptionError, UnavailableError
-from lookonce_models.imaging.sources import ImageLike, file_bytes, to_picture
+from lookonce_models.imaging.sources import ImageLike, file_bytes, to_decoded
 from lookonce_server.http.errors import STATUSES
 from lookonce_server.http.schemas import Query, StreamQuery, StreamResult
 
@@ -24,7 +24,7 @@ def encode(image: ImageLike) -> bytes:
     """A file goes as it is. Pixels go as a JPEG fine enough to leave the detections alone."""
     if not isinstance(image, np.ndarray | Image.Image):
         return file_bytes(image)
-    data: bytes = simplejpeg.encode_jpeg(to_picture(image).pixels, 95, colorsubsampling="444")
+    data: bytes = simplejpeg.encode_jpeg(to_decoded(image).pixels, 95, colorsubsampling="444")
     return data
 
 
@@ -34,7 +34,7 @@ def parameters(options: Mapping[str, object], kind: type[Query] = Query) -> http
 
 def stream_url(base: httpx.URL, frames: object, options: Mapping[str, object]) -> str:
     if isinstance(frames, str | bytes):
-        raise OptionError("expected an iterable of pictures; for a video, use `lookonce detect`")
+        raise OptionError("expected an iterable of images; for a video, use `lookonce detect`")
     url = base.join("stream").copy_with(params=parameters(options, StreamQuery))
     return str(url).replace("http", "ws", 1)
 

@@ -69,7 +69,7 @@ def expected(detector, jpeg):
 
 @pytest.fixture(scope="session")
 def free_model(tmp_path_factory):
-    """A model that reports a dog, a bicycle and a car in any picture, at no cost."""
+    """A model that reports a dog, a bicycle and a car in any image, at no cost."""
     return write_free_network(tmp_path_factory.mktemp("models") / "free.onnx")
 
 
@@ -96,7 +96,7 @@ def http(server):
 
 @pytest.fixture
 def rig(free_model):
-    """Start servers in this process, with an engine that a test can hold up or break."""
+    """Start servers in this process, with a backend that a test can hold up or break."""
     from tests.rig import Rig
 
     started = []

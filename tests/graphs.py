@@ -29,7 +29,7 @@ def constant_model(path, *outputs, metadata=TWO, shape=(1, 3, 64, 64)):
 
 
 def brightness_model(path, last=None, shape=("batch", 3, 64, 64), metadata=(), **constants):
-    """Reports one box, scored with the picture's brightness. `last` turns `rows` into `output`."""
+    """Reports one box, scored with the image's brightness. `last` turns `rows` into `output`."""
     nodes = [
         helper.make_node("ReduceMean", ["images"], ["planes"], axes=[1], keepdims=0),
         helper.make_node("ReduceMean", ["planes"], ["mean"], axes=[1, 2]),

@@ -1,4 +1,4 @@
-"""A real server on a thread, whose engine stalls or fails on demand."""
+"""A real server on a thread, whose backend stalls or fails on demand."""
 
 import socket
 import threading
@@ -21,9 +21,9 @@ class Rig:
         self.service = app.state.service
         self.gate, self.failing, self.batches = threading.Event(), False, []
         self.gate.set()
-        self.batcher = app.state.service.catalogue.batchers[0]
-        self._run = self.batcher.detector.engine.run
-        self.batcher.detector.engine.run = self._gated_run
+        self.batcher = app.state.service.registry.batchers[0]
+        self._run = self.batcher.detector.backend.run
+        self.batcher.detector.backend.run = self._gated_run
 
         listener = socket.create_server(("127.0.0.1", settings.port))
         self.address = listener.getsockname()
@@ -47,7 +47,7 @@ class Rig:
         return self._posters.submit(self.http.post, "/detect", content=content, params=params)
 
     def occupy(self, image):
-        """Shut the gate, and leave one request inside the engine."""
+        """Shut the gate, and leave one request inside the backend."""
         self.gate.clear()
         before, pending = len(self.batches), self.post(image)
         eventually(lambda: len(self.batches) > before)

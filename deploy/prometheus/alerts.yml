@@ -12,7 +12,7 @@ groups:
         expr: increase(lookonce_engine_failures_total[5m]) > 0
         labels: {severity: critical}
         annotations:
-          summary: "The engine of {{ $labels.instance }} has failed a batch; see its log"
+          summary: "The backend of {{ $labels.instance }} has failed a batch; see its log"
 
       - alert: LookonceRefusing
         expr: >-
@@ -31,7 +31,7 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: "One picture in twenty takes over half a second on {{ $labels.instance }}"
+          summary: "One image in twenty takes over half a second on {{ $labels.instance }}"
 
       - alert: LookonceGpuMemoryFull
         expr: lookonce_gpu_memory_used_bytes / lookonce_gpu_memory_total_bytes > 0.95

@@ -22,7 +22,7 @@ from lookonce_models.utils.arrays import Floats
 
 # The largest relative difference from PyTorch, as `agreement` measures it.
 TOLERANCES = {"fp32": 0.001, "fp16": 0.02, "int8": 0.2}
-CHECKED_PICTURES, BATCH = 16, 3
+CHECKED_IMAGES, BATCH = 16, 3
 
 
 def export_embedded_int8(card: Card, out: Path) -> None:
@@ -50,7 +50,7 @@ class Exporter:
     def graph(self, kind: Precision) -> onnx.ModelProto:
         if kind == "int8":
             if not self._calibration:
-                raise OptionError("int8 needs --calibration, a folder of typical pictures")
+                raise OptionError("int8 needs --calibration, a folder of typical images")
             layers = self._network.modules()
             normalise = next(layer for layer in layers if isinstance(layer, Normalise))
             model = precision.to_int8(self._traced, self._calibration, normalise=normalise)
@@ -68,14 +68,14 @@ class Exporter:
 
     def check(self, path: Path, kind: Precision) -> float:
         """Run the file as the server would, and return its relative difference from PyTorch."""
-        card, engine = self._card, load(path, Placement("cpu", max_batch=BATCH)).engine
-        spread = self._calibration[:: len(self._calibration) // CHECKED_PICTURES or 1]
-        pictures = spread[:CHECKED_PICTURES] or probes(card)
+        card, backend = self._card, load(path, Placement("cpu", max_batch=BATCH)).backend
+        spread = self._calibration[:: len(self._calibration) // CHECKED_IMAGES or 1]
+        images = spread[:CHECKED_IMAGES] or probes(card)
         actual: list[Floats] = []
         expected: list[Floats] = []
-        for start in range(0, len(pictures), engine.max_batch):
-            batch = pictures[start : start + engine.max_batch]
-            actual.extend(engine.run(batch, alone=True))
+        for start in range(0, len(images), backend.max_batch):
+            batch = images[start : start + backend.max_batch]
+            actual.extend(backend.run(batch, alone=True))
             with torch.inference_mode():
                 expected.extend(self._network(torch.from_numpy(np.stack(batch))).numpy())
 

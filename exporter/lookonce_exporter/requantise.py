@@ -60,7 +60,7 @@ def requantise(
 def _check(before: Detector, after: Detector, photos: Sequence[Path]) -> None:
     """Some networks do not survive int8."""
     actual, expected = (
-        [each.engine.run([each.prepare(photo).tensor], alone=True)[0] for photo in photos]
+        [each.backend.run([each.prepare(photo).tensor], alone=True)[0] for photo in photos]
         for each in (after, before)
     )
     difference = agreement.in_detections(actual, expected, after.card) or 0
@@ -84,7 +84,7 @@ def _widen(graph: onnx.GraphProto) -> None:
 
 
 def _measure(detector: Detector, dataset: Dataset | None) -> Measurement:
-    run = partial(detector.engine.run, [blank_tensor(detector.card)], alone=True)
+    run = partial(detector.backend.run, [blank_tensor(detector.card)], alone=True)
     return Measurement(
         best_ms(run, repeats=20), evaluate(detector, dataset).map if dataset else None
     )

@@ -25,7 +25,7 @@ CALIBRATION_PHOTOS = 4
 def time_network(
     name: str, photos: Sequence[Path], device: Device
 ) -> Iterator[tuple[str, list[float]]]:
-    """Milliseconds a picture, at each of `BATCHES`, with random weights and every core."""
+    """Milliseconds an image, at each of `BATCHES`, with random weights and every core."""
     card = building.new_card(name, VOC)
     network, blank = building.build(card).eval(), blank_tensor(card)
     with torch.inference_mode():
@@ -37,9 +37,9 @@ def time_network(
         with tempfile.TemporaryDirectory() as folder:
             exporter.export(path := Path(folder, "model.onnx"), precision)
             on = "cpu" if precision == "int8" else device
-            engine = Detector(path, device=on, max_batch=BATCHES[-1]).engine
-            runs = {batch: partial(engine.run, [blank] * batch, alone=True) for batch in BATCHES}
-            title = f"ORT {precision}, {engine.provider.removesuffix('ExecutionProvider')}"
+            backend = Detector(path, device=on, max_batch=BATCHES[-1]).backend
+            runs = {batch: partial(backend.run, [blank] * batch, alone=True) for batch in BATCHES}
+            title = f"ORT {precision}, {backend.provider.removesuffix('ExecutionProvider')}"
             yield title, [best_ms(run) / batch for batch, run in runs.items()]
 
 

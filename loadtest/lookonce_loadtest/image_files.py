@@ -16,7 +16,7 @@ MOST_IMAGES = 64
 def read_images(path: Path) -> tuple[bytes, ...]:
     files = [path] if path.is_file() else files_under(path, SUFFIXES)
     if not files:
-        raise DatasetError(f"{path} holds no pictures")
+        raise DatasetError(f"{path} holds no images")
     return tuple(file.read_bytes() for file in files[:MOST_IMAGES])
 
 

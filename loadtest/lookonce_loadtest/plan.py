@@ -14,7 +14,7 @@ class Plan:
     url: str
     images: tuple[bytes, ...]
     clients: int = 8
-    # Pictures a second in all, sent on schedule however slow the answers are.
+    # Images a second in all, sent on schedule however slow the answers are.
     rate: float | None = None
     stream: bool = False
     body: Body = "raw"

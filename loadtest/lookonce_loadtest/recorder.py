@@ -27,7 +27,7 @@ class Summary(BaseModel):
     errors: dict[str, int]
 
 
-class Tally:
+class Recorder:
     """Ignores the warm-up. Answers to late requests count for latency, but not for throughput."""
 
     def __init__(self, plan: Plan) -> None:

@@ -43,7 +43,7 @@ def _title(summary: Summary) -> str:
 
 def _figures(summary: Summary) -> Mapping[str, str]:
     sizes = summary.batch_sizes
-    # Each picture reports its batch's size, so a batch of four is reported four times.
+    # Each image reports its batch's size, so a batch of four is reported four times.
     mean_batch = summary.answered / (sum(count / size for size, count in sizes.items()) or 1)
     return {
         "images a second": f"{summary.throughput:.1f}",

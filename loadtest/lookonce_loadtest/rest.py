@@ -11,7 +11,7 @@ from pydantic_core import from_json, to_json
 from lookonce_loadtest.connection import Connection
 from lookonce_loadtest.pacing import due_times
 from lookonce_loadtest.plan import Plan
-from lookonce_loadtest.recorder import Tally
+from lookonce_loadtest.recorder import Recorder
 
 BOUNDARY = "lookonce-7f3a9c1e5b2d4068"
 # At a fixed rate, later requests wait for a socket, and that wait counts in their latency.
@@ -19,17 +19,17 @@ MOST_CONNECTIONS = 512
 
 
 class RestLoad:
-    def __init__(self, plan: Plan, url: SplitResult, tally: Tally) -> None:
-        self._plan, self._url, self._tally = plan, url, tally
+    def __init__(self, plan: Plan, url: SplitResult, recorder: Recorder) -> None:
+        self._plan, self._url, self._recorder = plan, url, recorder
         self._requests = cycle([_request(plan, url, image) for image in plan.images])
         self._idle: list[Connection] = []
         self._sockets = asyncio.Semaphore(max(MOST_CONNECTIONS, plan.clients))
 
     async def run(self) -> None:
-        plan, tally = self._plan, self._tally
+        plan, recorder = self._plan, self._recorder
         async with asyncio.TaskGroup() as tasks:
             if plan.rate:
-                async for due in due_times(tally.began, tally.closes, plan.rate):
+                async for due in due_times(recorder.began, recorder.closes, plan.rate):
                     tasks.create_task(self._send(due))
             else:
                 for _ in range(plan.clients):
@@ -38,7 +38,7 @@ class RestLoad:
             connection.close()
 
     async def _keep_sending(self) -> None:
-        while (now := perf_counter()) < self._tally.closes:
+        while (now := perf_counter()) < self._recorder.closes:
             await self._send(now)
 
     async def _send(self, due: float) -> None:
@@ -46,13 +46,13 @@ class RestLoad:
             async with asyncio.timeout(self._plan.timeout), self._sockets:
                 status, body = await self._exchange()
             if status == 200:
-                self._tally.answered(due, from_json(body))
+                self._recorder.answered(due, from_json(body))
             elif status in (429, 503):
-                self._tally.refused()
+                self._recorder.refused()
             else:
-                self._tally.failed(f"{status} {body.decode(errors='replace')}")
+                self._recorder.failed(f"{status} {body.decode(errors='replace')}")
         except (OSError, ValueError) as error:
-            self._tally.failed(str(error) or "timed out")
+            self._recorder.failed(str(error) or "timed out")
             await asyncio.sleep(0.05)  # A dead server fails at once, and would make this spin.
 
     async def _exchange(self) -> tuple[int, bytes]:

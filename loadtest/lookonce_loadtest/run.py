@@ -10,7 +10,7 @@ from tqdm import tqdm
 
 from lookonce_loadtest.connection import Connection
 from lookonce_loadtest.plan import Plan
-from lookonce_loadtest.recorder import Summary, Tally
+from lookonce_loadtest.recorder import Recorder, Summary
 from lookonce_loadtest.rest import RestLoad
 from lookonce_loadtest.stream import Camera
 from lookonce_models.errors import OptionError, UnavailableError
@@ -45,27 +45,27 @@ async def _drive(plan: Plan, url: SplitResult) -> Summary:
     except (OSError, ValueError) as error:
         raise UnavailableError(f"cannot reach {url.netloc}: {str(error) or 'timed out'}") from None
 
-    tally = Tally(plan)
-    progress = asyncio.create_task(_show_progress(tally))
+    recorder = Recorder(plan)
+    progress = asyncio.create_task(_show_progress(recorder))
     if plan.stream:
         url = url._replace(scheme=url.scheme.replace("http", "ws"))
         await asyncio.gather(
-            *(Camera(plan, url, tally, each).run() for each in range(plan.clients))
+            *(Camera(plan, url, recorder, each).run() for each in range(plan.clients))
         )
     else:
-        await RestLoad(plan, url, tally).run()
+        await RestLoad(plan, url, recorder).run()
     progress.cancel()
-    return tally.summary()
+    return recorder.summary()
 
 
-async def _show_progress(tally: Tally) -> None:
+async def _show_progress(recorder: Recorder) -> None:
     layout = "{bar} {n:.0f}/{total:.0f} s{postfix}"
     with tqdm(
-        total=tally.closes - tally.began, bar_format=layout, leave=False, disable=None
+        total=recorder.closes - recorder.began, bar_format=layout, leave=False, disable=None
     ) as bar:
         while True:
             await asyncio.sleep(0.5)
-            now = min(perf_counter(), tally.closes)
-            bar.n = now - tally.began
-            rate = tally.in_time / (now - tally.opens) if now > tally.opens else None
+            now = min(perf_counter(), recorder.closes)
+            bar.n = now - recorder.began
+            rate = recorder.in_time / (now - recorder.opens) if now > recorder.opens else None
             bar.set_postfix_str("warming up" if rate is None else f"{rate:.0f} images/s")

@@ -11,12 +11,12 @@ from websockets import ClientConnection, CloseCode, WebSocketException, connect
 
 from lookonce_loadtest.pacing import due_times
 from lookonce_loadtest.plan import Plan
-from lookonce_loadtest.recorder import Tally
+from lookonce_loadtest.recorder import Recorder
 
 
 class Camera:
-    def __init__(self, plan: Plan, url: SplitResult, tally: Tally, number: int) -> None:
-        self._plan, self._url, self._tally, self._number = plan, url, tally, number
+    def __init__(self, plan: Plan, url: SplitResult, recorder: Recorder, number: int) -> None:
+        self._plan, self._url, self._recorder, self._number = plan, url, recorder, number
         self._images = islice(cycle(plan.images), number, None)
         # The number and due time of each frame that is neither answered nor dropped yet.
         self._waiting: deque[tuple[int, float]] = deque()
@@ -44,20 +44,20 @@ class Camera:
                 listening.cancel()
         except* (OSError, WebSocketException) as errors:
             if self._opened and self._opened.close_code == CloseCode.TRY_AGAIN_LATER:
-                self._tally.refused(always=True)
+                self._recorder.refused(always=True)
             else:
-                self._tally.failed(self._complaint or str(errors.exceptions[0]) or "timed out")
+                self._recorder.failed(self._complaint or str(errors.exceptions[0]) or "timed out")
 
     async def _send_frames(self, socket: ClientConnection) -> None:
-        plan, tally = self._plan, self._tally
+        plan, recorder = self._plan, self._recorder
         if plan.rate:
-            first = tally.began + self._number / plan.rate
-            async for due in due_times(first, tally.closes, plan.rate / plan.clients):
+            first = recorder.began + self._number / plan.rate
+            async for due in due_times(first, recorder.closes, plan.rate / plan.clients):
                 await self._send(socket, due)
             if self._waiting:
                 await self._caught_up.wait()
             return
-        while (now := perf_counter()) < tally.closes:
+        while (now := perf_counter()) < recorder.closes:
             await self._send(socket, now)
             await self._caught_up.wait()
 
@@ -75,11 +75,11 @@ class Camera:
                 continue
             while self._waiting[0][0] < reply["frame"]:
                 self._waiting.popleft()
-                self._tally.dropped()
+                self._recorder.dropped()
             _, due = self._waiting.popleft()
             if "detail" in reply:
-                self._tally.failed(reply["detail"])
+                self._recorder.failed(reply["detail"])
             else:
-                self._tally.answered(due, reply)
+                self._recorder.answered(due, reply)
             if not self._waiting:
                 self._caught_up.set()

@@ -14,7 +14,7 @@ Seconds = Annotated[float, Option(help="How long to measure each figure.", min=0
 Rounds = Annotated[int, Option(help="How many times to measure each figure, in turns.", min=1)]
 
 
-class Race(StrEnum):
+class PeerModel(StrEnum):
     yolox = auto()
     fp32 = auto()
     int8 = auto()
@@ -31,10 +31,11 @@ def peers(
         Path | None, Option(help="YOLOX-nano's ONNX file, for the peers to serve.", exists=True)
     ] = None,
     data: Annotated[
-        Path | None, Option(help="Labelled pictures, to score YOLOX and our model on.", exists=True)
+        Path | None, Option(help="Labelled images, to score YOLOX and our model on.", exists=True)
     ] = None,
-    races: Annotated[
-        list[Race] | None, Option("--race", help="What the peers serve. Default: each in turn.")
+    peer_models: Annotated[
+        list[PeerModel] | None,
+        Option("--peers-serve", help="What the peers serve. Default: each in turn."),
     ] = None,
     seconds: Seconds = 2,
     rounds: Rounds = 3,
@@ -42,10 +43,10 @@ def peers(
     """Compare with LitServe, mosec and plain FastAPI."""
     from lookonce_loadtest.benchmarks.peers import compare, compare_accuracy
 
-    if not yolox and (data or Race.yolox in (races or ())):
-        raise OptionError("--data and --race yolox need --yolox, the model's ONNX file")
-    races = races or [race for race in Race if yolox or race != Race.yolox]
-    compare(images, seconds, rounds, races, yolox)
+    if not yolox and (data or PeerModel.yolox in (peer_models or ())):
+        raise OptionError("--data and --peers-serve yolox need --yolox, the model's ONNX file")
+    peer_models = peer_models or [each for each in PeerModel if yolox or each != PeerModel.yolox]
+    compare(images, seconds, rounds, peer_models, yolox)
     if yolox and data:
         compare_accuracy(data, yolox)
 

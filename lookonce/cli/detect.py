@@ -27,7 +27,7 @@ REQUESTS_IN_FLIGHT = 4
 
 def detect(
     sources: Annotated[
-        list[str], Argument(help="Pictures, folders, videos, camera numbers or rtsp:// URLs.")
+        list[str], Argument(help="Images, folders, videos, camera numbers or rtsp:// URLs.")
     ],
     model: Annotated[
         str | None, Option(help="`default`, an ONNX file, or one of the server's models.")
@@ -47,7 +47,7 @@ def detect(
     device: OnDevice = "auto",
     as_json: AsJson = False,
 ) -> None:
-    """Find the objects in pictures, videos or a camera's view."""
+    """Find the objects in images, videos or a camera's view."""
     from lookonce.annotate import Annotator
     from lookonce.sources import find_inputs
 
@@ -67,7 +67,7 @@ def detect(
             model or embedded.NAME, device=device, size=size, family=family, labels=labels
         )
         run = partial(detector.detect, **dict(options))
-        annotator = Annotator(run, detector.engine.concurrency, track)
+        annotator = Annotator(run, detector.backend.concurrency, track)
 
     width = max(len(each.name) + 7 * each.is_video for each in inputs)
     if not as_json:

@@ -30,7 +30,7 @@ def evaluate(
     ] = False,
     plot: Annotated[
         Path | None,
-        Option(help="Save precision-recall curves to this picture.", callback=plot_file),
+        Option(help="Save precision-recall curves to this image.", callback=plot_file),
     ] = None,
     as_json: AsJson = False,
 ) -> None:
@@ -42,7 +42,7 @@ def evaluate(
     detector = Detector(model, device=device, size=size, family=family, labels=labels)
     dataset = read_for_scoring(data, split, Path(model).absolute())
     log.info(
-        "Scoring %s (%s) on %d pictures", detector.card.name, detector.choice, len(dataset.samples)
+        "Scoring %s (%s) on %d images", detector.card.name, detector.choice, len(dataset.samples)
     )
     report = runner.evaluate(detector, dataset, coco=coco)
 

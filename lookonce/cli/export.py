@@ -22,13 +22,13 @@ def export(
     out: Annotated[Path, Option(help="The ONNX file to write.", dir_okay=False)],
     precision: Annotated[Precision, Option(help="int8 is for the CPU, fp16 for CUDA.")] = "fp32",
     calibration: Annotated[
-        Path | None, Option(help="A folder of typical pictures, for int8.", exists=True)
+        Path | None, Option(help="A folder of typical images, for int8.", exists=True)
     ] = None,
     cfg: Annotated[Path | None, Option(help="The cfg of Darknet weights.", exists=True)] = None,
     labels: Labels = None,
     family: OfFamily = None,
     data: Annotated[
-        Path | None, Option(help="Labelled pictures, to measure what int8 costs an ONNX file.")
+        Path | None, Option(help="Labelled images, to measure what int8 costs an ONNX file.")
     ] = None,
     random_weights: Annotated[
         bool, Option("--random-weights", help="Export an untrained network, to time it.")
@@ -43,7 +43,7 @@ def export(
     if out.exists() and Path(source).exists() and out.samefile(source):
         raise OptionError(f"--out would overwrite {source}")
     if precision == "int8" and not calibration and source != embedded.NAME:
-        raise OptionError("int8 needs --calibration, a folder of typical pictures")
+        raise OptionError("int8 needs --calibration, a folder of typical images")
     photos, names = photos_in(calibration) if calibration else [], read_labels(labels)
     if source.lower().endswith(".onnx"):
         if precision != "int8":
@@ -72,11 +72,11 @@ def _requantise(
     from lookonce_models.datasets import FOR_TESTING, read_dataset
 
     dataset = read_dataset(data, FOR_TESTING) if data else None
-    # A score on the pictures that set the ranges would flatter.
-    scored = {sample.image.resolve() for sample in dataset.samples} if dataset else set()
+    # A score on the images that set the ranges would flatter.
+    scored = {sample.path.resolve() for sample in dataset.samples} if dataset else set()
     photos = [photo for photo in photos if photo.resolve() not in scored]
     if not photos:
-        raise OptionError("--calibration holds only pictures that --data scores; give it others")
+        raise OptionError("--calibration holds only images that --data scores; give it others")
     before, after = requantise(source, out, hints, photos, dataset)
     speed_up = before.milliseconds / after.milliseconds
     echo(_wrote(out, "int8"))

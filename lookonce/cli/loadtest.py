@@ -16,7 +16,7 @@ SWEEP_SHARES = (0.2, 0.4, 0.6, 0.8, 1.0)
 def loadtest(
     url: Annotated[str, Argument(help="The server, with a query if you like.")],
     images: Annotated[
-        Path | None, Option(help="Pictures to send. Default: made-up 500-pixel JPEGs.", exists=True)
+        Path | None, Option(help="Images to send. Default: made-up 500-pixel JPEGs.", exists=True)
     ] = None,
     clients: Annotated[
         int | None, Option(help="Clients that each wait for their answer.", min=1, show_default="8")

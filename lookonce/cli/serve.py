@@ -55,9 +55,9 @@ def serve(
         int | None, setting("workers", "Processes. Default: enough for the machine.", min=1)
     ] = None,
     cores: Annotated[int | None, setting("cores", "Cores to use. Default: all.", min=1)] = None,
-    max_batch: Annotated[int | None, limit("max-batch", "Pictures in a batch.")] = None,
+    max_batch: Annotated[int | None, limit("max-batch", "Images in a batch.")] = None,
     max_queue: Annotated[
-        int | None, limit("max-queue", "Pictures of requests that await an answer.")
+        int | None, limit("max-queue", "Images of requests that await an answer.")
     ] = None,
     max_streams: Annotated[int, limit("max-streams", "Open streams.")] = Settings.max_streams,
     max_bytes: Annotated[int, limit("max-bytes", "Bytes in a request.")] = Settings.max_bytes,
@@ -71,10 +71,12 @@ def serve(
     body_timeout: Annotated[
         float, setting("body-timeout", "Seconds to send a body.", LIMITS, min=0.1)
     ] = Settings.body_timeout,
-    engine_timeout: Annotated[
+    inference_timeout: Annotated[
         float,
-        setting("engine-timeout", "Seconds for a batch, until it counts as hung.", LIMITS, min=1),
-    ] = Settings.engine_timeout,
+        setting(
+            "inference-timeout", "Seconds for a batch, until it counts as hung.", LIMITS, min=1
+        ),
+    ] = Settings.inference_timeout,
 ) -> None:
     """Serve detections over HTTP and WebSocket."""
     flags: dict[str, Any] = locals() | {

@@ -10,7 +10,7 @@ from lookonce_models.labels import read_labels
 from lookonce_trainer.recipe import Recipe
 
 
-def ingredient(name: str, meaning: str) -> Any:
+def recipe_flag(name: str, meaning: str) -> Any:
     """A flag that stays None unless it is given, so that a resumed run keeps its own value."""
     default = Recipe.model_fields[name].default
     return Option(help=meaning, show_default=default is not None and str(default))
@@ -22,34 +22,34 @@ def train(
     ],
     out: Annotated[Path, Option(help="The folder for the run's files.", file_okay=False)],
     network: Annotated[
-        str | None, ingredient("network", "A timm backbone, yolov1, fast-yolo or yolov1-vgg16.")
+        str | None, recipe_flag("network", "A timm backbone, yolov1, fast-yolo or yolov1-vgg16.")
     ] = None,
     start: Annotated[
         str | None,
-        ingredient(
+        recipe_flag(
             "start", "`pretrained` backbone, `scratch`, the `default` model, or a checkpoint."
         ),
     ] = None,
     shrink: Annotated[
-        float | None, ingredient("shrink", "Share of the --start model's work to keep, as 0.5.")
+        float | None, recipe_flag("shrink", "Share of the --start model's work to keep, as 0.5.")
     ] = None,
     labels: Annotated[
-        str | None, ingredient("labels", "Learn only these classes: `voc`, `coco` or a file.")
+        str | None, recipe_flag("labels", "Learn only these classes: `voc`, `coco` or a file.")
     ] = None,
     resume: Annotated[bool, Option("--resume", help="Go on with the run in --out.")] = False,
-    epochs: Annotated[int | None, ingredient("epochs", "Passes over the data.")] = None,
-    batch: Annotated[int | None, ingredient("batch", "Pictures in a step.")] = None,
-    size: Annotated[int | None, ingredient("size", "Input size. S is a 64th of it.")] = None,
-    boxes: Annotated[int | None, ingredient("boxes", "B: boxes that a cell predicts.")] = None,
+    epochs: Annotated[int | None, recipe_flag("epochs", "Passes over the data.")] = None,
+    batch: Annotated[int | None, recipe_flag("batch", "Images in a step.")] = None,
+    size: Annotated[int | None, recipe_flag("size", "Input size. S is a 64th of it.")] = None,
+    boxes: Annotated[int | None, recipe_flag("boxes", "B: boxes that a cell predicts.")] = None,
     loss: Annotated[
-        Literal["tuned", "paper"] | None, ingredient("loss", "Default: tuned, if the network can.")
+        Literal["tuned", "paper"] | None, recipe_flag("loss", "Default: tuned, if the network can.")
     ] = None,
-    learning_rate: Annotated[float | None, ingredient("learning_rate", "At its peak.")] = None,
-    mosaic: Annotated[float | None, ingredient("mosaic", "Share of four-photo pictures.")] = None,
+    learning_rate: Annotated[float | None, recipe_flag("learning_rate", "At its peak.")] = None,
+    mosaic: Annotated[float | None, recipe_flag("mosaic", "Share of four-photo images.")] = None,
     holdout: Annotated[
-        float | None, ingredient("holdout", "Share to check on, if the data has no val split.")
+        float | None, recipe_flag("holdout", "Share to check on, if the data has no val split.")
     ] = None,
-    seed: Annotated[int | None, ingredient("seed", "For the weights and augmentation.")] = None,
+    seed: Annotated[int | None, recipe_flag("seed", "For the weights and augmentation.")] = None,
     device: OnDevice = "auto",
     more_data: Annotated[list[Path] | None, Argument(hidden=True)] = None,
 ) -> None:

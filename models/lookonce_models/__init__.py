@@ -1,1 +1,1 @@
-"""Picture in, detections out. No HTTP and no PyTorch."""
+"""Image in, detections out. No HTTP and no PyTorch."""

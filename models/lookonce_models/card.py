@@ -38,7 +38,7 @@ class Card(_Version, frozen=True):
     size_step: PositiveInt | None = Field(
         None, description="If set, the model also runs at any multiple of this size."
     )
-    resize: Resize = Field("stretch", description="How a picture becomes the input.")
+    resize: Resize = Field("stretch", description="How an image becomes the input.")
     input_type: Literal["uint8", "float32", "float16"] = Field(
         "uint8", description="uint8 is [N, H, W, 3], and floats are [N, channels, H, W]."
     )
@@ -53,7 +53,7 @@ class Card(_Version, frozen=True):
 
     @property
     def detail(self) -> int:
-        """The width down to which a large picture may be decoded at a reduced scale."""
+        """The width down to which a large image may be decoded at a reduced scale."""
         return max(self.width, self.height, LEAST_DETAIL)
 
     @property

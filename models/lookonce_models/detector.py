@@ -9,7 +9,7 @@ from lookonce_models.backends.devices import Device, Placement
 from lookonce_models.card import Family
 from lookonce_models.imaging.fitting import Frame, fit
 from lookonce_models.imaging.formats import MAX_PIXELS
-from lookonce_models.imaging.sources import ImageLike, to_picture
+from lookonce_models.imaging.sources import ImageLike, to_decoded
 from lookonce_models.labels import read_labels
 from lookonce_models.loading.identify import Hints
 from lookonce_models.loading.loader import load
@@ -37,7 +37,7 @@ class Detector:
         """`family` and `labels` are for ONNX files from other tools that do not say."""
         hints = Hints(size, family, read_labels(labels))
         loaded = load(model, Placement(device, gpu, cores, max_batch), hints)
-        self.card, self.engine, self.choice = loaded.card, loaded.engine, loaded.choice
+        self.card, self.backend, self.choice = loaded.card, loaded.backend, loaded.choice
         self._max_pixels = max_pixels
         self._under_way: set[Stopwatch] = set()
 
@@ -48,12 +48,12 @@ class Detector:
         try:
             frame = self.prepare(image)
             stopwatch.lap("decode")
-            output = self.engine.run([frame.tensor], alone=len(self._under_way) == 1)[0]
+            output = self.backend.run([frame.tensor], alone=len(self._under_way) == 1)[0]
             stopwatch.lap("inference")
         finally:
             self._under_way.remove(stopwatch)
         return answer(output, frame, self.card, parsed, 1, stopwatch)
 
     def prepare(self, image: ImageLike, *, may_wait: bool = True) -> Frame:
-        picture = to_picture(image, self.card.detail, self._max_pixels, may_wait=may_wait)
-        return fit(picture, self.card)
+        decoded = to_decoded(image, self.card.detail, self._max_pixels, may_wait=may_wait)
+        return fit(decoded, self.card)

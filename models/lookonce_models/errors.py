@@ -8,7 +8,7 @@ class LookonceError(Exception):
 
 
 class ImageError(LookonceError):
-    """The bytes are not a whole picture in a supported format."""
+    """The bytes are not a whole image in a supported format."""
 
 
 class TooLargeError(LookonceError):
@@ -16,7 +16,7 @@ class TooLargeError(LookonceError):
 
 
 class WouldWaitError(LookonceError):
-    """The picture is so large that it must wait its turn, and the caller may not wait."""
+    """The image is so large that it must wait its turn, and the caller may not wait."""
 
 
 class OptionError(LookonceError):

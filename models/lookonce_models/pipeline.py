@@ -1,4 +1,4 @@
-"""From one picture's output tensor to its detections."""
+"""From one image's output tensor to its detections."""
 
 from lookonce_models.api.results import Cell, Result
 from lookonce_models.card import Card

@@ -7,7 +7,7 @@ from importlib.metadata import version
 from fastapi import FastAPI
 from fastapi.middleware.cors import CORSMiddleware
 
-from lookonce_server.http.access_log import Observer
+from lookonce_server.http.access_log import AccessLog
 from lookonce_server.http.errors import ERRORS, ErrorReplies
 from lookonce_server.http.shortcut import Shortcut
 from lookonce_server.http.site_guard import SiteGuard
@@ -49,7 +49,7 @@ def create_app(settings: Settings, names: Sequence[str] = ()) -> FastAPI:
         lifespan=lifespan,
         redoc_url=None,
         redirect_slashes=False,  # `ErrorReplies` does it, with no host that a proxy would hide.
-        # `Observer` counts and logs requests already.
+        # `AccessLog` counts and logs requests already.
         telemetry={"tracing": False, "metrics": False, "logs": False},
     )
     app.state.service = service
@@ -70,7 +70,7 @@ def create_app(settings: Settings, names: Sequence[str] = ()) -> FastAPI:
             expose_headers=["Retry-After", "X-Request-ID"],
         )
     app.add_middleware(SiteGuard, settings=settings, replies=replies)
-    app.add_middleware(Observer, metrics=service.metrics, logs_requests=settings.access_log)
+    app.add_middleware(AccessLog, metrics=service.metrics, logs_requests=settings.access_log)
     app.openapi()["components"]["securitySchemes"] = {
         "apiKey": {"type": "http", "scheme": "bearer"}
     }
@@ -78,7 +78,7 @@ def create_app(settings: Settings, names: Sequence[str] = ()) -> FastAPI:
 
 
 def _keep_freed_memory() -> None:
-    """Keep a picture's buffers for the next one, which would otherwise fault them in again.
+    """Keep an image's buffers for the next one, which would otherwise fault them in again.
 
     Once glibc has freed a block this large, it recycles all smaller ones (see `man mallopt`).
     """

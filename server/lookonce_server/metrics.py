@@ -59,15 +59,15 @@ class Metrics:
         self._requests = counter("requests", "HTTP requests.", "route", "status")
         self.dropped = counter("dropped_frames", "Stream frames skipped for a newer one.")
         self.bad_frames = counter("bad_frames", "Stream frames answered with an error.")
-        self.engine_failures = counter("engine_failures", "Batches that the engine failed.")
+        self.engine_failures = counter("engine_failures", "Batches that the backend failed.")
         self._dropped_lines = counter("dropped_log_lines", "Log lines that nothing read in time.")
         self.streams = gauge("open_streams", "Open WebSocket streams.")
-        self.queue_depth = gauge("queue_depth", "Pictures accepted and not yet answered.")
-        self._batch_size = histogram("batch_size", "Pictures in a batch.", "model", BATCH_SIZES)
-        self._frames = counter("frames", "Pictures answered.", "model")
+        self.queue_depth = gauge("queue_depth", "Images accepted and not yet answered.")
+        self._batch_size = histogram("batch_size", "Images in a batch.", "model", BATCH_SIZES)
+        self._frames = counter("frames", "Images answered.", "model")
         self._detections = counter("detections", "Objects reported.", "model", "label")
-        self._stages = histogram("stage_seconds", "A picture's time, by stage.", "stage", SECONDS)
-        self._rate = gauge("frames_per_second", "Pictures answered in the last second.")
+        self._stages = histogram("stage_seconds", "An image's time, by stage.", "stage", SECONDS)
+        self._rate = gauge("frames_per_second", "Images answered in the last second.")
         self._models = gauge(
             "model_info", "1 if in use.", "model", "provider", "precision", "size", merge="livemax"
         )
@@ -92,7 +92,7 @@ class Metrics:
     def mark_model(self, detector: Detector, *, in_use: bool) -> None:
         card = detector.card
         size = f"{card.width}x{card.height}"
-        self._models.labels(card.name, detector.engine.provider, card.precision, size).set(in_use)
+        self._models.labels(card.name, detector.backend.provider, card.precision, size).set(in_use)
         self._frames.labels(card.name)  # A counter that starts at 0 has a rate from the start.
 
     def tick(self) -> None:

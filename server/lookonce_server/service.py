@@ -10,10 +10,10 @@ from starlette.requests import HTTPConnection, Request
 from lookonce_models.api.results import Result
 from lookonce_models.errors import TooLargeError, TooSlowError, UnavailableError
 from lookonce_server.http.auth import has_key
-from lookonce_server.http.disconnect import Departure
+from lookonce_server.http.disconnect import DisconnectWatch
 from lookonce_server.http.limiter import Limiter, Share
 from lookonce_server.http.schemas import Query
-from lookonce_server.inference.registry import Catalogue
+from lookonce_server.inference.registry import ModelRegistry
 from lookonce_server.inference.watchdog import Watchdog
 from lookonce_server.metrics import Metrics
 from lookonce_server.process import logs
@@ -31,17 +31,17 @@ log = logging.getLogger("lookonce")
 class Service:
     def __init__(self, settings: Settings, names: Sequence[str] = ()) -> None:
         self.settings, self.metrics = settings, Metrics()
-        self._watchdog = Watchdog(settings.engine_timeout)
-        self.catalogue = Catalogue(settings, self.metrics, self._watchdog, names)
+        self._watchdog = Watchdog(settings.inference_timeout)
+        self.registry = ModelRegistry(settings, self.metrics, self._watchdog, names)
         # Ends this process so that a new one serves. Under Ray, failing health does that.
         self.replace_worker: Callable[[], object] | None = None
-        engine = self.catalogue.batchers[0].detector.engine
-        places = max(QUEUE_ROUNDS * engine.concurrency * engine.max_batch, SHORTEST_QUEUE)
+        backend = self.registry.batchers[0].detector.backend
+        places = max(QUEUE_ROUNDS * backend.concurrency * backend.max_batch, SHORTEST_QUEUE)
         self.streams = Limiter(settings.max_streams, "open streams")
         # One stream holds a frame being answered, the next, and one that is still arriving.
         stream_bytes = max(settings.max_queued_bytes, 3 * settings.max_frame_bytes)
         self.stream_bytes = Limiter(stream_bytes, "bytes held by streams")
-        self._queue = Limiter(settings.max_queue or places, "queued pictures")
+        self._queue = Limiter(settings.max_queue or places, "queued images")
         self._bytes = Limiter(max(settings.max_queued_bytes, settings.max_bytes), "queued bytes")
         # DeepStack's key is inside the body, so such bodies are read before they can be trusted.
         self._keyless_bytes = Limiter(settings.max_bytes, "bytes from clients with no key header")
@@ -54,15 +54,15 @@ class Service:
     def check_health(self) -> None:
         if stall := self._watchdog.stall():
             raise UnavailableError(stall)
-        self.catalogue.check_health()
+        self.registry.check_health()
 
     def start_background_tasks(self) -> list[asyncio.Task[None]]:
         """A task for each, so that one which waits holds up no other."""
-        steps = (self._watch_for_stalls, self._update_metrics, self.catalogue.tend)
+        steps = (self._watch_for_stalls, self._update_metrics, self.registry.reload_changed)
         return [asyncio.create_task(_repeat(step)) for step in steps]
 
     async def _watch_for_stalls(self) -> None:
-        if not self.catalogue.is_blocking_batches:
+        if not self.registry.is_blocking_batches:
             self._watchdog.tick(SECONDS_BETWEEN_TICKS)
         if self.replace_worker and (stall := self._watchdog.stall(SECONDS_BEFORE_REPLACING)):
             log.error("Replacing this worker, because %s", stall)
@@ -109,11 +109,11 @@ class Service:
         self, request: Request, reads: Sequence[Callable[[], bytes]], query: Query
     ) -> list[Result]:
         """Answer a request whose body has been read, or drop the work if its client leaves."""
-        batcher = self.catalogue.choose(query)
+        batcher = self.registry.choose(query)
         with Share(self._queue) as places:
             places.hold(len(reads))
             jobs = [batcher.submit(read, query) for read in reads]
-            with Departure(request.receive, jobs):
+            with DisconnectWatch(request.receive, jobs):
                 return [await job for job in jobs]
 
 

@@ -40,7 +40,7 @@ class Settings:
     max_queued_bytes: int = 512 * MIB
     max_pixels: int = MAX_PIXELS
     body_timeout: float = 60.0
-    engine_timeout: float = 30.0
+    inference_timeout: float = 30.0
 
     def __post_init__(self) -> None:
         if self.api_key is not None and not self.api_key.strip():

@@ -49,7 +49,7 @@ class Seeded(Weights):
 
 
 def seeded_case(name, folder):
-    """Write the weights file, and return it with a picture."""
+    """Write the weights file, and return it with an image."""
     weights, cfg = Seeded(), FOLDER / f"{name}.cfg"
     width, height = DarknetNetwork(parse(cfg.read_text(), str(cfg)), weights).size
     path = folder / f"{name}.weights"
@@ -62,7 +62,7 @@ def test_the_export_agrees_with_darknet(tmp_path, name):
     path, pixels = seeded_case(name, tmp_path)
     card, network = read_darknet(path, FOLDER / f"{name}.cfg")
     Exporter(network, card).export(tmp_path / "net.onnx", "fp32")
-    output = Detector(tmp_path / "net.onnx", device="cpu").engine.run([pixels])[0]
+    output = Detector(tmp_path / "net.onnx", device="cpu").backend.run([pixels])[0]
     found = HEADS[card.head](output, card, Selection(0.001))
     rows = np.column_stack([found.class_id, found.confidence, found.xyxy])
     for expected in json.loads((FOLDER / "expected.json").read_text())[name]:

@@ -98,7 +98,9 @@ def test_a_foreign_file_becomes_static_int8(shared, tmp_path):
 
 
 def test_int8_is_judged_by_its_detections(detector, photos):
-    outputs = [detector.engine.run([detector.prepare(each).tensor])[0] for each in photos.iterdir()]
+    outputs = [
+        detector.backend.run([detector.prepare(each).tensor])[0] for each in photos.iterdir()
+    ]
 
     def difference(change):
         changed = np.array(outputs)
@@ -115,7 +117,7 @@ def test_int8_is_judged_by_its_detections(detector, photos):
     assert difference(lambda grids: np.copyto(grids[..., 10:], grids[..., :9:-1].copy())) > 0.6
 
 
-def test_no_picture_makes_a_box_larger_than_twice_the_picture():
+def test_no_image_makes_a_box_larger_than_twice_the_image():
     network = Checkpoint.load("default").network()
     grid = network.activate(torch.full((1, 3, 3, 8), 500.0), torch.zeros(1, 3, 3, 22))
     torch.testing.assert_close(

@@ -98,16 +98,19 @@ def test_the_race_gives_every_server_a_figure_and_leaves_none_running(
 
 def test_the_gpu_check_notices_results_in_the_wrong_rows(photos):
     detector = Detector(size=128, device="cpu")
-    engine, tensors = detector.engine, [detector.prepare(path).tensor for path in photos.iterdir()]
+    backend, tensors = (
+        detector.backend,
+        [detector.prepare(path).tensor for path in photos.iterdir()],
+    )
 
     class Shuffling:
         max_batch = 4
 
         def run(self, batch):
-            return engine.run(batch)[::-1]
+            return backend.run(batch)[::-1]
 
-    assert gpu.exercise(engine, engine, tensors, 10)[0] < gpu.LARGEST_DIFFERENCE
-    assert gpu.exercise(Shuffling(), engine, tensors, 10)[0] > gpu.LARGEST_DIFFERENCE
+    assert gpu.exercise(backend, backend, tensors, 10)[0] < gpu.LARGEST_DIFFERENCE
+    assert gpu.exercise(Shuffling(), backend, tensors, 10)[0] > gpu.LARGEST_DIFFERENCE
 
 
 def test_a_refused_stream_is_a_refusal_and_a_bad_query_a_failure(rig, jpeg):

@@ -23,7 +23,7 @@ def replies(run):
 def test_a_bad_file_is_reported_and_the_rest_go_on(photos, tmp_path, server, expected, remote):
     folder = shutil.copytree(photos, tmp_path / "in")
     (folder / "broken.jpg").write_text("nonsense")
-    (folder / "notes.txt").write_text("no picture")
+    (folder / "notes.txt").write_text("no image")
     where = ["--server", server.url] if remote else ["--device", "cpu"]
     run = cli("detect", folder, "--json", "--out", tmp_path / "out", *where)
     assert run.exit_code == 1
@@ -96,7 +96,7 @@ def test_a_video_that_is_cut_short_and_an_empty_folder_are_reported(tmp_path, fr
     path.write_bytes(path.read_bytes()[: path.stat().st_size * 2 // 3])
     (tmp_path / "empty").mkdir()
     run = cli("detect", tmp_path / "empty", path, "--json", "--model", free_model)
-    assert "holds no pictures" in run.stderr
+    assert "holds no images" in run.stderr
     assert f"cut short, after {len(replies(run))} of about 12 frames" in run.stderr
     assert run.exit_code == 1
 

@@ -56,7 +56,7 @@ def test_it_waits_as_long_as_a_busy_server_asks(rig, jpeg, monkeypatch, is_async
         monkeypatch.setattr("lookonce.client.asyncio", stand_in)
         result = asyncio.run(AsyncClient(server.url).detect(jpeg))
     else:
-        with pytest.raises(errors.UnavailableError, match="queued pictures"):
+        with pytest.raises(errors.UnavailableError, match="queued images"):
             Client(server.url, retries=0).detect(jpeg)
         monkeypatch.setattr("lookonce.client.time", type("Time", (), {"sleep": wait}))
         result = Client(server.url).detect(jpeg)

@@ -33,7 +33,7 @@ def optimised_operators(path, folder, **dimensions):
     return [node.op_type for node in graph.node]
 
 
-def test_the_cuda_engine_pads_warms_and_reuses_its_buffers(detector, photos, monkeypatch):
+def test_the_cuda_backend_pads_warms_and_reuses_its_buffers(detector, photos, monkeypatch):
     """All of it but the device: the sessions have fixed sizes, as on CUDA, and run on the CPU."""
     opened = []
 
@@ -43,8 +43,10 @@ def test_the_cuda_engine_pads_warms_and_reuses_its_buffers(detector, photos, mon
         return sessions._open(path, options, [sessions.CPU])
 
     monkeypatch.setattr(sessions, "gpu_session", on_cpu)
-    monkeypatch.setattr(backend, "Lane", lambda *rest: io_binding.Lane(*rest[:2], io_binding.HOST))
-    cuda = backend.CudaEngine(embedded.INT8, detector.card, Placement("cuda", max_batch=6))
+    monkeypatch.setattr(
+        backend, "Lane", lambda *rest: io_binding.BindingSet(*rest[:2], io_binding.HOST)
+    )
+    cuda = backend.CudaBackend(embedded.INT8, detector.card, Placement("cuda", max_batch=6))
     tensors = [detector.prepare(path).tensor for path in sorted(photos.iterdir())]
     cuda.warm(tensors[0])
     assert opened == [1, 2, 4, 6]

@@ -1,4 +1,4 @@
-"""Where YOLO's tools put the YAML, the class names and the pictures."""
+"""Where YOLO's tools put the YAML, the class names and the images."""
 
 import pytest
 from PIL import Image
@@ -12,7 +12,7 @@ USUAL = "train: images/train\nval: images/val\n"
 
 @pytest.fixture
 def write(tmp_path, monkeypatch):
-    """Writes text files, and in each of `folders` a labelled picture."""
+    """Writes text files, and in each of `folders` a labelled image."""
     (tmp_path / "cwd").mkdir()
     monkeypatch.chdir(tmp_path / "cwd")
 
@@ -34,8 +34,8 @@ def write(tmp_path, monkeypatch):
     return write
 
 
-def pictures(path, split="train"):
-    return [sample.image for sample in read_dataset(path, [split]).samples]
+def images(path, split="train"):
+    return [sample.path for sample in read_dataset(path, [split]).samples]
 
 
 @pytest.mark.parametrize(
@@ -56,21 +56,21 @@ def pictures(path, split="train"):
 )
 def test_paths_are_read_as_their_tool_means_them(write, yaml, text, folder):
     root = write({yaml: NAMES + text}, folder)
-    assert pictures(root / yaml) == [root / folder / "a.jpg"]
-    assert pictures(root / yaml.split("/")[0]) == [root / folder / "a.jpg"]
+    assert images(root / yaml) == [root / folder / "a.jpg"]
+    assert images(root / yaml.split("/")[0]) == [root / folder / "a.jpg"]
 
 
 def test_an_absolute_path_that_is_right_is_the_only_place(write, tmp_path):
     files = {"p/x.yaml": NAMES + USUAL + f"path: {tmp_path}/disk/p"}
     root = write(files, "disk/p/images/train", "p/images/train", "p/images/val")
     assert list(find_splits(root / "p")) == ["train"]
-    assert pictures(root / "p") == [root / "disk/p/images/train/a.jpg"]
+    assert images(root / "p") == [root / "disk/p/images/train/a.jpg"]
 
 
 def test_the_longest_tail_wins_and_is_reported(write, caplog):
     files = {"p/x.yaml": NAMES + "path: /gone/sets/x\n" + USUAL}
     root = write(files, "p/images/train", "p/x/images/train", "p/sets/x/images/train")
-    assert pictures(root / "p") == [root / "p/sets/x/images/train/a.jpg"]
+    assert images(root / "p") == [root / "p/sets/x/images/train/a.jpg"]
     assert f"to mean {root}/p/sets/x/images/train" in caplog.text
 
 
@@ -98,17 +98,17 @@ def test_a_missing_split_is_not_taken_from_elsewhere(write, caplog, text, folder
         ("train: /gone/a/images\nval: /gone/b/images", "p/images"),
     ],
 )
-def test_another_sets_pictures_are_not_taken(write, text, folder):
+def test_another_sets_images_are_not_taken(write, text, folder):
     root = write({"p/data.yaml": NAMES + text, "cwd/data.yaml": NAMES + USUAL}, folder)
     with pytest.raises(DatasetError, match=f"does not exist; tried .*{root}/p/"):
-        pictures(root / "p")
+        images(root / "p")
 
 
 @pytest.mark.parametrize("start", ["./", "data/", "p/", "/gone/x/", "D:\\x\\"])
-def test_a_list_of_pictures(write, start):
+def test_a_list_of_images(write, start):
     files = {"p/data.yaml": NAMES + "train: t.txt", "p/t.txt": f"{start}images/train/a.jpg\n"}
     root = write(files, "p/images/train", "p/images/val")
-    assert pictures(root / "p") == [root / "p/images/train/a.jpg"]
+    assert images(root / "p") == [root / "p/images/train/a.jpg"]
 
 
 @pytest.mark.parametrize(
@@ -125,7 +125,7 @@ def test_classes(write, text, labels):
     [
         ({"data.yaml": USUAL + NAMES + "nc: 2"}, "nc is 2, but names has 1"),
         ({"data.yaml": USUAL}, "expected names or nc"),
-        ({"data.yaml": NAMES}, "names no pictures"),
+        ({"data.yaml": NAMES}, "names no images"),
         ({"x.yaml": USUAL + "names: [dog"}, "x.yaml: .*line 3"),
         ({"data.yaml": USUAL + "names: x.names"}, "x.names does not exist; tried"),
         ({"a.yaml": USUAL + NAMES, "b.yaml": USUAL + NAMES}, "name one"),
@@ -155,6 +155,6 @@ def test_labelimg_keeps_a_growing_class_list_beside_the_labels(write):
 
 def test_labelimg_saves_in_any_folder_but_namesakes_share_no_labels(write):
     root = write({"out/classes.txt": "dog", "out/a.txt": ROW, "photos/train/a.jpg": ""})
-    assert pictures(root) == [root / "photos/train/a.jpg"]
-    with pytest.raises(DatasetError, match="no picture has a label file"):
-        pictures(write({"photos/val/a.jpg": ""}))
+    assert images(root) == [root / "photos/train/a.jpg"]
+    with pytest.raises(DatasetError, match="no image has a label file"):
+        images(write({"photos/val/a.jpg": ""}))

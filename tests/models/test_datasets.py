@@ -130,7 +130,7 @@ def test_fractional_and_overhanging_boxes(write):
     assert only_box(root) == [0, 10.5, 200, 60.25]
 
 
-def test_pictures_without_objects(write):
+def test_images_without_objects(write):
     files = LAYOUTS["YOLO"] | {"images/b": ..., "images/c": ..., "labels/c.txt": "\n"}
     assert [len(each.xyxy) for each in read_dataset(write(files), FOR_TRAINING).samples] == [
         1,
@@ -153,7 +153,7 @@ def test_yaml_leaves_class_names_as_text(write):
         ("labelImg", "a.xml", xml(name=""), "a.xml:3: the object has no <name>"),
         ("labelImg", "a.xml", xml(size=(400, 200)), "a.xml:4: labelled for 400×200"),
         ("labelImg", "a.xml", xml().replace("</object>", ""), "a.xml:10: "),
-        ("labelImg", "b.xml", xml(), "b.xml: found no picture named b"),
+        ("labelImg", "b.xml", xml(), "b.xml: found no image named b"),
         ("labelImg", "a.jpg", "text", "a.jpg: the data is not a readable image"),
         ("YOLO", "labels/a.txt", LINE + "1 .5 .5 .1 .1", "a.txt:2: expected a class of 0 to 0"),
         ("YOLO", "labels/a.txt", LINE + "0 .5 .5 .1", "a.txt:2: expected class, cx"),

@@ -32,9 +32,9 @@ def test_every_format_gives_the_same_rgb_pixels(small, kind):
 @pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "AVIF", "HEIF", "TIFF"])
 @pytest.mark.parametrize("orientation", range(1, 9))
 def test_every_orientation_ends_upright(small, kind, orientation):
-    picture = decode(saved(stored_as(small, orientation), kind, exif=exif(orientation)))
-    assert (picture.width, picture.height) == small.size
-    assert error_of(picture.pixels, small) < 4
+    decoded = decode(saved(stored_as(small, orientation), kind, exif=exif(orientation)))
+    assert (decoded.width, decoded.height) == small.size
+    assert error_of(decoded.pixels, small) < 4
 
 
 @pytest.mark.parametrize(
@@ -101,10 +101,10 @@ def test_the_pixel_limit_is_checked_on_the_header():
 
 
 @pytest.mark.parametrize(("kind", "mode"), [("JPEG", "RGB"), ("JPEG", "CMYK"), ("PNG", "RGB")])
-def test_a_large_picture_is_reduced_but_keeps_its_size(cat, kind, mode):
-    picture = decode(encoded(cat.resize((1600, 1200)).convert(mode), kind, compress_level=1), 192)
-    assert (picture.width, picture.height) == (1600, 1200)
-    assert error_of(picture.pixels, cat.resize((200, 150))) < 4
+def test_a_large_image_is_reduced_but_keeps_its_size(cat, kind, mode):
+    decoded = decode(encoded(cat.resize((1600, 1200)).convert(mode), kind, compress_level=1), 192)
+    assert (decoded.width, decoded.height) == (1600, 1200)
+    assert error_of(decoded.pixels, cat.resize((200, 150))) < 4
 
 
 @pytest.fixture(scope="module")
@@ -114,15 +114,15 @@ def files(small):
 
 @given(st.lists(st.tuples(st.integers(0, 400), st.integers(0, 255)), min_size=1, max_size=6))
 @pytest.mark.filterwarnings("ignore")
-def test_damage_gives_a_picture_or_one_of_our_errors(files, changes):
+def test_damage_gives_an_image_or_one_of_our_errors(files, changes):
     for data in map(bytearray, files):
         for position, value in changes:
             data[position % len(data)] = value
         try:
-            picture = decode(bytes(data), max_pixels=1_000_000)
+            decoded = decode(bytes(data), max_pixels=1_000_000)
         except (ImageError, TooLargeError):
             continue
-        assert picture.pixels.shape == (picture.height, picture.width, 3)
+        assert decoded.pixels.shape == (decoded.height, decoded.width, 3)
 
 
 @pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "AVIF", "HEIF"])
@@ -151,7 +151,7 @@ def test_deep_grey_with_a_transparent_value_or_inverted():
 
 
 @pytest.mark.parametrize("shape", [(65_535, 1), (1, 65_535)])
-def test_a_thin_picture_costs_no_more_than_its_pixels(shape):
+def test_a_thin_image_costs_no_more_than_its_pixels(shape):
     tracemalloc.start()
     assert resize(np.zeros((*shape, 3), np.uint8), 448, 448).shape == (448, 448, 3)
     peak = tracemalloc.get_traced_memory()[1]
@@ -188,9 +188,9 @@ def test_a_damaged_jpeg_without_metadata_keeps_to_its_size_and_the_limit(small, 
     for position, value in changes:
         data[position] = value
     with suppress(ImageError, TooLargeError):
-        picture = decode(bytes(data), max_pixels=10_000)
-        assert picture.pixels.shape == (picture.height, picture.width, 3)
-        assert picture.width * picture.height <= 10_000
+        decoded = decode(bytes(data), max_pixels=10_000)
+        assert decoded.pixels.shape == (decoded.height, decoded.width, 3)
+        assert decoded.width * decoded.height <= 10_000
 
 
 @given(st.integers(1, 300), st.integers(1, 300))

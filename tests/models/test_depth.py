@@ -6,7 +6,7 @@ import tifffile
 from PIL import Image
 
 from lookonce_models.imaging.decoding import decode
-from lookonce_models.imaging.sources import to_picture
+from lookonce_models.imaging.sources import to_decoded
 from tests.models.image_files import deep_png, error_of, saved
 
 
@@ -64,11 +64,11 @@ def test_compressed_planes_are_scaled_from_their_high_bytes(small):
 
 def test_an_opened_image_is_scaled_too(small):
     image = Image.open(io.BytesIO(deep_png(widened(small, 12))))
-    assert error_of(to_picture(image).pixels, small) == 0
+    assert error_of(to_decoded(image).pixels, small) == 0
 
 
 @pytest.mark.parametrize("mode", ["L", "RGB"])
-def test_a_dark_full_range_picture_is_not_ruined(small, mode):
+def test_a_dark_full_range_image_is_not_ruined(small, mode):
     dark = small.convert(mode).point(lambda level: level // 6)
     assert error_of(decode(deep_png(widened(dark, 16))).pixels, dark) == 0
     # Fine steps cannot be told from 14 bits. They are brightened, but not clipped.
@@ -86,4 +86,4 @@ def test_alpha_that_is_zero_everywhere_is_ignored(small, kind, mode):
     image.putalpha(0)
     options = {"exact": True, "lossless": True} if kind == "WEBP" else {}
     assert error_of(decode(saved(image, kind, **options)).pixels, image) == 0
-    assert error_of(to_picture(np.asarray(image.convert("RGBA"))).pixels, image) == 0
+    assert error_of(to_decoded(np.asarray(image.convert("RGBA"))).pixels, image) == 0

@@ -49,7 +49,7 @@ def test_an_unfit_array_is_named(detector, array):
         detector.detect(array)
 
 
-def test_other_unfit_pictures(detector, jpeg):
+def test_other_unfit_images(detector, jpeg):
     for image, cause in [
         (None, "got NoneType"),
         (Image.open(io.BytesIO(jpeg[:9999])), "cut short"),

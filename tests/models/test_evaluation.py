@@ -18,7 +18,7 @@ def sample(boxes, class_ids, difficult=None):
     return Sample(None, 100, 100, np.float32(boxes), np.array(class_ids), flags)
 
 
-def guesses(boxes, class_id=0):
+def ranked(boxes, class_id=0):
     """In falling order of confidence."""
     return Detections(
         np.float32(boxes), np.linspace(0.9, 0.1, len(boxes)), np.full(len(boxes), class_id)
@@ -27,25 +27,25 @@ def guesses(boxes, class_id=0):
 
 def test_eleven_point_ap_counts_a_duplicate_as_false():
     dataset = Dataset(("dog",), [sample([LEFT, RIGHT], [0, 0])])
-    report = score(dataset, [guesses([LEFT, LEFT, RIGHT])])
+    report = score(dataset, [ranked([LEFT, LEFT, RIGHT])])
     assert report.map == pytest.approx(100 * (6 + 5 * 2 / 3) / 11, abs=0.01)
 
 
 def test_difficult_objects_count_neither_way():
     dataset = Dataset(("dog",), [sample([LEFT, RIGHT, BELOW], [0, 0, 0], [True, False, True])])
-    assert score(dataset, [guesses([LEFT, LEFT, RIGHT])]).map == 100
+    assert score(dataset, [ranked([LEFT, LEFT, RIGHT])]).map == 100
 
 
 def test_a_class_that_is_missed_scores_0_and_one_that_is_absent_is_left_out():
     dataset = Dataset(("dog", "cat", "cow"), [sample([LEFT, RIGHT], [0, 1])])
-    assert score(dataset, [guesses([LEFT])]).ap == {"dog": 100, "cat": 0}
+    assert score(dataset, [ranked([LEFT])]).ap == {"dog": 100, "cat": 0}
 
 
 def test_the_error_analysis():
     dataset = Dataset(
         ("dog", "cat", "car"), [sample([LEFT] * 5 + [RIGHT, BELOW], [0] * 5 + [1, 2])]
     )
-    report = score(dataset, [guesses([LEFT, [0, 0, 10, 3], RIGHT, BELOW, FAR, FAR])])
+    report = score(dataset, [ranked([LEFT, [0, 0, 10, 3], RIGHT, BELOW, FAR, FAR])])
     assert report.errors == dict.fromkeys(
         ["correct", "localisation", "similar", "other", "background"], 20
     )

@@ -28,14 +28,14 @@ def test_an_avif_is_cropped_and_then_turned(cat, orientation):
     shown = image.crop((10, 16, 70, 56))
     shown.info["exif"] = exif(orientation)
     shown = ImageOps.exif_transpose(shown)
-    picture = decode(data)
-    assert (picture.width, picture.height) == shown.size
-    assert error_of(picture.pixels, shown) < 4
+    decoded = decode(data)
+    assert (decoded.width, decoded.height) == shown.size
+    assert error_of(decoded.pixels, shown) < 4
     with opened(data) as header:
         assert header.size == (60, 40)
 
 
-def test_a_crop_does_not_let_a_huge_picture_skip_its_turn(cat, monkeypatch):
+def test_a_crop_does_not_let_a_huge_image_skip_its_turn(cat, monkeypatch):
     monkeypatch.setattr(decoding, "HUGE", 1000)
     with pytest.raises(WouldWaitError):
         decode(with_crop(cat.resize((96, 64)), (2, 1, 2, 1, 0, 1, 0, 1)), may_wait=False)
@@ -50,7 +50,7 @@ def test_an_invalid_crop_is_ignored(cat, terms):
 @pytest.mark.parametrize("kind", ["AVIF", "HEIF"])
 @pytest.mark.parametrize("quarters", range(4))
 @pytest.mark.parametrize("axis", range(2))
-def test_a_picture_is_rotated_anticlockwise_and_then_mirrored(cat, kind, quarters, axis):
+def test_an_image_is_rotated_anticlockwise_and_then_mirrored(cat, kind, quarters, axis):
     image = cat.resize((96, 64))
     data = bytearray(saved(image, kind, exif=exif(5)))
     data[data.index(b"irot") + 4], data[data.index(b"imir") + 4] = quarters, axis

@@ -100,7 +100,7 @@ def test_an_avif_whose_data_is_larger_than_it_says(options):
     data, tiny = saved(SMALL, "AVIF", **options), struct.pack(">II", 8, 8)
     assert decode(data, max_pixels=3 * 64 * 64).width == 64
     data = patched(data, b"ispe", 8, tiny).replace(b"\0\x40\0\0" * 2, b"\0\x08\0\0" * 2)
-    # An animation is read from its track, whatever its still picture is.
+    # An animation is read from its track, whatever its still image is.
     data = (
         data.replace(b"av1C", b"free", 1).replace(b"av01Color", b"freeColor") if options else data
     )

@@ -50,7 +50,7 @@ ODDITIES = {
     "strays after scans": lambda data: before(b"\xc4\xda\xd9", data, b"stray bytes here"),
     "fill bytes": lambda data: before(b"\xd0-\xd9", data, b"\xff" * 99),
     "a video after it": lambda data: data + b"\0\0\0\x18ftypmp42" + b"\xff\xda\0\2" * 5000,
-    "another picture after it": lambda data: data + data,
+    "another image after it": lambda data: data + data,
     "an unknown version": lambda data: data.replace(b"JFIF\0\1", b"JFIF\0\2"),
     "a wrong length": lambda data: START + packed(0xE5, b"") + bytes(500) + data[2:],
     "an empty range": lambda data: data.replace(b"\3\x11\0\x3f\0", b"\3\x11\0\0\0"),
@@ -101,7 +101,7 @@ def test_many_stray_bytes_are_damage(clean):
         decode(clean[:-2] + b"x" * 500 + END)
 
 
-def test_zeros_that_code_a_flat_picture_are_no_hole():
+def test_zeros_that_code_a_flat_image_are_no_hole():
     progressive = encoded(Image.new("L", (512, 512), 128), progressive=True)
     for data in (flat_jpeg((512, 512)), progressive):
         assert (decode(data[:-2] + b"x" * 40 + END).pixels == 128).all()
@@ -122,9 +122,9 @@ def test_a_lossless_file_is_not_scaled():
     assert (pixels == 128).all()
 
 
-def test_a_marker_without_a_length_hides_no_picture_from_the_limit(cat):
+def test_a_marker_without_a_length_hides_no_image_from_the_limit(cat):
     small = cat.resize((96, 64))
-    # Taken for a length, the next marker would lead past the large picture to the tiny one.
+    # Taken for a length, the next marker would lead past the large image to the tiny one.
     large = encoded(small)[2:].ljust(0xFFE0, b"\0")
     with pytest.raises(TooLargeError, match="96×64"):
         decode(b"\xff\xd8\xff\xd0" + large + encoded(small.resize((8, 8)))[2:], max_pixels=100)

@@ -31,7 +31,7 @@ FAULTY_BATCHES = {
     "returns one row": [make_node("Slice", ["rows", "zero", "one"], ["output"])],
     "fails": [make_node("Reshape", ["rows", "single"], ["output"])],
     "reverses": [make_node("Slice", ["rows", "back", "start", "zero", "back"], ["output"])],
-    "finds nothing in made-up pictures": [make_node("Sub", ["rows", "rows"], ["output"])],
+    "finds nothing in made-up images": [make_node("Sub", ["rows", "rows"], ["output"])],
 }
 CONSTANTS = {
     "zero": np.int64([0]),
@@ -50,13 +50,13 @@ def grey(level, channels=(3,)):
 @pytest.mark.parametrize("fault", [None, *FAULTY_BATCHES])
 def test_a_free_batch_axis_is_used_only_if_it_proves_right(tmp_path, fault):
     path = brightness_model(tmp_path / "x.onnx", FAULTY_BATCHES.get(fault), **CONSTANTS)
-    assert Detector(path, device="cpu").engine.max_batch == (1 if fault else 4)
+    assert Detector(path, device="cpu").backend.max_batch == (1 if fault else 4)
 
 
 def test_ultralytics_own_nms_keeps_the_batch_that_it_was_exported_with(tmp_path):
     metadata = {"batch": "2", "args": "{'dynamic': True, 'nms': True}"}
     detector = Detector(brightness_model(tmp_path / "x.onnx", metadata=metadata), max_batch=32)
-    assert detector.engine.max_batch == 2
+    assert detector.backend.max_batch == 2
     assert detector.detect(grey(204)).detections[0].confidence == 0.8
 
 
@@ -76,7 +76,7 @@ def test_every_request_gets_its_box_under_load(rig, shared, jpeg, name):
         (np.tile([[30], [30], [9], [9], [8.5], [0]], (1, 1, 84)), TWO, "a score of 8.5"),
         ([[[1, 1, 30, 30, 85, 0]]], END_TO_END, "a score of 85"),
         ([[[1, 1, 30, 30, 1, 0.85]]], END_TO_END, "no class id"),
-        ([[[0.5, 0.5, 0.2, 0.2, 0.9, 1]]], END_TO_END, "fractions of the picture"),
+        ([[[0.5, 0.5, 0.2, 0.2, 0.9, 1]]], END_TO_END, "fractions of the image"),
         (np.tile([[0.5], [0.5], [0.2], [0.2], [1], [0]], (1, 1, 84)), TWO, "fractions"),
     ],
 )
@@ -85,7 +85,7 @@ def test_an_output_that_would_be_misread_is_refused(tmp_path, output, metadata, 
         Detector(constant_model(tmp_path / "x.onnx", output, metadata=metadata))
 
 
-def test_a_score_past_1_that_only_a_real_picture_shows_is_an_error(rig, tmp_path):
+def test_a_score_past_1_that_only_a_real_image_shows_is_an_error(rig, tmp_path):
     last = [make_node("Mul", ["rows", "gain"], ["output"])]
     path = brightness_model(tmp_path / "x.onnx", last, gain=np.float32([1, 1, 1, 1, 1.5, 1]))
     reply = rig(models=(str(path),)).post(encoded(grey(255))).result()
@@ -99,7 +99,7 @@ def test_yolov9_is_read_from_its_main_branch(tmp_path):
     assert (found.label, found.confidence) == ("b", 0.8)
 
 
-def test_a_one_channel_model_gets_the_pictures_luma(tmp_path):
+def test_a_one_channel_model_gets_the_images_luma(tmp_path):
     detector = Detector(brightness_model(tmp_path / "x.onnx", shape=(1, 1, 64, 64)))
     [found] = detector.detect(grey((0, 255, 0))).detections
     assert found.confidence == pytest.approx(0.587, abs=0.003)

@@ -11,14 +11,14 @@ from lookonce import Detector
 from lookonce_models.errors import ImageError
 from lookonce_models.options import Options
 from lookonce_server.inference.batcher import Batcher
-from lookonce_server.inference.cpu_affinity import Seats
+from lookonce_server.inference.cpu_affinity import CpuAffinity
 from lookonce_server.inference.watchdog import Watchdog
 from lookonce_server.metrics import Metrics
 from tests.graphs import brightness_model
 from tests.support import encoded, eventually, metric
 
 
-def test_a_free_engine_takes_what_has_queued_and_bad_images_harm_no_other(rig, jpeg):
+def test_a_free_backend_takes_what_has_queued_and_bad_images_harm_no_other(rig, jpeg):
     server = rig(max_batch=4, max_pixels=1_000_000)
     first = server.occupy(jpeg)
     good = [server.post(jpeg) for _ in range(3)]
@@ -36,7 +36,7 @@ def test_a_full_queue_refuses_and_the_rest_still_answers(rig, jpeg):
     server.wait_for_depth(2)
     refused = server.post(jpeg).result()
     assert (refused.status_code, refused.headers["retry-after"]) == (503, "1")
-    assert "2 queued pictures" in refused.json()["detail"]
+    assert "2 queued images" in refused.json()["detail"]
     assert server.http.get("/healthz").status_code == 200
     server.gate.set()
     assert [each.result().status_code for each in accepted] == [200, 200]
@@ -56,17 +56,17 @@ def test_work_for_a_client_that_left_is_dropped(rig, jpeg):
     assert metric(server.http, "requests_total", status="499") == 1
 
 
-def test_an_engine_error_fails_only_its_batch(rig, jpeg):
+def test_a_backend_error_fails_only_its_batch(rig, jpeg):
     server = rig()
     server.failing = True
     failed = server.post(jpeg).result()
     server.failing = False
     assert (failed.status_code, server.http.get("/healthz").status_code) == (503, 200)
-    assert "engine failed" in failed.json()["detail"]
+    assert "backend failed" in failed.json()["detail"]
     assert server.post(jpeg).result().status_code == 200
 
 
-def test_an_engine_that_stays_broken_fails_the_health_checks_until_it_mends(rig, jpeg):
+def test_a_backend_that_stays_broken_fails_the_health_checks_until_it_mends(rig, jpeg):
     server = rig()
     server.failing = True
     server.post(jpeg).result()
@@ -76,11 +76,11 @@ def test_an_engine_that_stays_broken_fails_the_health_checks_until_it_mends(rig,
     eventually(lambda: server.http.get("/readyz").status_code == 200)
 
 
-def test_every_picture_gets_its_own_answer_in_any_mix(tmp_path):
+def test_every_image_gets_its_own_answer_in_any_mix(tmp_path):
     detector, sizes = Detector(brightness_model(tmp_path / "x.onnx"), device="cpu", cores=2), set()
 
     async def mix(fates):
-        batcher = Batcher(detector, Metrics(), Seats(2), Watchdog(30))
+        batcher = Batcher(detector, Metrics(), CpuAffinity(2), Watchdog(30))
         futures = []
         for number, fate in enumerate(fates, start=1):
             grey = np.full((number, number), 10 * number, np.uint8)
@@ -128,7 +128,7 @@ def test_a_background_task_outlives_an_unexpected_error(rig, monkeypatch, caplog
 
 def test_work_that_hangs_fails_the_health_checks(rig, jpeg, monkeypatch):
     monkeypatch.setattr("lookonce_server.service.SECONDS_BETWEEN_TICKS", 0.01)
-    server = rig(engine_timeout=0.2)
+    server = rig(inference_timeout=0.2)
     server.occupy(jpeg)
     eventually(lambda: "a batch has run for over 0.2 s" in server.http.get("/healthz").text)
     assert server.http.get("/v2/health/ready").status_code == 503

@@ -7,8 +7,8 @@ from itertools import count
 import pytest
 
 from lookonce_models.options import Options
-from lookonce_server.inference.cpu_affinity import Seats
-from lookonce_server.inference.registry import PROBE, Catalogue
+from lookonce_server.inference.cpu_affinity import CpuAffinity
+from lookonce_server.inference.registry import PROBE, ModelRegistry
 from lookonce_server.inference.watchdog import Watchdog
 from lookonce_server.metrics import Metrics
 from lookonce_server.settings import Settings
@@ -18,18 +18,18 @@ pytestmark = pytest.mark.skipif(
 )
 
 
-def test_a_seat_is_one_core_and_is_not_kept():
+def test_a_thread_is_pinned_to_one_core_for_the_block_only():
     allowed = os.sched_getaffinity(0)
-    seats = Seats(len(allowed))
+    affinity = CpuAffinity(len(allowed))
     for _ in range(len(allowed) + 1):
-        with seats.take():
+        with affinity.pin():
             assert len(os.sched_getaffinity(0)) == 1
         assert os.sched_getaffinity(0) == allowed
 
 
-def test_a_process_that_shares_its_cores_has_no_seats():
+def test_a_process_that_shares_its_cores_pins_nothing():
     allowed = os.sched_getaffinity(0)
-    with Seats(len(allowed) - 1).take():
+    with CpuAffinity(len(allowed) - 1).pin():
         assert os.sched_getaffinity(0) == allowed
 
 
@@ -59,8 +59,8 @@ def cores_of_batches(batchers, image):
         await asyncio.gather(*futures)
 
     for batcher in batchers:
-        engine = batcher.detector.engine
-        engine.run, engine.concurrency = watched(engine.run, count()), 1
+        backend = batcher.detector.backend
+        backend.run, backend.concurrency = watched(backend.run, count()), 1
         batcher._scheduler._cores = 1
     asyncio.run(burst())
     return seen
@@ -69,7 +69,7 @@ def cores_of_batches(batchers, image):
 @pytest.fixture
 def batchers(free_model, tmp_path):
     models = (str(free_model), shutil.copy(free_model, f"{tmp_path}/twin.onnx"))
-    return Catalogue(Settings(models=models, device="cpu"), Metrics(), Watchdog(30)).batchers
+    return ModelRegistry(Settings(models=models, device="cpu"), Metrics(), Watchdog(30)).batchers
 
 
 def test_the_busy_models_of_one_process_each_keep_to_a_core_of_their_own(batchers, monkeypatch):
@@ -78,11 +78,11 @@ def test_the_busy_models_of_one_process_each_keep_to_a_core_of_their_own(batcher
     assert (len(first), len(second), first == second) == (1, 1, False)
 
 
-def test_a_new_thread_does_not_inherit_the_seat_of_the_one_that_started_it(batchers):
+def test_a_new_thread_does_not_inherit_the_core_of_the_one_that_started_it(batchers):
     allowed, seen = os.sched_getaffinity(0), []
 
     async def detect():
-        with Seats(len(allowed)).take():
+        with CpuAffinity(len(allowed)).pin():
             await batchers[0].submit(
                 lambda: seen.append(os.sched_getaffinity(0)) or PROBE, Options()
             )

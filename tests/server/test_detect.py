@@ -64,7 +64,7 @@ def test_a_chunked_body(http, jpeg, expected):
     )
 
 
-def test_boxes_are_in_the_upright_picture(http, motorcycle, expected):
+def test_boxes_are_in_the_upright_image(http, motorcycle, expected):
     response = http.post("/detect", content=encoded(stored_as(motorcycle, 6), exif=exif(6)))
     result = Result.model_validate_json(response.content)
     assert result.image == expected.image

@@ -79,10 +79,10 @@ def test_only_a_flood_of_refusals_is_held_back(monkeypatch):
     assert (holds[349], holds[-1]) == pytest.approx((1, 2))
 
 
-def test_huge_pictures_wait_without_holding_up_others(rig, jpeg, monkeypatch):
+def test_huge_images_wait_without_holding_up_others(rig, jpeg, monkeypatch):
     monkeypatch.setattr(decoding, "HUGE", 100)
     server, huge = rig(), encoded(Image.new("L", (11, 11)), "PNG")
-    with decoding.ONE_HUGE_PICTURE:
+    with decoding.ONE_HUGE_IMAGE:
         waiting = [server.post(huge) for _ in range(6)]
         server.wait_for_depth(6)
         assert server.post(jpeg).result().status_code == 200

@@ -6,13 +6,13 @@ from playwright.sync_api import expect
 from lookonce_loadtest import servers
 from tests.support import eventually, iou
 
-# Notes what the page strokes on its canvas, in CSS pixels, since the picture was last drawn.
+# Notes what the page strokes on its canvas, in CSS pixels, since the image was last drawn.
 SPY = """
 const pen = CanvasRenderingContext2D.prototype, { drawImage, strokeRect, fillText } = pen;
 window.drawn = { frames: 0, boxes: [], texts: [] };
-pen.drawImage = function (picture, ...place) {
+pen.drawImage = function (image, ...place) {
   Object.assign(drawn, { frames: drawn.frames + 1, place, boxes: [], texts: [] });
-  drawImage.call(this, picture, ...place);
+  drawImage.call(this, image, ...place);
 };
 pen.strokeRect = function (...box) { drawn.boxes.push(box); strokeRect.apply(this, box); };
 pen.fillText = function (...text) { drawn.texts.push(text[0]); fillText.apply(this, text); };

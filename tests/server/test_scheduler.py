@@ -15,7 +15,7 @@ def clock(monkeypatch):
 
 
 def filled(count, provider=sessions.CPU):
-    """Two cores' scheduler, and how many threads its pictures roused."""
+    """Two cores' scheduler, and how many threads its images roused."""
     queue = Scheduler(2, SimpleNamespace(provider=provider, concurrency=2, max_batch=4))
     for _ in range(count):
         queue.add(Job(bytes, None, None))
@@ -32,11 +32,11 @@ def next_batch(queue):
     ("count", "threads", "sizes"), [(1, 1, [1]), (2, 2, [1, 1]), (5, 2, [3, 2]), (20, 2, [4, 4])]
 )
 def test_a_burst_is_shared_among_the_cores(count, threads, sizes):
-    queue, roused = filled(count)
-    assert (roused, [next_batch(queue) for _ in sizes]) == (threads, sizes)
+    queue, woken = filled(count)
+    assert (woken, [next_batch(queue) for _ in sizes]) == (threads, sizes)
 
 
-def test_a_flood_of_bad_images_does_not_keep_a_good_one_from_the_engine(clock):
+def test_a_flood_of_bad_images_does_not_keep_a_good_one_from_the_backend(clock):
     queue, _ = filled(20)
     queue.add_decoded(good := queue.next_task(), None)
     assert isinstance(queue.next_task(), Job)
@@ -45,7 +45,7 @@ def test_a_flood_of_bad_images_does_not_keep_a_good_one_from_the_engine(clock):
 
 
 @pytest.mark.parametrize(("provider", "decoders"), [(sessions.CPU, 1), (sessions.CUDA, 2)])
-def test_decoding_goes_on_beside_a_busy_engine(provider, decoders):
+def test_decoding_goes_on_beside_a_busy_backend(provider, decoders):
     queue, _ = filled(20, provider)
     assert [next_batch(queue) for _ in range(2)] == [4, 4]
     assert sum(queue.claim_thread() for _ in range(9)) == decoders

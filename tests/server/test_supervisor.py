@@ -13,7 +13,7 @@ from lookonce_models import embedded
 from lookonce_server.inference.registry import PROBE
 from tests.support import eventually, metric
 
-# Runs the server with an engine that hangs on a white picture, and with short waits.
+# Runs the server with a backend that hangs on a white image, and with short waits.
 HANGING = """
 import threading
 from lookonce.cli import main
@@ -89,7 +89,7 @@ def test_workers_end_with_their_supervisor(free_model, ending):
 @pytest.mark.parametrize("workers", [1, 2])
 def test_a_worker_that_hangs_is_replaced(free_model, jpeg, tmp_path, workers):
     (tmp_path / "hanging.py").write_text(HANGING)
-    flags = ["serve", "--model", free_model, "--workers", workers, "--engine-timeout", 1]
+    flags = ["serve", "--model", free_model, "--workers", workers, "--inference-timeout", 1]
     env = {"PYTHONPATH": str(tmp_path)}
     with servers.running("hanging", *flags, ready="/readyz", env=env) as server:
         with pytest.raises(httpx.RemoteProtocolError):

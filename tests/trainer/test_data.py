@@ -16,7 +16,7 @@ XML = """<annotation><object><name>cell</name>
 
 
 def names(dataset):
-    return "".join(sorted(sample.image.stem for sample in dataset.samples))
+    return "".join(sorted(sample.path.stem for sample in dataset.samples))
 
 
 def test_a_val_inside_trainval_is_held_out_unless_all_is_to_be_learnt(tmp_path):
@@ -41,7 +41,7 @@ def test_a_val_that_is_the_training_set_gives_way_to_a_holdout(tmp_path):
 
 def test_only_the_chosen_labels_are_learnt_in_their_order(few):
     training, _ = read_data([few], Recipe(labels=("wedge", "disc"), holdout=0), True)
-    found = {sample.image.stem: sample.class_id.tolist() for sample in training.samples}
+    found = {sample.path.stem: sample.class_id.tolist() for sample in training.samples}
     assert found == {"0": [1], "1": [], "2": [0], "3": [1]}
 
 

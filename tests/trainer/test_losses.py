@@ -21,7 +21,7 @@ def test_the_papers_loss_reproduces_the_worked_example(shared):
 
 
 @pytest.mark.parametrize("name", LOSSES)
-def test_a_picture_without_objects_only_lowers_confidences(name):
+def test_an_image_without_objects_only_lowers_confidences(name):
     grid = torch.full((1, 3, 3, 12), 0.5, requires_grad=True)
     sum(LOSSES[name](Predictors.of(grid, 2), torch.tensor([[PADDING]])).values()).backward()
     assert (grid.grad != 0).any(dim=(0, 1, 2)).nonzero().flatten().tolist() == [4, 9]

@@ -87,11 +87,11 @@ def test_a_run_is_neither_overwritten_nor_resumed_as_another(few, tmp_path):
 
 
 def test_more_boxes_begin_as_copies_of_the_old_ones(jpeg, detector):
-    picture = torch.from_numpy(detector.prepare(jpeg).tensor)[None]
+    decoded = torch.from_numpy(detector.prepare(jpeg).tensor)[None]
     with torch.no_grad():
         two, three = (
             starting_point(Recipe(start="default", boxes=boxes), ("motorbike", "cat"))[1].eval()(
-                picture
+                decoded
             )
             for boxes in (2, 3)
         )
@@ -111,6 +111,6 @@ def test_a_run_whose_int8_fails_leaves_fp32_and_eval_scores_what_it_held_out(
 
     for split in (None, "held-out"):
         scored = read_for_scoring(data, split, out / "model.onnx").samples
-        assert {each.image for each in scored} == {each.image for each in run.validation.samples}
+        assert {each.path for each in scored} == {each.path for each in run.validation.samples}
     report = cli("eval", "--data", data, "--model", out / "model.onnx", "--json").stdout
     assert json.loads(report)["images"] == 2

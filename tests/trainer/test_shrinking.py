@@ -30,7 +30,7 @@ def test_at_full_rank_the_pair_is_the_convolution(kernel, stride):
         torch.testing.assert_close(form(inputs), layer(inputs), atol=1e-4, rtol=0)
 
 
-def test_a_low_rank_keeps_what_the_pictures_use():
+def test_a_low_rank_keeps_what_the_images_use():
     torch.manual_seed(0)
     layer, inputs = nn.Conv2d(32, 32, 3, padding=1), torch.randn(8, 32, 10, 10)
     inputs[:, 5:] = 0

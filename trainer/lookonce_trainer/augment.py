@@ -1,4 +1,4 @@
-"""Make varied training pictures: scale, shift, flip, colour jitter and mosaic."""
+"""Make varied training images: scale, shift, flip, colour jitter and mosaic."""
 
 from collections.abc import Sequence
 
@@ -54,7 +54,7 @@ def _place(
     if random.random() < 0.5:
         origin[0], drawn[0] = origin[0] + drawn[0], -drawn[0]
 
-    source = sample.picture(at_least=round(extent)).pixels
+    source = sample.decode(at_least=round(extent)).pixels
     scale = drawn / source.shape[1::-1]
     # OpenCV maps the centres of pixels, where boxes measure from their edges.
     matrix = np.column_stack([np.diag(scale), origin + (scale - 1) / 2])

@@ -18,7 +18,7 @@ class Batches(Dataset[tuple[Tensor, Tensor]]):
         self.samples, self.recipe, self.schedule = samples, recipe, schedule
 
     def __getitem__(self, step: int) -> tuple[Tensor, Tensor]:
-        """Pictures as uint8 [N, H, W, 3], and objects as the losses take them."""
+        """Images as uint8 [N, H, W, 3], and objects as the losses take them."""
         seed, batch, count = self.recipe.seed, self.recipe.batch, len(self.samples)
         epoch, position = divmod(step, self.schedule.steps // self.recipe.epochs)
         order = np.random.default_rng([seed, 0, epoch]).permutation(count)
@@ -31,8 +31,8 @@ class Batches(Dataset[tuple[Tensor, Tensor]]):
             samples = [self.samples[index] for index in (first, *others)]
             drawn.append(augment(samples, self.schedule.size(step), random))
 
-        pictures, objects = zip(*drawn, strict=True)
+        images, objects = zip(*drawn, strict=True)
         padded = np.full((batch, max(1, *map(len, objects)), 5), -1, np.float32)
         for row, found in zip(padded, objects, strict=True):
             row[: len(found)] = found
-        return torch.from_numpy(np.stack(pictures)), torch.from_numpy(padded)
+        return torch.from_numpy(np.stack(images)), torch.from_numpy(padded)

@@ -1,4 +1,4 @@
-"""Tell, before training, when pictures hold more objects than the grid has room for."""
+"""Tell, before training, when images hold more objects than the grid has room for."""
 
 from collections.abc import Iterable, Sequence
 from itertools import product
@@ -7,12 +7,12 @@ from lookonce_models.card import LARGEST_SIZE, Card
 from lookonce_models.datasets import Sample
 
 TOLERATED_SHARE = 0.03
-CHECKED_PICTURES, MOST_BOXES = 300, 16
+CHECKED_IMAGES, MOST_BOXES = 300, 16
 
 
 def crowding_advice(samples: Sequence[Sample], card: Card, reach: int) -> str | None:
     """`reach` is how many cells from its own an object may be predicted."""
-    samples = samples[:: len(samples) // CHECKED_PICTURES or 1]
+    samples = samples[:: len(samples) // CHECKED_IMAGES or 1]
     side, boxes = card.layout
     objects = sum(len(sample.xyxy) for sample in samples) or 1
 
@@ -29,7 +29,7 @@ def crowding_advice(samples: Sequence[Sample], card: Card, reach: int) -> str | 
         remedies.append(f"--size {finer[0] * cell}")
     if deeper := first_to_fit((side, each) for each in range(boxes + 1, MOST_BOXES + 1)):
         remedies.append(f"--boxes {deeper[1]}")
-    remedy = f"{' or '.join(remedies)} would do" if remedies else "Cut the pictures into tiles"
+    remedy = f"{' or '.join(remedies)} would do" if remedies else "Cut the images into tiles"
     return (
         f"{lost:.0%} of the objects find no room in a grid of {side}×{side} cells, "
         f"each with one class and {boxes} boxes, so they will be missed. {remedy}"

@@ -1,4 +1,4 @@
-"""Divide the user's data into pictures to learn from and pictures to check on."""
+"""Divide the user's data into images to learn from and images to check on."""
 
 from collections import deque
 from collections.abc import Sequence
@@ -46,20 +46,20 @@ def read_data(
         everything = with_labels(everything, recipe.labels)
         if not any(len(sample.xyxy) for sample in everything.samples):
             raise DatasetError(f"the data has no object of {', '.join(recipe.labels[:20])}")
-    # A picture that is cut short must stop the run now, and not hours into it.
+    # An image that is cut short must stop the run now, and not hours into it.
     samples = everything.samples
-    decoded = in_order(lambda sample: sample.picture(at_least=1), samples, usable_cores())
+    decoded = in_order(lambda sample: sample.decode(at_least=1), samples, usable_cores())
     deque(progress(decoded, len(samples), "image"), maxlen=0)
 
     count = sum(len(dataset.samples) for dataset in learn)
     training, validation = samples[:count], samples[count:]
     if not whole_trainval:
-        held_out = {sample.image for sample in validation}
-        unseen = [sample for sample in training if sample.image not in held_out]
-        # A `val` that names all the training pictures, as COCO128's does, is none.
+        held_out = {sample.path for sample in validation}
+        unseen = [sample for sample in training if sample.path not in held_out]
+        # A `val` that names all the training images, as COCO128's does, is none.
         training, validation = (unseen, validation) if unseen else (training, [])
     if not validation:
-        # The choice ignores the run's seed, so that runs are compared on the same pictures.
+        # The choice ignores the run's seed, so that runs are compared on the same images.
         shuffled = [training[index] for index in np.random.default_rng(0).permutation(count)]
         count = min(int(recipe.holdout * count), MOST_HELD_OUT)
         training, validation = shuffled[count:], shuffled[:count]

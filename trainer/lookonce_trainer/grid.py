@@ -9,7 +9,7 @@ from torch import Tensor
 
 @dataclass(frozen=True)
 class Predictors:
-    """The P = S·S·B predictors of each of N pictures, ordered by row, column and box."""
+    """The P = S·S·B predictors of each of N images, ordered by row, column and box."""
 
     side: int
     cell: Tensor  # [P, 2]: column, row
@@ -29,7 +29,7 @@ class Predictors:
 
     @property
     def xyxy(self) -> Tensor:
-        """[N, P, 4], in fractions of the picture."""
+        """[N, P, 4], in fractions of the image."""
         centre, half = (self.cell + self.offset) / self.side, self.root_size**2 / 2
         return torch.cat([centre - half, centre + half], dim=-1)
 

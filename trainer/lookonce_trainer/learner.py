@@ -51,11 +51,11 @@ class Learner:
         self._optimiser = Optimiser(self.network, backbone, has_bf16(device))
 
     def learn(
-        self, pictures: Tensor, objects: Tensor, rate: float, step: int, teacher_share: float
+        self, images: Tensor, objects: Tensor, rate: float, step: int, teacher_share: float
     ) -> dict[str, float]:
         """Take one step, and return the terms of its loss."""
         with mixed_precision(self._device):
-            grid, terms = self._forward(pictures.to(self._device), teacher_share)
+            grid, terms = self._forward(images.to(self._device), teacher_share)
         if not grid.isfinite().all():
             raise ModelError(f"training diverged at step {step}; lower the learning rate")
         terms |= self._loss(Predictors.of(grid, self._boxes), objects.to(self._device))
@@ -68,14 +68,14 @@ class Learner:
                 mean.lerp_(current[name], 1 / (1 + AVERAGE_SPAN * step))
         return {name: term.item() for name, term in terms.items()}
 
-    def _forward(self, pictures: Tensor, share: float) -> tuple[Tensor, dict[str, Tensor]]:
+    def _forward(self, images: Tensor, share: float) -> tuple[Tensor, dict[str, Tensor]]:
         """The output, and any term of the loss that the teacher adds."""
         network, teacher = self.network, self._teacher
         if share and isinstance(network, BackboneYolo) and isinstance(teacher, BackboneYolo):
-            features = network.neck(pictures)
-            error = feature_loss(features, teacher.neck(pictures))
+            features = network.neck(images)
+            error = feature_loss(features, teacher.neck(images))
             return network.head(features), {"features": share * TEACHER_WEIGHT * error}
-        return network(pictures), {}
+        return network(images), {}
 
     def predict(self, tensors: Sequence[Pixels]) -> Floats:
         with torch.inference_mode(), mixed_precision(self._device):

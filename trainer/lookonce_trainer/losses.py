@@ -1,6 +1,6 @@
 """The paper's loss and a tuned one.
 
-Both take the predictors and [N, M, 5] objects: xyxy in fractions of the picture, then the class,
+Both take the predictors and [N, M, 5] objects: xyxy in fractions of the image, then the class,
 which is -1 in rows that only pad the batch. Both return named terms, whose sum is the loss.
 """
 
@@ -28,17 +28,17 @@ def paper_loss(predictors: Predictors, objects: Tensor) -> dict[str, Tensor]:
         at_home = (predictors.steps_to(objects[..., :4]) == 0) & (objects[..., 4:] >= 0)
         at_home &= at_home.cumsum(dim=1) == 1
         ious, _ = overlap(objects[:, :, None, :4], predictors.xyxy[:, None])
-        picture, row = at_home.any(dim=2).nonzero(as_tuple=True)
-        iou, best = torch.where(at_home, ious, -1)[picture, row].max(dim=1)
+        image, row = at_home.any(dim=2).nonzero(as_tuple=True)
+        iou, best = torch.where(at_home, ious, -1)[image, row].max(dim=1)
 
-    xyxy, class_id = objects[picture, row, :4], objects[picture, row, 4].long()
+    xyxy, class_id = objects[image, row, :4], objects[image, row, 4].long()
     offset = centre_of(xyxy) * predictors.side - predictors.cell[best]
     classes = functional.one_hot(class_id, predictors.classes.shape[-1])
     idle = torch.ones_like(predictors.confidence, dtype=torch.bool)
-    idle[picture, best] = False
+    idle[image, best] = False
 
     def squares(predicted: Tensor, target: Tensor) -> Tensor:
-        return (predicted[picture, best] - target).square().sum()
+        return (predicted[image, best] - target).square().sum()
 
     terms = {
         "xy": COORDINATE_WEIGHT * squares(predictors.offset, offset),
@@ -52,13 +52,13 @@ def paper_loss(predictors: Predictors, objects: Tensor) -> dict[str, Tensor]:
 
 def tuned_loss(predictors: Predictors, objects: Tensor) -> dict[str, Tensor]:
     """GIoU for boxes, cross-entropy for classes, and for confidence against the IoU."""
-    picture, row, chosen = _assign(predictors, objects)
-    truth = objects[picture, row]
-    iou, giou = overlap(predictors.xyxy[picture, chosen], truth[:, :4])
+    image, row, chosen = _assign(predictors, objects)
+    truth = objects[image, row]
+    iou, giou = overlap(predictors.xyxy[image, chosen], truth[:, :4])
     target = torch.zeros_like(predictors.confidence)
-    target[picture, chosen] = iou.detach()
+    target[image, chosen] = iou.detach()
 
-    true_class = predictors.classes[picture, chosen, truth[:, 4].long()]
+    true_class = predictors.classes[image, chosen, truth[:, 4].long()]
     terms = {
         "boxes": GIOU_WEIGHT * (1 - giou).sum(),
         "confidence": functional.binary_cross_entropy(
@@ -79,7 +79,7 @@ def _assign(predictors: Predictors, objects: Tensor) -> tuple[Tensor, Tensor, Te
     """Give each object the nearby predictors that already suit it best.
 
     An object that many predictors fit gets more of them. The fit counts the class, so a rider
-    and a horse with one centre settle in different cells. Returns indices of picture, object
+    and a horse with one centre settle in different cells. Returns indices of image, object
     and predictor.
     """
     xyxy, class_id = objects[..., :4], objects[..., 4:].long()
@@ -95,8 +95,8 @@ def _assign(predictors: Predictors, objects: Tensor) -> tuple[Tensor, Tensor, Te
     # A contested predictor goes to the object that ranks it highest, so none is left without.
     claim = torch.where(near & (rank < wanted), MOST_PREDICTORS - rank + iou, 0)
     strength, row = claim.max(dim=1)
-    picture, chosen = strength.nonzero(as_tuple=True)
-    return picture, row[picture, chosen], chosen
+    image, chosen = strength.nonzero(as_tuple=True)
+    return image, row[image, chosen], chosen
 
 
 LOSSES: dict[str, Loss] = {"paper": paper_loss, "tuned": tuned_loss}

@@ -31,7 +31,7 @@ def write_outputs(run: Run) -> None:
     _plot_curves(history, columns, out / "curves.png")
 
     log.info("Exporting")
-    photos = [sample.image for sample in run.training.samples]
+    photos = [sample.path for sample in run.training.samples]
     exporter = Exporter(Checkpoint.load(out / CHECKPOINT).network(), run.card, photos)
     _export(exporter, out / "model.onnx", "int8")
     _export(exporter, out / "model-fp16.onnx", "fp16")
@@ -69,7 +69,7 @@ def _draw_sheet(detector: Detector, samples: list[Sample], path: Path) -> None:
     shown = samples[: COLUMNS * ROWS]
     sheet = Image.new("RGB", (TILE * COLUMNS, TILE * -(-len(shown) // COLUMNS)))
     for index, sample in enumerate(shown):
-        drawn = detector.detect(sample.image).draw(sample.image)
+        drawn = detector.detect(sample.path).draw(sample.path)
         row, column = divmod(index, COLUMNS)
         sheet.paste(ImageOps.pad(drawn, (TILE, TILE)), (column * TILE, row * TILE))
     sheet.save(path, quality=90)

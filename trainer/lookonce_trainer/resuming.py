@@ -4,7 +4,7 @@ import logging
 from collections.abc import Mapping
 from pathlib import Path
 
-from pydantic import BaseModel, ValidationError
+from pydantic import AliasChoices, BaseModel, Field, ValidationError
 
 from lookonce_exporter.checkpoints import Checkpoint
 from lookonce_models.errors import ModelError, OptionError, explain
@@ -17,7 +17,7 @@ class Record(BaseModel):
     """How far a run has come. `history` has a row for each finished epoch."""
 
     recipe: Recipe
-    pictures: int
+    images: int = Field(validation_alias=AliasChoices("images", "pictures"))  # As format 1 has it.
     # Whether a `val` inside `trainval` is learnt from. Format 1 lacks the field, and always did.
     whole_trainval: bool = True
     step: int = 0

@@ -52,22 +52,20 @@ class Run:
         whole_trainval = record.whole_trainval if record else recipe.holdout == 0
         known = saved.card.labels if saved else ()
         self.training, self.validation = read_data(data, recipe, whole_trainval, known)
-        labels, pictures = self.training.labels, len(self.training.samples)
-        self.record = record or Record(
-            recipe=recipe, pictures=pictures, whole_trainval=whole_trainval
-        )
+        labels, images = self.training.labels, len(self.training.samples)
+        self.record = record or Record(recipe=recipe, images=images, whole_trainval=whole_trainval)
         self.record.recipe = recipe
 
         torch.manual_seed(recipe.seed)
         card, network = (saved.card, saved.network()) if saved else starting_point(recipe, labels)
-        if (card.labels, self.record.pictures) != (labels, pictures):
+        if (card.labels, self.record.images) != (labels, images):
             raise DatasetError(
-                f"the run in {out} has {self.record.pictures} pictures of {', '.join(card.labels)}"
-                f"; this data has {pictures} of {', '.join(labels)}"
+                f"the run in {out} has {self.record.images} images of {', '.join(card.labels)}"
+                f"; this data has {images} of {', '.join(labels)}"
             )
         if advice := crowding_advice(self.training.samples, card, REACH[recipe.loss_for(card)]):
             log.warning("%s", advice)
-        self._epoch_steps = -(-pictures // recipe.batch)
+        self._epoch_steps = -(-images // recipe.batch)
         self._schedule = Schedule(recipe.epochs * self._epoch_steps, card)
         self._batches = Batches(self.training.samples, recipe, self._schedule)
         teacher = None
@@ -81,7 +79,7 @@ class Run:
             self.learner.restore(saved.weights, saved.training_tensors)
         else:
             names = " + ".join(path.resolve().name for path in data)
-            sources = filter(None, [card.training_data, f"{names} ({pictures} images)"])
+            sources = filter(None, [card.training_data, f"{names} ({images} images)"])
             update = {"trained": True, "training_data": ", then ".join(sources)}
             card = card.model_copy(update=update)
         self.card = card
@@ -90,8 +88,8 @@ class Run:
         record, schedule = self.record, self._schedule
         self.out.mkdir(parents=True, exist_ok=True)
         log.info(
-            "Training %s on %s: %d pictures, %d held out, %d classes",
-            self.card.name, self.device, record.pictures, len(self.validation.samples),
+            "Training %s on %s: %d images, %d held out, %d classes",
+            self.card.name, self.device, record.images, len(self.validation.samples),
             len(self.card.labels),
         )  # fmt: skip
         loader = DataLoader(
@@ -103,11 +101,11 @@ class Run:
         )
         saved_at = time.monotonic()
         bar = progress(loader, schedule.steps, "step", done=record.step)
-        for pictures, objects in bar:
+        for images, objects in bar:
             torch.manual_seed(self.recipe.seed + record.step)  # Dropout too must resume exactly.
             rate = self.recipe.learning_rate * schedule.rate(record.step)
             teacher_share = schedule.teacher_share(record.step)
-            terms = self.learner.learn(pictures, objects, rate, record.step, teacher_share)
+            terms = self.learner.learn(images, objects, rate, record.step, teacher_share)
             record.step += 1
             for name, term in terms.items():
                 so_far = record.epoch_losses.get(name, 0)

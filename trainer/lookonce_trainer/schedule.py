@@ -1,4 +1,4 @@
-"""How the learning rate, the picture size, the mosaic and a teacher change over a run."""
+"""How the learning rate, the image size, the mosaic and a teacher change over a run."""
 
 from dataclasses import dataclass
 
@@ -9,7 +9,7 @@ from lookonce_models.card import Card
 WARM_UP_STEPS = 60
 DECAY_FROM, FULL_SIZE_FROM, PLAIN_FROM = 0.457, 0.7857, 0.88
 RATE_AT_FULL_SIZE = 0.52
-# In sevenths of the final size. Small pictures teach most for their cost, so they come first.
+# In sevenths of the final size. Small images teach most for their cost, so they come first.
 EARLY_SIZES = (4, 5)
 LATE_SIZES = (7, 6, 7, 4, 7, 5)
 

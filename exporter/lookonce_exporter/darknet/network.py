@@ -35,10 +35,10 @@ class DarknetNetwork(nn.Module):
             raise net.fault("needs channels=3", "channels")
         self.normalise = Normalise()
         self.layers = nn.ModuleList()
-        # For each layer, its inputs' places in the list of the picture and every layer's output.
+        # For each layer, its inputs' places in the list of the image and every layer's output.
         self.sources: list[list[int]] = []
 
-        # A blank picture gives every shape, and finds every mismatch at its line.
+        # A blank image gives every shape, and finds every mismatch at its line.
         results = [torch.zeros(1, 3, self.size[1], self.size[0])]
         for section in body:
             try:

@@ -1,4 +1,4 @@
-"""Measure how far two forms of one network differ, given each one's output for some pictures."""
+"""Measure how far two forms of one network differ, given each one's output for some images."""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,4 @@
-"""Pictures to calibrate int8 on, and to check an export with."""
+"""Images to calibrate int8 on, and to check an export with."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,7 +11,7 @@ from lookonce_models.imaging.formats import SUFFIXES
 from lookonce_models.utils.arrays import Input
 from lookonce_models.utils.files import files_under
 
-PICTURES = 64
+IMAGES = 64
 
 
 def photos_in(folder: Path) -> list[Path]:
@@ -19,13 +19,13 @@ def photos_in(folder: Path) -> list[Path]:
     voc = folder / "JPEGImages"
     if photos := files_under(voc if voc.is_dir() else folder, SUFFIXES):
         return photos
-    raise DatasetError(f"{folder} holds no pictures to calibrate on")
+    raise DatasetError(f"{folder} holds no images to calibrate on")
 
 
 def inputs_from(photos: Sequence[Path], card: Card) -> list[Input]:
     """Network inputs from photos spread evenly over the list."""
     inputs = []
-    for photo in photos[:: max(1, len(photos) // PICTURES)][:PICTURES]:
+    for photo in photos[:: max(1, len(photos) // IMAGES)][:IMAGES]:
         try:
             inputs.append(fit(decode(photo.read_bytes(), card.detail), card).tensor)
         except (LookonceError, OSError) as error:

@@ -46,11 +46,11 @@ def _skip_round_trips(graph: onnx.GraphProto) -> None:
 
 def to_int8(
     model: onnx.ModelProto,
-    pictures: Sequence[Input],
+    images: Sequence[Input],
     batch: int = 1,
     normalise: Normalise | None = None,
 ) -> onnx.ModelProto:
-    """Static u8 × s8 quantisation by channel, with activation ranges measured on `pictures`.
+    """Static u8 × s8 quantisation by channel, with activation ranges measured on `images`.
 
     `normalise` is the layer through which one of our own graphs takes its pixels.
     """
@@ -64,7 +64,7 @@ def to_int8(
         scale, zero = np.array(1 / normalise.spread, np.float32), np.array(normalise.mean, np.uint8)
         overrides[normalised] = [{"scale": scale, "zero_point": zero}]
 
-    feeds = ({graph.input[0].name: np.stack([picture] * batch)} for picture in pictures)
+    feeds = ({graph.input[0].name: np.stack([image] * batch)} for image in images)
     with tempfile.TemporaryDirectory() as folder:
         source, target = Path(folder, "fp32.onnx"), Path(folder, "int8.onnx")
         onnx.save(model, source)

@@ -1,6 +1,6 @@
 """Reshape an int8 graph's first convolution, so that ONNX Runtime's fast kernel takes it.
 
-That kernel needs channels in fours, and a picture has three. Four pixels side by side are twelve
+That kernel needs channels in fours, and an image has three. Four pixels side by side are twelve
 channels, in the very same bytes. The new filters give, for each such run, the outputs that the old
 ones gave one after another, so the results are equal to the bit.
 """
@@ -62,7 +62,7 @@ def _filters_for_runs(
 
 
 def _regroup_output(graph: onnx.GraphProto, node: onnx.NodeProto, channels: int) -> None:
-    """ORT keeps int8 pictures channels-last, where this moves no byte."""
+    """ORT keeps int8 images channels-last, where this moves no byte."""
     name = node.output[0]
     node.output[0] = f"{name}/planes"
     graph.initializer.append(

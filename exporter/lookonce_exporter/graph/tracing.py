@@ -16,7 +16,7 @@ WEIGHTED = ("Conv", "Gemm", "MatMul")
 
 def trace(network: nn.Module, card: Card) -> onnx.ModelProto:
     """The fp32 graph, with normalisation layers folded into their convolutions."""
-    # The engine fixes these dimensions by name.
+    # The backend fixes these dimensions by name.
     free = {0: "batch"} | ({1: "height", 2: "width"} if card.size_step else {})
     # PyTorch takes any dimension of 1 for a constant, so the example has several cells.
     side = 3 * card.size_step if card.size_step else None

@@ -14,7 +14,7 @@ CELL_PIXELS = 64
 NECK, HEAD = 256, 384
 # Few cells hold an object; starting from that belief keeps the first steps stable.
 CONFIDENCE_PRIOR = -3.0
-# In widths of the picture. An idle predictor learns no size, and its `exp` could overflow.
+# In widths of the image. An idle predictor learns no size, and its `exp` could overflow.
 LARGEST_BOX = 2
 
 

@@ -1,4 +1,4 @@
-"""The pictures, measurements and tables that the benchmarks share."""
+"""The images, measurements and tables that the benchmarks share."""
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
@@ -54,11 +54,11 @@ def lone_latency(plan: Plan) -> float:
 
 
 def network_rate(detector: Detector, batch: int, seconds: float) -> float:
-    """The pictures a second that the engine runs, with nothing around it."""
-    engine, blank = detector.engine, blank_tensor(detector.card)
+    """The images a second that the backend runs, with nothing around it."""
+    backend, blank = detector.backend, blank_tensor(detector.card)
     began = perf_counter()
     batches = iter(lambda: perf_counter() < began + seconds, False)
-    runs = in_order(lambda _: len(engine.run([blank] * batch)), batches, engine.concurrency)
+    runs = in_order(lambda _: len(backend.run([blank] * batch)), batches, backend.concurrency)
     return sum(runs) / (perf_counter() - began)
 
 

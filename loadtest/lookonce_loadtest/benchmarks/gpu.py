@@ -13,7 +13,7 @@ from lookonce_loadtest import servers
 from lookonce_loadtest.benchmarks import common
 from lookonce_loadtest.plan import Plan
 from lookonce_models import embedded
-from lookonce_models.backends.backend import Engine
+from lookonce_models.backends.backend import Backend
 from lookonce_models.backends.devices import Device
 from lookonce_models.detector import Detector
 from lookonce_models.utils.arrays import Input
@@ -29,7 +29,7 @@ def verify(images: Path, device: Device, seconds: float) -> bool:
     photos = common.photos_by_size(images)
     tested, reference = Detector(device=device), Detector(embedded.FP16, device="cpu")
     tensors = [tested.prepare(data).tensor for data in photos[common.SMALL]]
-    difference, stall = exercise(tested.engine, reference.engine, tensors, BATCHES)
+    difference, stall = exercise(tested.backend, reference.backend, tensors, BATCHES)
     print(f"{tested.choice}, over {BATCHES} batches of changing size:")
     print(f"- largest difference from the CPU: {difference:.2%} (limit {LARGEST_DIFFERENCE:.0%})")
     print(f"- longest delay over a size's median: {stall:.1f} ms (limit {STALL_MS:.0f})")
@@ -44,15 +44,15 @@ def verify(images: Path, device: Device, seconds: float) -> bool:
 
 
 def exercise(
-    engine: Engine, reference: Engine, tensors: Sequence[Input], batches: int
+    backend: Backend, reference: Backend, tensors: Sequence[Input], batches: int
 ) -> tuple[float, float]:
-    """The worst relative difference of any picture's output, and the worst delay in ms."""
+    """The worst relative difference of any image's output, and the worst delay in ms."""
     expected = np.stack([reference.run([tensor], alone=True)[0].ravel() for tensor in tensors])
     chance, times, worst = random.Random(0), defaultdict(list), 0.0
     for _ in range(batches):
-        rows = chance.choices(range(len(tensors)), k=chance.randint(1, engine.max_batch))
+        rows = chance.choices(range(len(tensors)), k=chance.randint(1, backend.max_batch))
         began = perf_counter()
-        actual = engine.run([tensors[row] for row in rows]).reshape(len(rows), -1)
+        actual = backend.run([tensors[row] for row in rows]).reshape(len(rows), -1)
         times[len(rows)].append(1000 * (perf_counter() - began))
         errors = np.linalg.norm(actual - expected[rows], axis=1)
         worst = np.max([worst, *(errors / np.linalg.norm(expected[rows], axis=1))])

@@ -11,7 +11,7 @@ from pathlib import Path
 from statistics import median
 from time import perf_counter
 
-from lookonce_loadtest import servers
+from lookonce_loadtest import image_files, servers
 from lookonce_loadtest.benchmarks import common
 from lookonce_loadtest.plan import Plan
 from lookonce_models.detector import Detector
@@ -54,7 +54,7 @@ def _rows(base: Plan, photos: Photos) -> dict[str, Row]:
         f"the network alone, batches of {batch}": {
             common.SMALL: partial(common.network_rate, detector, batch, seconds)
         }
-        for batch in (1, detector.engine.max_batch)
+        for batch in (1, detector.backend.max_batch)
     }
     return network | {
         "`/detect`, raw": served(base),
@@ -73,7 +73,7 @@ def _rows(base: Plan, photos: Photos) -> dict[str, Row]:
 def _in_process(detector: Detector, seconds: float, photos: Sequence[bytes]) -> float:
     began = perf_counter()
     due = takewhile(lambda _: perf_counter() < began + seconds, cycle(photos))
-    results = in_order(detector.detect, due, detector.engine.concurrency)
+    results = in_order(detector.detect, due, detector.backend.concurrency)
     return sum(1 for _ in results) / (perf_counter() - began)
 
 

@@ -29,22 +29,22 @@ Best = Callable[[list[float]], float]
 
 
 def compare(
-    images: Path, seconds: float, rounds: int, races: Sequence[str], yolox: Path | None
+    images: Path, seconds: float, rounds: int, peer_models: Sequence[str], yolox: Path | None
 ) -> None:
-    """`races` name what the peers serve. `yolox` is the file for the race of that name."""
-    race, ratios = Race(common.photos_by_size(images), seconds, rounds), {}
-    common.print_heading(["The peers serve", "Server", *race.photos, "Lone client, ms"])
+    """`peer_models` name what the peers serve. `yolox` is the file that the name yolox means."""
+    comparison, ratios = Comparison(common.photos_by_size(images), seconds, rounds), {}
+    common.print_heading(["The peers serve", "Server", *comparison.photos, "Lone client, ms"])
     with tempfile.TemporaryDirectory() as folder:
-        for title in races:
+        for title in peer_models:
             theirs = _peers_model(title, Path(folder), yolox)
-            *rates, latency = race.run(theirs if title == "free" else embedded.NAME, theirs)
+            *rates, latency = comparison.run(theirs if title == "free" else embedded.NAME, theirs)
             for name in latency:
                 common.print_row(
                     title, name, *(each[name] for each in rates), f"{latency[name]:.2f}"
                 )
             ratios[title] = [*(_ratio(each, max) for each in rates), _ratio(latency, min)]
 
-    common.print_heading(["The peers serve", *race.photos, "Lone client's latency"])
+    common.print_heading(["The peers serve", *comparison.photos, "Lone client's latency"])
     for title, row in ratios.items():
         common.print_row(title, *(f"{ratio:.2f}×" for ratio in row))
 
@@ -56,13 +56,13 @@ def compare_accuracy(data: Path, yolox: Path) -> None:
         common.print_row(detector.card.name, evaluate(detector, dataset).map)
 
 
-def _peers_model(race: str, folder: Path, yolox: Path | None) -> Path:
-    path = folder / f"{race}.onnx"
-    if race == "yolox" and yolox:
+def _peers_model(name: str, folder: Path, yolox: Path | None) -> Path:
+    path = folder / f"{name}.onnx"
+    if name == "yolox" and yolox:
         return yolox
-    if race == "int8":
+    if name == "int8":
         return embedded.INT8
-    if race == "free":
+    if name == "free":
         return write_free_network(path)
     export = [sys.executable, "-m", "lookonce", "export", embedded.NAME, "--out", str(path)]
     subprocess.run(export, check=True, stdout=subprocess.DEVNULL)
@@ -74,7 +74,7 @@ def _ratio(column: Column, best: Best) -> float:
 
 
 @dataclass(frozen=True, eq=False)
-class Entrant:
+class SuspendedServer:
     """A server that is suspended between its turns, since some poll while idle."""
 
     name: str
@@ -89,7 +89,7 @@ class Entrant:
 
 
 @dataclass(frozen=True)
-class Race:
+class Comparison:
     photos: Mapping[str, tuple[bytes, ...]]
     seconds: float
     rounds: int
@@ -114,20 +114,20 @@ class Race:
 
     def _enter(
         self, stack: ExitStack, name: str, start: AbstractContextManager[servers.Server], body: Body
-    ) -> Entrant:
+    ) -> SuspendedServer:
         server, small = stack.enter_context(start), self.photos[common.SMALL]
         plan = Plan(server.url, small, common.CLIENTS, body=body, seconds=self.seconds, timeout=60)
         common.measure(replace(plan, seconds=1))  # Some are "ready" before their workers are.
         server.signal_all(signal.SIGSTOP)
-        return Entrant(name, server, plan)
+        return SuspendedServer(name, server, plan)
 
     def _column(
-        self, entrants: Sequence[Entrant], measure: Callable[[Plan], float], best: Best
+        self, suspended: Sequence[SuspendedServer], measure: Callable[[Plan], float], best: Best
     ) -> Column:
         """Each server's figure in its best setup."""
-        turns = {each: partial(each.take_turn, measure) for each in entrants}
+        turns = {each: partial(each.take_turn, measure) for each in suspended}
         figures = common.take_turns(turns, self.rounds)
         return {
             name: best([figure for each, figure in figures.items() if each.name == name])
-            for name in dict.fromkeys(each.name for each in entrants)
+            for name in dict.fromkeys(each.name for each in suspended)
         }

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from lookonce_models.backends import sessions
-from lookonce_models.imaging.decoding import Picture
+from lookonce_models.imaging.decoding import DecodedImage
 from lookonce_models.imaging.fitting import Frame, fit
 from lookonce_models.labels import COCO
 from lookonce_models.loading.identify import Hints, identify
@@ -37,7 +37,7 @@ class Pipeline:
         assert pixels is not None
         height, width = pixels.shape[:2]
         if self._card.resize != "stretch":
-            return fit(Picture(np.asarray(pixels, np.uint8), width, height), self._card)
+            return fit(DecodedImage(np.asarray(pixels, np.uint8), width, height), self._card)
         tensor = cv2.resize(pixels, (self._card.width, self._card.height))
         return Frame(tensor, width, height, (0, 0, width, height))
 

@@ -1,10 +1,10 @@
-"""The answer for one picture, as every interface gives it."""
+"""The answer for one image, as every interface gives it."""
 
 from PIL import Image
 from pydantic import BaseModel, Field
 
 from lookonce_models.imaging import drawing
-from lookonce_models.imaging.sources import ImageLike, to_picture
+from lookonce_models.imaging.sources import ImageLike, to_decoded
 
 
 def _is_none(value: object) -> bool:
@@ -12,7 +12,7 @@ def _is_none(value: object) -> bool:
 
 
 class Box(BaseModel):
-    """Pixels of the upright picture, from its top left corner."""
+    """Pixels of the upright image, from its top left corner."""
 
     x1: float = Field(examples=[128.4])
     y1: float = Field(examples=[220.0])
@@ -66,13 +66,13 @@ class Result(BaseModel):
     model: str = Field(examples=["yolov1-resnet18"])
     image: ImageSize
     detections: list[Detection] = Field(description="Most confident first.")
-    batch_size: int = Field(description="Pictures in the same run of the network.", examples=[1])
+    batch_size: int = Field(description="Images in the same run of the network.", examples=[1])
     timing_ms: Timing
     grid: list[list[Cell]] | None = Field(
         None, description="Rows of cells, if asked for.", exclude_if=_is_none
     )
 
     def draw(self, image: ImageLike) -> Image.Image:
-        """An upright copy of the picture that this answers, with its boxes drawn on."""
+        """An upright copy of the image that this answers, with its boxes drawn on."""
         marks = [(each.caption, each.class_id, each.box.xyxy) for each in self.detections]
-        return drawing.draw(to_picture(image).pixels, reversed(marks))
+        return drawing.draw(to_decoded(image).pixels, reversed(marks))

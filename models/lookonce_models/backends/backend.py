@@ -9,11 +9,11 @@ from typing import Protocol
 
 from lookonce_models.backends import sessions
 from lookonce_models.backends.devices import Placement, usable_cores
-from lookonce_models.backends.io_binding import HOST, Lane
+from lookonce_models.backends.io_binding import HOST, BindingSet
 from lookonce_models.card import Card
 from lookonce_models.utils.arrays import Floats, Input
 
-# Past this many threads, one picture's convolutions stop getting faster.
+# Past this many threads, one image's convolutions stop getting faster.
 MOST_THREADS = 8
 CPU_BATCH, CUDA_BATCH = 4, 32
 # ORT keeps a CUDA graph with the thread that captured it, and a capture fails if another thread
@@ -21,7 +21,7 @@ CPU_BATCH, CUDA_BATCH = 4, 32
 CUDA_THREAD = ThreadPoolExecutor(1, "lookonce-cuda")
 
 
-class Engine(Protocol):
+class Backend(Protocol):
     """Thread-safe. Up to `concurrency` batches of up to `max_batch` are worth running at once."""
 
     provider: str
@@ -35,8 +35,8 @@ class Engine(Protocol):
         """Do the slow first runs now."""
 
 
-class CpuEngine:
-    """All cores on a lone picture give the least latency; one core a batch, the most throughput."""
+class CpuBackend:
+    """All cores on a lone image give the least latency; one core a batch, the most throughput."""
 
     provider = sessions.CPU
 
@@ -48,26 +48,26 @@ class CpuEngine:
         narrow = sessions.cpu_session(path, card, threads=1)
         wide = sessions.cpu_session(path, card, threads) if threads > 1 else narrow
 
-        self._wide: SimpleQueue[Lane] = SimpleQueue()
-        self._narrow: SimpleQueue[Lane] = SimpleQueue()
-        self._wide.put(Lane(lambda _: wide, sizes, HOST))
+        self._wide: SimpleQueue[BindingSet] = SimpleQueue()
+        self._narrow: SimpleQueue[BindingSet] = SimpleQueue()
+        self._wide.put(BindingSet(lambda _: wide, sizes, HOST))
         for _ in range(self.concurrency):
-            self._narrow.put(Lane(lambda _: narrow, sizes, HOST))
+            self._narrow.put(BindingSet(lambda _: narrow, sizes, HOST))
 
     def run(self, tensors: Sequence[Input], *, alone: bool = False) -> Floats:
         free = self._wide if alone and not self._wide.empty() else self._narrow
-        lane = free.get()
+        bindings = free.get()
         try:
-            return lane.run(tensors)
+            return bindings.run(tensors)
         finally:
-            free.put(lane)
+            free.put(bindings)
 
     def warm(self, blank: Input) -> None:
         for alone in (True, False):
             self.run([blank], alone=alone)
 
 
-class CudaEngine:
+class CudaBackend:
     """One CUDA graph for each of a few batch sizes, built by cuDNN or by TensorRT."""
 
     # While one batch is on the GPU, the one before it is postprocessed.
@@ -79,10 +79,10 @@ class CudaEngine:
         self._sizes = [self.max_batch] if card.fixed_batch else sorted({*powers, self.max_batch})
         self.provider = sessions.TENSORRT if placement.device == "tensorrt" else sessions.CUDA
         session_for = partial(sessions.gpu_session, path, card, placement, capture)
-        self._lane = Lane(session_for, self._sizes, ("cuda", placement.gpu))
+        self._bindings = BindingSet(session_for, self._sizes, ("cuda", placement.gpu))
 
     def run(self, tensors: Sequence[Input], *, alone: bool = False) -> Floats:
-        return CUDA_THREAD.submit(self._lane.run, tensors).result()
+        return CUDA_THREAD.submit(self._bindings.run, tensors).result()
 
     def warm(self, blank: Input) -> None:
         for size in self._sizes:

@@ -13,7 +13,7 @@ Memory = tuple[str, int]
 HOST: Memory = ("cpu", 0)
 
 
-class Slot:
+class Binding:
     """A session's input and output for one batch size, at the fixed addresses of a CUDA graph."""
 
     def __init__(self, session: InferenceSession, staging: Input, device: Memory) -> None:
@@ -43,7 +43,7 @@ class Slot:
         return np.array(self._output.numpy()[: len(tensors)], np.float32)
 
 
-class Lane:
+class BindingSet:
     """Runs one batch at a time, padded to the next of a few fixed sizes."""
 
     def __init__(
@@ -53,11 +53,11 @@ class Lane:
         device: Memory,
     ) -> None:
         self._session_for, self._batch_sizes, self._device = session_for, batch_sizes, device
-        self._slots: dict[int, Slot] = {}
+        self._bindings: dict[int, Binding] = {}
 
     def run(self, tensors: Sequence[Input]) -> Floats:
         size = min(size for size in self._batch_sizes if size >= len(tensors))
-        if size not in self._slots:
+        if size not in self._bindings:
             staging = np.zeros((size, *tensors[0].shape), tensors[0].dtype)
-            self._slots[size] = Slot(self._session_for(size), staging, self._device)
-        return self._slots[size].run(tensors)
+            self._bindings[size] = Binding(self._session_for(size), staging, self._device)
+        return self._bindings[size].run(tensors)

@@ -1,4 +1,4 @@
-"""Read labelled pictures in VOC, YOLO or COCO form."""
+"""Read labelled images in VOC, YOLO or COCO form."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -55,7 +55,7 @@ def merge(datasets: Sequence[Dataset]) -> Dataset:
 
 
 def with_labels(dataset: Dataset, labels: tuple[str, ...]) -> Dataset:
-    """The same pictures, with only the objects of these classes, numbered in this order."""
+    """The same images, with only the objects of these classes, numbered in this order."""
     matches = (index_of(label, labels) for label in dataset.labels)
     ids = np.array([-1 if match is None else match for match in matches])
     samples = []
@@ -63,7 +63,7 @@ def with_labels(dataset: Dataset, labels: tuple[str, ...]) -> Dataset:
         kept = ids[each.class_id] >= 0
         crowds = tuple((ids[class_id], box) for class_id, box in each.crowds if ids[class_id] >= 0)
         objects = each.xyxy[kept], ids[each.class_id][kept], each.difficult[kept], crowds
-        samples.append(Sample(each.image, each.width, each.height, *objects))
+        samples.append(Sample(each.path, each.width, each.height, *objects))
     return Dataset(labels, samples)
 
 

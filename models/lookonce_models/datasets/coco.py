@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
-from lookonce_models.datasets.common import PictureIndex, split_named_in
+from lookonce_models.datasets.common import ImageIndex, split_named_in
 from lookonce_models.datasets.sample import WHOLE, Annotation, Dataset, Splits, make_sample
 from lookonce_models.errors import DatasetError, explain
 from lookonce_models.utils.files import files_under, read_text
@@ -23,7 +23,7 @@ class Category(BaseModel, str_strip_whitespace=True, coerce_numbers_to_str=True)
     supercategory: object = None
 
 
-class Picture(BaseModel):
+class ImageEntry(BaseModel):
     id: Id
     file_name: str
     width: float | None = None
@@ -39,7 +39,7 @@ class Instance(BaseModel):
 
 class Document(BaseModel):
     categories: list[Category]
-    images: list[Picture]
+    images: list[ImageEntry]
     annotations: list[object]
 
 
@@ -91,11 +91,11 @@ def _read(root: Path, path: Path) -> Dataset:
         except KeyError as error:
             raise DatasetError(f"{where}: no image or category has the id {error}") from None
 
-    pictures = PictureIndex(root)
+    index = ImageIndex(root)
     near = (*path.parts, path.stem.rpartition("_")[2])
     samples = [
         make_sample(
-            pictures.find(each.file_name, str(path), near),
+            index.find(each.file_name, str(path), near),
             annotations[str(each.id)],
             (each.width or 0, each.height or 0),
         )

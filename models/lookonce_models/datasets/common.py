@@ -20,8 +20,8 @@ def number(text: object, where: str) -> float:
         raise DatasetError(f"{where}: expected a number; got {text!r}") from None
 
 
-class PictureIndex:
-    """Finds a picture by name, wherever under `root` the labelling tool put it."""
+class ImageIndex:
+    """Finds an image by name, wherever under `root` the labelling tool put it."""
 
     def __init__(self, root: Path) -> None:
         self._root = root
@@ -37,7 +37,7 @@ class PictureIndex:
             (len(hints.intersection(path.parts)), path) for path in self._by_stem[wanted.stem]
         )
         if not ranked:
-            raise DatasetError(f"{where}: found no picture named {wanted.stem} in {self._root}")
+            raise DatasetError(f"{where}: found no image named {wanted.stem} in {self._root}")
         if len(ranked) > 1 and ranked[-1][0] == ranked[-2][0]:
             raise DatasetError(f"{where}: could mean {ranked[-2][1]} or {ranked[-1][1]}")
         return ranked[-1][1]

@@ -1,4 +1,4 @@
-"""The list, beside a trained model, of the pictures that its run was checked on."""
+"""The list, beside a trained model, of the images that its run was checked on."""
 
 from pathlib import Path
 
@@ -10,7 +10,7 @@ SPLIT, FILE = "held-out", "held-out.txt"
 
 
 def write_held_out(folder: Path, validation: Dataset) -> None:
-    lines = (f"{sample.image.resolve()}\n" for sample in validation.samples)
+    lines = (f"{sample.path.resolve()}\n" for sample in validation.samples)
     (folder / FILE).write_text("".join(lines), encoding="utf-8")
 
 
@@ -24,8 +24,8 @@ def read_for_scoring(data: Path, split: str | None, model: Path) -> Dataset:
         listed = set(map(Path, read_lines(listing)))
         for names in (["val"], FOR_TRAINING) if "val" in splits else (FOR_TRAINING,):
             dataset = read_dataset(data, names)
-            if samples := [each for each in dataset.samples if each.image.resolve() in listed]:
+            if samples := [each for each in dataset.samples if each.path.resolve() in listed]:
                 return Dataset(dataset.labels, samples)
         if split:
-            raise DatasetError(f"{listing} names no picture of {data}")
+            raise DatasetError(f"{listing} names no image of {data}")
     return read_dataset(data, [split] if split else FOR_TESTING)

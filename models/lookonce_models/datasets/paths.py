@@ -1,4 +1,4 @@
-"""Find the files that a YAML or a list of pictures names, wherever its tool was run."""
+"""Find the files that a YAML or a list of images names, wherever its tool was run."""
 
 import os
 import posixpath
@@ -13,7 +13,7 @@ from lookonce_models.imaging.formats import SUFFIXES
 Parts = tuple[str, ...]
 # Enough for a YAML in `ultralytics/cfg/datasets/`.
 PARENTS = 3
-# A list of pictures is long, and its first lines show how all are meant.
+# A list of images is long, and its first lines show how all are meant.
 COMPARED = 20
 ROBOFLOW_SPLIT = re.compile(r"\.\./(train|valid|test)/images/?")
 

@@ -1,4 +1,4 @@
-"""A labelled picture, and the checks that its labels pass whatever their format."""
+"""A labelled image, and the checks that its labels pass whatever their format."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -16,9 +16,9 @@ from lookonce_models.utils.arrays import Flags, Floats, Ints
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Sample:
-    """One picture and its n objects. `xyxy` is [n, 4], in pixels of the upright picture."""
+    """One image and its n objects. `xyxy` is [n, 4], in pixels of the upright image."""
 
-    image: Path
+    path: Path
     width: int
     height: int
     xyxy: Floats
@@ -27,9 +27,9 @@ class Sample:
     # COCO's regions of many unlabelled objects, each as a class id and xyxy.
     crowds: tuple[tuple[int, Floats], ...] = ()
 
-    def picture(self, at_least: int | None = None) -> decoding.Picture:
-        with _blaming(self.image):
-            return decoding.decode(self.image.read_bytes(), at_least)
+    def decode(self, at_least: int | None = None) -> decoding.DecodedImage:
+        with _naming(self.path):
+            return decoding.decode(self.path.read_bytes(), at_least)
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,8 +61,8 @@ def make_sample(
     *,
     in_fractions: bool = False,
 ) -> Sample:
-    """Check the annotations against the picture, and put them into its upright pixels."""
-    with _blaming(image), decoding.opened(image.read_bytes()) as header:
+    """Check the annotations against the image, and put them into its upright pixels."""
+    with _naming(image), decoding.opened(image.read_bytes()) as header:
         stored, turn = header.size, turn_of(header)
         # Pillow reports a TIFF's size as upright already.
         swapped = turn[0] and header.format != "TIFF"
@@ -88,7 +88,7 @@ def make_sample(
     real = boxes.area(xyxy) > 0
     if (outside := real & (boxes.area(inside) == 0)).any():
         where = annotations[int(outside.argmax())].where
-        raise DatasetError(f"{where}: the box lies outside the {width}×{height} picture")
+        raise DatasetError(f"{where}: the box lies outside the {width}×{height} image")
     class_id = np.array([each.class_id for each in annotations], np.intp)
     difficult = np.array([each.difficult for each in annotations], bool)
     crowd = np.array([each.crowd for each in annotations], bool)
@@ -115,7 +115,7 @@ def _turn(xyxy: Floats, turn: Turn, width: int, height: int) -> Floats:
 
 
 @contextmanager
-def _blaming(image: Path) -> Iterator[None]:
+def _naming(image: Path) -> Iterator[None]:
     try:
         yield
     except (LookonceError, OSError) as error:

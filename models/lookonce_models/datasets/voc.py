@@ -1,4 +1,4 @@
-"""PASCAL VOC: one XML file for each picture."""
+"""PASCAL VOC: one XML file for each image."""
 
 from functools import partial
 from pathlib import Path
@@ -7,7 +7,7 @@ from lxml import etree
 
 from lookonce_models.datasets.common import (
     SPLIT_NAME,
-    PictureIndex,
+    ImageIndex,
     by_split,
     number,
 )
@@ -37,14 +37,14 @@ def _read_listed(root: Path, listing: Path) -> Dataset:
 
 
 def _read(root: Path, paths: list[Path]) -> Dataset:
-    pictures = PictureIndex(root)
+    images = ImageIndex(root)
     documents = [_parse(path) for path in paths]
     objects = (node for document in documents for node in document.iterfind("object"))
     labels = tuple(sorted({_text(node, "name") for node in objects}))
     samples = []
     for path, document in zip(paths, documents, strict=True):
         # The file's own name is surer than its <filename>, which renaming leaves behind.
-        image = pictures.find(path.name, str(path), near=path.parts)
+        image = images.find(path.name, str(path), near=path.parts)
         width, height = (
             number(document.findtext(f"size/{side}") or 0, _where(document))
             for side in ("width", "height")

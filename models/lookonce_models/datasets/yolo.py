@@ -1,4 +1,4 @@
-"""YOLO: a list of class names, and beside each picture or in `labels/` a text file."""
+"""YOLO: a list of class names, and beside each image or in `labels/` a text file."""
 
 import logging
 from collections import Counter
@@ -29,15 +29,15 @@ def find_splits(root: Path) -> Splits:
         return {}
     labels, splits = _agreed_names(files), by_split(files_under(root, SUFFIXES), root)
     found = Splits()
-    for split, pictures in splits.items():
+    for split, images in splits.items():
         # labelImg saves its labels in any folder that the user picks, with `classes.txt`.
         named = {path.parent: split_named_in(path.relative_to(root)) or WHOLE for path in files}
         folders = [folder for folder in named if named[folder] in (split, WHOLE)]
         shared = any(named[folder] == WHOLE for folder in folders)
-        others = splits.values() if shared else [pictures]
-        stems = Counter(picture.stem for each in others for picture in each)
-        saved_in = {picture: folders for picture in pictures if stems[picture.stem] == 1}
-        found[split] = partial(read_pictures, pictures, labels, saved_in)
+        others = splits.values() if shared else [images]
+        stems = Counter(image.stem for each in others for image in each)
+        saved_in = {image: folders for image in images if stems[image.stem] == 1}
+        found[split] = partial(read_images, images, labels, saved_in)
     return found
 
 
@@ -47,20 +47,20 @@ def distinct(names: Sequence[str], path: Path) -> tuple[str, ...]:
     return tuple(names)
 
 
-def read_pictures(
-    pictures: list[Path], labels: tuple[str, ...], saved_in: dict[Path, list[Path]]
+def read_images(
+    images: list[Path], labels: tuple[str, ...], saved_in: dict[Path, list[Path]]
 ) -> Dataset:
-    """`saved_in` has, for some pictures, more folders in which their label file may be."""
-    places = (_label_places(picture, saved_in.get(picture, [])) for picture in pictures)
+    """`saved_in` has, for some images, more folders in which their label file may be."""
+    places = (_label_places(image, saved_in.get(image, [])) for image in images)
     files = [next(filter(Path.is_file, each), None) for each in places]
-    if pictures and not any(files):
-        tried = ", ".join(map(str, _label_places(pictures[0], saved_in.get(pictures[0], []))))
-        raise DatasetError(f"no picture has a label file; for {pictures[0]}, tried {tried}")
+    if images and not any(files):
+        tried = ", ".join(map(str, _label_places(images[0], saved_in.get(images[0], []))))
+        raise DatasetError(f"no image has a label file; for {images[0]}, tried {tried}")
     if unlabelled := files.count(None):
-        log.warning("%d of %d pictures have no label file, so no objects", unlabelled, len(files))
+        log.warning("%d of %d images have no label file, so no objects", unlabelled, len(files))
     samples = [
-        make_sample(picture, read_rows(file, len(labels)) if file else [], in_fractions=True)
-        for picture, file in zip(pictures, files, strict=True)
+        make_sample(image, read_rows(file, len(labels)) if file else [], in_fractions=True)
+        for image, file in zip(images, files, strict=True)
     ]
     return Dataset(labels, samples)
 
@@ -77,9 +77,9 @@ def _agreed_names(files: list[Path]) -> tuple[str, ...]:
     return lists[longest]
 
 
-def _label_places(picture: Path, more_folders: list[Path]) -> list[Path]:
-    before, found, after = picture.absolute().as_posix().rpartition("/images/")
+def _label_places(image: Path, more_folders: list[Path]) -> list[Path]:
+    before, found, after = image.absolute().as_posix().rpartition("/images/")
     twin = [Path(before, "labels", after).parent] if found else []
-    folders = dict.fromkeys([*twin, picture.parent, *more_folders])
-    names = (f"{picture.stem}.txt", f"{picture.stem}.TXT", f"{picture.name}.txt")
+    folders = dict.fromkeys([*twin, image.parent, *more_folders])
+    names = (f"{image.stem}.txt", f"{image.stem}.TXT", f"{image.name}.txt")
     return [folder / name for folder in folders for name in names if name.lower() not in NAME_FILES]

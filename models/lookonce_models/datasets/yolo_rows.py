@@ -9,12 +9,12 @@ from lookonce_models.utils.files import read_text
 
 # Past this, a value is no fraction that slipped over the edge: the file is in pixels or percent.
 LARGEST_FRACTION = 1.5
-# A tracker's box can reach a little past the edge of the picture.
+# A tracker's box can reach a little past the edge of the image.
 LARGEST_OVERHANG = 0.1
 
 
 def read_rows(path: Path, classes: int) -> list[Annotation]:
-    """The objects, in fractions of the picture."""
+    """The objects, in fractions of the image."""
     rows = {}
     for line_number, line in enumerate(read_text(path).splitlines(), start=1):
         where = f"{path}:{line_number}"
@@ -33,7 +33,7 @@ def read_rows(path: Path, classes: int) -> list[Annotation]:
         if not (class_id.is_integer() and 0 <= class_id < classes):
             raise DatasetError(f"{where}: expected a class of 0 to {classes - 1}; got {class_id:g}")
         if max(values) > LARGEST_FRACTION:
-            raise DatasetError(f"{where}: expected fractions of the picture; got {max(values):g}")
+            raise DatasetError(f"{where}: expected fractions of the image; got {max(values):g}")
         annotations.append(Annotation(where, int(class_id), xyxy))
     return annotations
 

@@ -1,4 +1,4 @@
-"""The YAML that describes a YOLO data set: its classes, and where each split's pictures are."""
+"""The YAML that describes a YOLO data set: its classes, and where each split's images are."""
 
 import logging
 import re
@@ -12,7 +12,7 @@ from pydantic import BaseModel, Field, ValidationError
 from lookonce_models.datasets.common import SPLIT_NAME
 from lookonce_models.datasets.paths import Locator, first_existing
 from lookonce_models.datasets.sample import Dataset, Splits
-from lookonce_models.datasets.yolo import distinct, read_pictures
+from lookonce_models.datasets.yolo import distinct, read_images
 from lookonce_models.errors import DatasetError, explain
 from lookonce_models.imaging.formats import SUFFIXES
 from lookonce_models.utils.files import files_under, read_lines, read_text
@@ -52,7 +52,7 @@ def find_splits(path: Path) -> Splits:
     locator = Locator([path.parent], everything, described.path)
     labels = distinct(_names(described, path, locator), path)
     if not sources:
-        raise DatasetError(f"{path} names no pictures; expected a path in train, val or test")
+        raise DatasetError(f"{path} names no images; expected a path in train, val or test")
 
     splits = Splits()
     for split, listed in sources.items():
@@ -92,7 +92,7 @@ def _describes_data(path: Path) -> bool:
 
 
 def _sources(document: dict[str, object]) -> dict[str, list[str]]:
-    """The folders and lists of pictures in each split."""
+    """The folders and lists of images in each split."""
     sources = {}
     for key, value in document.items():
         values = value if isinstance(value, list) else [value]
@@ -126,7 +126,7 @@ def _names(described: Description, path: Path, locator: Locator) -> list[str]:
 def _read_listed(
     path: Path, locator: Locator, sources: list[str], labels: tuple[str, ...]
 ) -> Dataset:
-    pictures = []
+    images = []
     for source in sources:
         [found] = _locate([source], locator, path)
         if found.is_dir():
@@ -135,9 +135,9 @@ def _read_listed(
             lines = read_lines(found)
             listed = _locate(lines, Locator([found.parent, path.parent], lines), found)
         if not listed:
-            log.warning("%s: %s holds no pictures", path, found)
-        pictures += listed
-    return read_pictures(pictures, labels, {})
+            log.warning("%s: %s holds no images", path, found)
+        images += listed
+    return read_images(images, labels, {})
 
 
 def _locate(sources: list[str], locator: Locator, named_in: Path) -> list[Path]:

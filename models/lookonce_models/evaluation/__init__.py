@@ -1,1 +1,1 @@
-"""Measure a detector against labelled pictures."""
+"""Measure a detector against labelled images."""

@@ -4,7 +4,7 @@ from collections import Counter
 
 import numpy as np
 
-from lookonce_models.evaluation.matching import Guess
+from lookonce_models.evaluation.matching import RankedDetection
 from lookonce_models.labels import canonical
 
 VERDICTS = ("correct", "localisation", "similar", "other", "background")
@@ -16,15 +16,17 @@ SIMILAR = (
 )
 
 
-def diagnose(top: list[Guess], class_id: int, labels: tuple[str, ...]) -> dict[str, float]:
+def diagnose(
+    top: list[RankedDetection], class_id: int, labels: tuple[str, ...]
+) -> dict[str, float]:
     """The share of `top` that earns each verdict."""
     names = [canonical(label) for label in labels]
     alike = set().union(*(group for group in SIMILAR if names[class_id] in group))
     similar = np.array([name in alike for name in names])
 
-    def verdict(guess: Guess) -> str:
-        own = guess.ious[guess.sample.class_id == class_id].max(initial=0)
-        touched = guess.sample.class_id[guess.ious > 0.1]
+    def verdict(detection: RankedDetection) -> str:
+        own = detection.ious[detection.sample.class_id == class_id].max(initial=0)
+        touched = detection.sample.class_id[detection.ious > 0.1]
         if own > 0.1:
             return "correct" if own >= 0.5 else "localisation"
         if len(touched):

@@ -12,8 +12,8 @@ from lookonce_models.utils.arrays import Flags, Floats
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Guess:
-    """One detection, with its IoU against every object in its picture."""
+class RankedDetection:
+    """One detection, with its IoU against every object in its image."""
 
     confidence: float
     sample: Sample
@@ -22,9 +22,11 @@ class Guess:
     in_crowd: float
 
 
-def rank(samples: Sequence[Sample], found: Sequence[Detections], classes: int) -> list[list[Guess]]:
-    """Each class's guesses over all pictures, most confident first."""
-    guesses: list[list[Guess]] = [[] for _ in range(classes)]
+def rank(
+    samples: Sequence[Sample], found: Sequence[Detections], classes: int
+) -> list[list[RankedDetection]]:
+    """Each class's guesses over all images, most confident first."""
+    ranked: list[list[RankedDetection]] = [[] for _ in range(classes)]
     for sample, detections in zip(samples, found, strict=True):
         rows = zip(
             detections.class_id.tolist(),
@@ -34,8 +36,8 @@ def rank(samples: Sequence[Sample], found: Sequence[Detections], classes: int) -
             strict=True,
         )
         for class_id, confidence, ious, in_crowd in rows:
-            guesses[class_id].append(Guess(confidence, sample, ious, in_crowd))
-    return [sorted(each, key=lambda guess: -guess.confidence) for each in guesses]
+            ranked[class_id].append(RankedDetection(confidence, sample, ious, in_crowd))
+    return [sorted(each, key=lambda detection: -detection.confidence) for each in ranked]
 
 
 def _crowd_shares(detections: Detections, sample: Sample) -> Floats:
@@ -47,34 +49,34 @@ def _crowd_shares(detections: Detections, sample: Sample) -> Floats:
     return shares
 
 
-def voc_hits(guesses: list[Guess], class_id: int) -> Flags:
+def voc_hits(ranked: list[RankedDetection], class_id: int) -> Flags:
     """VOC's rule: a guess aims at the object it overlaps most, and only the first one hits.
 
     Guesses at difficult objects and crowds count neither way, and are left out of the result.
     """
     hits, taken = [], set()
-    for guess in guesses:
-        ious = guess.ious * (guess.sample.class_id == class_id)
+    for detection in ranked:
+        ious = detection.ious * (detection.sample.class_id == class_id)
         if not len(ious) or ious[best := int(ious.argmax())] < 0.5:
-            if guess.in_crowd < 0.5:
+            if detection.in_crowd < 0.5:
                 hits.append(False)
-        elif not guess.sample.difficult[best]:
-            hits.append((guess.sample, best) not in taken)
-            taken.add((guess.sample, best))
+        elif not detection.sample.difficult[best]:
+            hits.append((detection.sample, best) not in taken)
+            taken.add((detection.sample, best))
     return np.array(hits, bool)
 
 
-def coco_hits(guesses: list[Guess], class_id: int, threshold: float) -> Flags:
+def coco_hits(ranked: list[RankedDetection], class_id: int, threshold: float) -> Flags:
     """COCO's rule: a guess takes the best object that is still free."""
     hits = []
     free: dict[Sample, Flags] = {}
-    for guess in guesses:
-        sample = guess.sample
-        close = (guess.ious >= threshold) & (sample.class_id == class_id)
+    for detection in ranked:
+        sample = detection.sample
+        close = (detection.ious >= threshold) & (sample.class_id == class_id)
         open_objects = close & free.setdefault(sample, ~sample.difficult)
         if open_objects.any():
-            free[sample][(guess.ious * open_objects).argmax()] = False
+            free[sample][(detection.ious * open_objects).argmax()] = False
             hits.append(True)
-        elif guess.in_crowd < threshold and not (close & sample.difficult).any():
+        elif detection.in_crowd < threshold and not (close & sample.difficult).any():
             hits.append(False)
     return np.array(hits, bool)

@@ -1,4 +1,4 @@
-"""Precision-recall curves as a picture."""
+"""Precision-recall curves as an image."""
 
 from pathlib import Path
 

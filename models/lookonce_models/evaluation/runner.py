@@ -1,4 +1,4 @@
-"""Detect in every picture of a data set, by the steps that serving takes."""
+"""Detect in every image of a data set, by the steps that serving takes."""
 
 import logging
 from collections.abc import Callable, Iterator
@@ -41,7 +41,7 @@ def detect_all(
     class_ids = np.array([match or 0 for match in matches])
 
     def detect(sample: Sample) -> Detections:
-        frame = fit(sample.picture(card.detail), card)
+        frame = fit(sample.decode(card.detail), card)
         found = postprocess(network([frame.tensor])[0], frame, card, options, every_class=True)
         return replace(found, class_id=class_ids[found.class_id])
 
@@ -51,5 +51,5 @@ def detect_all(
 def evaluate(detector: Detector, dataset: Dataset, *, coco: bool = False) -> Report:
     if unknown := [each for each in dataset.labels if index_of(each, detector.card.labels) is None]:
         log.warning("The model lacks these classes, which score 0: %s", ", ".join(unknown))
-    found = detect_all(dataset, detector.card, detector.engine.run, detector.engine.concurrency)
+    found = detect_all(dataset, detector.card, detector.backend.run, detector.backend.concurrency)
     return score(dataset, list(progress(found, len(dataset.samples), "image")), coco=coco)

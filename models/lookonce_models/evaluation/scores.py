@@ -34,14 +34,14 @@ def score(dataset: Dataset, found: Sequence[Detections], *, coco: bool = False) 
     counts = np.bincount(to_find, minlength=len(labels))
 
     curves, diagnoses, coco_aps = {}, [], []
-    for class_id, guesses in enumerate(rank(samples, found, len(labels))):
+    for class_id, ranked in enumerate(rank(samples, found, len(labels))):
         if not (count := int(counts[class_id])):
             continue
-        curves[labels[class_id]] = precision_curve(voc_hits(guesses, class_id), count)
-        if top := [guess for guess in guesses if guess.in_crowd < 0.5][:count]:
+        curves[labels[class_id]] = precision_curve(voc_hits(ranked, class_id), count)
+        if top := [detection for detection in ranked if detection.in_crowd < 0.5][:count]:
             diagnoses.append(diagnose(top, class_id, labels))
         if coco:
-            hits = (coco_hits(guesses, class_id, iou) for iou in COCO_THRESHOLDS)
+            hits = (coco_hits(ranked, class_id, iou) for iou in COCO_THRESHOLDS)
             coco_aps.append([fmean(precision_curve(each, count)) for each in hits])
 
     ap = {label: fmean(curve[::10]) for label, curve in curves.items()}

@@ -97,7 +97,7 @@ WITHOUT_NMS = ("yolov10",)
 
 
 def fits(shape: tuple[int, ...], card: Card) -> bool:
-    """Whether one picture's output has the shape that the card's head decodes."""
+    """Whether one image's output has the shape that the card's head decodes."""
     classes = len(card.labels)
     match card.head:
         case "yolov1":

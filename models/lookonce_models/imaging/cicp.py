@@ -23,7 +23,7 @@ PRIMARIES = {9: (0.708, 0.292, 0.170, 0.797, 0.131, 0.046), 11: P3, 12: P3}
 PQ, HLG = 16, 18
 # Where ITU-R BT.2408 puts a white sheet of paper.
 PQ_WHITE_NITS, HLG_WHITE = 203, 0.265
-# Brighter light is compressed, if the picture has any that is brighter than white.
+# Brighter light is compressed, if the image has any that is brighter than white.
 KNEE = 0.5
 STEPS = 4095
 
@@ -60,7 +60,7 @@ TO_SRGB = np.interp(np.arange(STEPS + 1) / STEPS, _srgb(SIGNALS), np.arange(256)
 
 
 def conversion(primaries: Primaries | None, curve: Curve | None, peak: int) -> Conversion:
-    """`None` stands for sRGB's own. `peak` is the picture's largest sample."""
+    """`None` stands for sRGB's own. `peak` is the image's largest sample."""
     light = (curve or _srgb)(SIGNALS)
     table = (_compressed(light, light[peak]) * STEPS).astype(np.float32)
     matrix = np.linalg.solve(_to_xyz(SRGB), _to_xyz(primaries or SRGB))

@@ -9,7 +9,7 @@ from lookonce_models.utils.arrays import Pixels
 
 def opaque_pixels(image: Image.Image, reduction: int, low: Image.Image | None = None) -> Pixels:
     strips = Strips(image, low)
-    # Some programs leave the fourth channel at zero. Nobody means a picture to be invisible.
+    # Some programs leave the fourth channel at zero. Nobody means an image to be invisible.
     has_alpha = image.has_transparency_data and any(map(_is_visible, strips))
     opaque = (_on_white(strip) if has_alpha else _without_alpha(strip) for strip in strips)
     return np.concatenate([np.asarray(strip.reduce(reduction)) for strip in opaque])

@@ -24,14 +24,14 @@ from lookonce_models.utils.arrays import Pixels
 HUGE = 32_000_000
 # A JPEG is counted by its memory, which may be far less than its pixels suggest.
 HUGE_JPEG_BYTES = 3 * HUGE
-ONE_HUGE_PICTURE = threading.Lock()
+ONE_HUGE_IMAGE = threading.Lock()
 
-# Callers run one picture per core, so threads within one would only get in each other's way.
+# Callers run one image per core, so threads within one would only get in each other's way.
 cv2.setNumThreads(0)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Picture:
+class DecodedImage:
     """Upright RGB pixels, [h, w, 3], which may be a reduced copy of the width × height original."""
 
     pixels: Pixels
@@ -41,12 +41,12 @@ class Picture:
 
 def decode(
     data: bytes, at_least: int | None = None, max_pixels: int = MAX_PIXELS, *, may_wait: bool = True
-) -> Picture:
+) -> DecodedImage:
     """Decode a file, at a reduced scale if that leaves detail for an input `at_least` wide."""
     if (size := bare_size(data)) and 3 * size[0] * size[1] <= HUGE_JPEG_BYTES:
         check_size(size, "JPEG", max_pixels)
         try:
-            return Picture(turbo_pixels(data, size, _reduction(size, at_least)), *size)
+            return DecodedImage(turbo_pixels(data, size, _reduction(size, at_least)), *size)
         except (ValueError, MemoryError):
             pass  # The general way finds out what is wrong.
     if data.startswith(START):
@@ -64,7 +64,9 @@ def decode(
             return from_pillow(image, at_least, low)
 
 
-def _decode_jpeg(data: bytes, at_least: int | None, max_pixels: int, may_wait: bool) -> Picture:
+def _decode_jpeg(
+    data: bytes, at_least: int | None, max_pixels: int, may_wait: bool
+) -> DecodedImage:
     header = read_header(data)
     check_size(header.size, "JPEG", max_pixels)
     # libjpeg cannot scale a lossless file, and would write past the end of a smaller array.
@@ -72,14 +74,16 @@ def _decode_jpeg(data: bytes, at_least: int | None, max_pixels: int, may_wait: b
     metadata = Image.Image()
     metadata.info.update(header.info.items())
     with _lock_if(memory_needed(header, reduction) > HUGE_JPEG_BYTES, may_wait):
-        return _picture(jpeg_pixels(data, header, reduction), header.size, metadata)
+        return _upright_image(jpeg_pixels(data, header, reduction), header.size, metadata)
 
 
 def from_pillow(
     image: Image.Image, at_least: int | None = None, low: Image.Image | None = None
-) -> Picture:
+) -> DecodedImage:
     image.load()  # This turns a TIFF upright, so read the size and the turn after it.
-    return _picture(opaque_pixels(image, _reduction(image.size, at_least), low), image.size, image)
+    return _upright_image(
+        opaque_pixels(image, _reduction(image.size, at_least), low), image.size, image
+    )
 
 
 @contextmanager
@@ -93,8 +97,8 @@ def _lock_if(is_huge: bool, may_wait: bool) -> AbstractContextManager[object]:
     if not is_huge:
         return nullcontext()
     if not may_wait:
-        raise WouldWaitError("huge pictures are decoded one at a time")
-    return ONE_HUGE_PICTURE
+        raise WouldWaitError("huge images are decoded one at a time")
+    return ONE_HUGE_IMAGE
 
 
 def _check_ending(data: bytes, kind: str | None) -> None:
@@ -110,7 +114,7 @@ def _reduction(size: Size, at_least: int | None) -> int:
     return next((factor for factor in (8, 4, 2) if factor <= spare), 1)
 
 
-def _picture(pixels: Pixels, size: Size, metadata: Image.Image) -> Picture:
+def _upright_image(pixels: Pixels, size: Size, metadata: Image.Image) -> DecodedImage:
     turn = turn_of(metadata)
     width, height = size[::-1] if turn[0] else size
-    return Picture(turned(to_srgb(pixels, metadata.info), turn), width, height)
+    return DecodedImage(turned(to_srgb(pixels, metadata.info), turn), width, height)

@@ -1,4 +1,4 @@
-"""Bring a picture to 8 bits, a strip at a time: converting a huge one whole takes several copies.
+"""Bring an image to 8 bits, a strip at a time: converting a huge one whole takes several copies.
 
 Cameras put 10, 12 or 14 bits into 16-bit files without saying so, which looks almost black.
 """
@@ -22,7 +22,7 @@ Samples = NDArray[np.uint16]
 
 
 class Strips:
-    """A picture's strips at 8 bits. `low` has the bytes that Pillow drops from 16-bit colour."""
+    """An image's strips at 8 bits. `low` has the bytes that Pillow drops from 16-bit colour."""
 
     def __init__(self, image: Image.Image, low: Image.Image | None = None) -> None:
         if image.mode in ("I", "F"):
@@ -54,7 +54,7 @@ class Strips:
             colour = samples[..., :colours]
             peak = max(peak, int(colour.max()))
             alpha_peak = max(alpha_peak, int(samples[..., -1].max()))
-            # An 8-bit picture that was widened to the full range is just dark.
+            # An 8-bit image that was widened to the full range is just dark.
             was_8_bits = was_8_bits and not ((colour % 257).any() and (colour % 256).any())
         bits = 16 if was_8_bits else _depth(peak)
         return [bits] * colours + [max(bits, _depth(alpha_peak))] * (channels - colours)
@@ -70,7 +70,7 @@ class Strips:
 
 
 def is_deep_colour(image: ImageFile) -> bool:
-    """Pillow can tell only until it has loaded the picture."""
+    """Pillow can tell only until it has loaded the image."""
     can_be = image.format in ("PNG", "TIFF") and image.mode in ("RGB", "RGBA")
     return can_be and ";16" in _raw_mode(image.tile[0].args)
 

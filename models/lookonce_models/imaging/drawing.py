@@ -1,4 +1,4 @@
-"""Draw labelled boxes on a picture."""
+"""Draw labelled boxes on an image."""
 
 from collections.abc import Iterable
 

@@ -1,4 +1,4 @@
-"""Fit a picture to a network's input, and map boxes back to the picture."""
+"""Fit an image to a network's input, and map boxes back to the image."""
 
 from dataclasses import dataclass
 
@@ -7,7 +7,7 @@ import numpy as np
 from cv2.typing import MatLike
 
 from lookonce_models.card import Card
-from lookonce_models.imaging.decoding import Picture
+from lookonce_models.imaging.decoding import DecodedImage
 from lookonce_models.postprocess import boxes
 from lookonce_models.postprocess.detections import Detections
 from lookonce_models.utils.arrays import Input, Pixels
@@ -17,9 +17,9 @@ GREY = 114
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Frame:
-    """One network input, made from a picture of width × height pixels.
+    """One network input, made from an image of width × height pixels.
 
-    `window` is the input's extent in the picture's pixels, as xyxy. A letterbox reaches past them.
+    `window` is the input's extent in the image's pixels, as xyxy. A letterbox reaches past them.
     """
 
     tensor: Input
@@ -28,7 +28,7 @@ class Frame:
     window: tuple[float, float, float, float]
 
     def locate(self, found: Detections) -> Detections:
-        """Turn boxes in fractions of the input into pixels. Drop any outside the picture."""
+        """Turn boxes in fractions of the input into pixels. Drop any outside the image."""
         left, top, right, bottom = self.window
         xyxy = found.xyxy * boxes.corner(right - left, bottom - top)
         if left or top:
@@ -39,22 +39,22 @@ class Frame:
         return located if all(visible) else located[np.array(visible)]
 
 
-def fit(picture: Picture, card: Card) -> Frame:
+def fit(image: DecodedImage, card: Card) -> Frame:
     width, height, left, top = card.width, card.height, 0, 0
     if card.resize != "stretch":
-        scale = min(width / picture.width, height / picture.height)
-        width, height = (max(1, round(side * scale)) for side in (picture.width, picture.height))
+        scale = min(width / image.width, height / image.height)
+        width, height = (max(1, round(side * scale)) for side in (image.width, image.height))
     # Other tools' models, which take floats, get the resize that their own scripts use.
-    pixels = resize(picture.pixels, width, height, warp=card.input_type == "uint8")
+    pixels = resize(image.pixels, width, height, warp=card.input_type == "uint8")
     if (width, height) != (card.width, card.height):
         if card.resize == "letterbox":
             left, top = (card.width - width) // 2, (card.height - height) // 2
         canvas = np.full((card.height, card.width, 3), GREY, np.uint8)
         canvas[top : top + height, left : left + width] = pixels
         pixels = canvas
-    across, down = picture.width / width, picture.height / height
+    across, down = image.width / width, image.height / height
     window = (-left * across, -top * down, (card.width - left) * across, (card.height - top) * down)
-    return Frame(_as_input(pixels, card), picture.width, picture.height, window)
+    return Frame(_as_input(pixels, card), image.width, image.height, window)
 
 
 def _as_input(pixels: Pixels, card: Card) -> Input:
@@ -71,7 +71,7 @@ def _as_input(pixels: Pixels, card: Card) -> Input:
 
 
 def blank_tensor(card: Card) -> Input:
-    return fit(Picture(np.zeros((1, 1, 3), np.uint8), 1, 1), card).tensor
+    return fit(DecodedImage(np.zeros((1, 1, 3), np.uint8), 1, 1), card).tensor
 
 
 def resize(pixels: Pixels, width: int, height: int, *, warp: bool = False) -> Pixels:

@@ -13,7 +13,7 @@ SUFFIXES = (
 # A phone's largest photo has 200 megapixels.
 MAX_PIXELS = 210_000_000
 MAX_SIDE = 65_535
-# Their decoders hold several copies of a picture, so they get a share of the pixel limit.
+# Their decoders hold several copies of an image, so they get a share of the pixel limit.
 COSTLY = {"WEBP": 3, "AVIF": 3}
 # Chunks, boxes, blocks or tiles, each of which takes a step in Python.
 MAX_PARTS = 250_000

@@ -1,4 +1,4 @@
-"""Stand a picture upright, as its EXIF orientation says."""
+"""Stand an image upright, as its EXIF orientation says."""
 
 import struct
 
@@ -26,7 +26,7 @@ def turn_of(image: Image.Image) -> Turn:
     """How the stored pixels must be turned to stand upright."""
     try:
         return TURNS.get(image.getexif().get(ExifTags.Base.Orientation, 1), NO_TURN)
-    # Viewers show a picture with broken EXIF as it is stored.
+    # Viewers show an image with broken EXIF as it is stored.
     except (SyntaxError, ValueError, TypeError, OverflowError, struct.error):
         return NO_TURN
 

@@ -55,7 +55,7 @@ def _codes(info: Info, profile: bytes) -> tuple[int, int] | None:
     codes = info.get("cicp")
     if isinstance(codes, bytes) and len(codes) >= 2:
         return codes[0], codes[1]
-    # A profile's own curves cannot say where white is in an HDR picture.
+    # A profile's own curves cannot say where white is in an HDR image.
     codes = profile[:65_536].partition(CICP_TAG)[2]
     return (codes[0], codes[1]) if len(codes) >= 2 and codes[1] in (cicp.PQ, cicp.HLG) else None
 

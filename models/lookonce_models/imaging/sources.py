@@ -1,4 +1,4 @@
-"""The forms in which Python callers hand over a picture."""
+"""The forms in which Python callers hand over an image."""
 
 import os
 from pathlib import Path
@@ -9,7 +9,7 @@ from PIL import Image
 from PIL.ImageFile import ImageFile
 
 from lookonce_models.errors import ImageError
-from lookonce_models.imaging.decoding import Picture, decode, from_pillow
+from lookonce_models.imaging.decoding import DecodedImage, decode, from_pillow
 from lookonce_models.imaging.formats import FORMATS, MAX_PIXELS, check_size
 from lookonce_models.imaging.readers import reading
 from lookonce_models.utils.arrays import Pixels
@@ -18,13 +18,13 @@ from lookonce_models.utils.arrays import Pixels
 ImageLike = str | os.PathLike[str] | bytes | bytearray | memoryview | Image.Image | Pixels
 
 
-def to_picture(
+def to_decoded(
     image: ImageLike,
     at_least: int | None = None,
     max_pixels: int = MAX_PIXELS,
     *,
     may_wait: bool = True,
-) -> Picture:
+) -> DecodedImage:
     if isinstance(image, np.ndarray):
         return _from_array(image, at_least, max_pixels)
     if isinstance(image, Image.Image):
@@ -59,7 +59,7 @@ def _unread_file(image: Image.Image) -> bytes | None:
     return image.fp.read()
 
 
-def _from_array(array: Pixels, at_least: int | None, max_pixels: int) -> Picture:
+def _from_array(array: Pixels, at_least: int | None, max_pixels: int) -> DecodedImage:
     channels = array.shape[2:]
     if (
         array.dtype != np.uint8
@@ -76,4 +76,4 @@ def _from_array(array: Pixels, at_least: int | None, max_pixels: int) -> Picture
         return from_pillow(Image.fromarray(array[..., 0] if channels == (1,) else array), at_least)
     if array.strides[2] == -1:  # `bgr[..., ::-1]`, which NumPy copies twenty times slower.
         array = np.asarray(cv2.cvtColor(array[..., ::-1], cv2.COLOR_BGR2RGB), np.uint8)
-    return Picture(np.ascontiguousarray(array), array.shape[1], array.shape[0])
+    return DecodedImage(np.ascontiguousarray(array), array.shape[1], array.shape[0])

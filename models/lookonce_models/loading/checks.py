@@ -1,13 +1,13 @@
-"""Run a newly loaded model on made-up pictures, to see that its output means what its card says."""
+"""Run a newly loaded model on made-up images, to see that its output means what its card says."""
 
 import numpy as np
 from numpy.linalg import norm
 
-from lookonce_models.backends.backend import Engine
+from lookonce_models.backends.backend import Backend
 from lookonce_models.card import Card
 from lookonce_models.errors import ModelError
 from lookonce_models.families.heads import fits
-from lookonce_models.imaging.decoding import Picture
+from lookonce_models.imaging.decoding import DecodedImage
 from lookonce_models.imaging.fitting import fit
 from lookonce_models.utils.arrays import Floats, Input
 
@@ -15,7 +15,7 @@ from lookonce_models.utils.arrays import Floats, Input
 SCORE_SLACK = 0.02
 # No network's boxes are all this small in pixels, and none's are larger in fractions.
 LARGEST_FRACTION = 2
-# A row of a batch may stray by this share of the way to another picture's answer.
+# A row of a batch may stray by this share of the way to another image's answer.
 ROW_SLACK = 0.2
 
 
@@ -23,7 +23,7 @@ def probes(card: Card) -> list[Input]:
     """Inputs of smooth random colours, from coarse to fine."""
     random = np.random.default_rng(0)
     coarse = (random.integers(256, size=(side, side, 3), dtype=np.uint8) for side in (5, 11, 23))
-    return [fit(Picture(pixels, card.width, card.height), card).tensor for pixels in coarse]
+    return [fit(DecodedImage(pixels, card.width, card.height), card).tensor for pixels in coarse]
 
 
 def check_output(output: Floats, card: Card) -> None:
@@ -49,16 +49,16 @@ def check_output(output: Floats, card: Card) -> None:
             "Export it with its last sigmoid"
         )
     if card.head != "yolox" and 0 < np.abs(boxes).max(initial=0) <= LARGEST_FRACTION:
-        raise ModelError("returns boxes in fractions of the picture; expected pixels")
+        raise ModelError("returns boxes in fractions of the image; expected pixels")
 
 
-def answers_each_row(engine: Engine, inputs: list[Input], answers: list[Floats]) -> bool:
+def answers_each_row(backend: Backend, inputs: list[Input], answers: list[Floats]) -> bool:
     """Whether each row of the largest batch gets the answer that its input got alone."""
     if not all(answer.any() for answer in answers):
         return False  # A row that was never filled would look the same.
-    order = [row % len(inputs) for row in range(engine.max_batch)]
+    order = [row % len(inputs) for row in range(backend.max_batch)]
     try:
-        batch = engine.run([inputs[index] for index in order])
+        batch = backend.run([inputs[index] for index in order])
     except Exception:  # ORT's errors share no closer base class.
         return False
     if batch.shape != (len(order), *answers[0].shape):

@@ -109,7 +109,7 @@ def _inputs(session: InferenceSession, metadata: Metadata) -> dict[str, Any]:
 
 
 def _blank_output(session: InferenceSession, inputs: Mapping[str, Any]) -> Floats:
-    """One picture's output. The shapes that a file declares may be symbols, so run it."""
+    """One image's output. The shapes that a file declares may be symbols, so run it."""
     [images] = session.get_inputs()
     shape = (inputs["fixed_batch"] or 1, images.shape[1], inputs["height"], inputs["width"])
     names = [each.name for each in session.get_outputs()]

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import get_args
 
 from lookonce_models import embedded
-from lookonce_models.backends.backend import CpuEngine, CudaEngine, Engine
+from lookonce_models.backends.backend import Backend, CpuBackend, CudaBackend
 from lookonce_models.backends.devices import Device, Placement
 from lookonce_models.backends.sessions import load_cuda
 from lookonce_models.card import Card
@@ -22,10 +22,10 @@ log = logging.getLogger("lookonce")
 
 @dataclass(frozen=True)
 class Model:
-    """A warmed engine. `choice` says, for people, which device it is on and why."""
+    """A warmed backend. `choice` says, for people, which device it is on and why."""
 
     card: Card
-    engine: Engine
+    backend: Backend
     choice: str
 
 
@@ -46,44 +46,44 @@ def load(source: str | Path, placement: Placement, hints: Hints = NO_HINTS) -> M
             cuda_card = identify(for_cuda, hints) if is_embedded else card
             if cuda_card.precision == "int8":
                 raise DeviceError(f"{for_cuda.name} is int8, which is for the CPU; export fp16")
-            cuda_card, engine = _on_gpu(for_cuda, cuda_card, placement)
+            cuda_card, backend = _on_gpu(for_cuda, cuda_card, placement)
             why = "because it works here" if device == "auto" else why
-            return Model(cuda_card, engine, f"{cuda_card.precision} on {gpu}, {why}")
+            return Model(cuda_card, backend, f"{cuda_card.precision} on {gpu}, {why}")
         except (DeviceError, ModelError) as error:
             if device != "auto":
                 raise DeviceError(f"{gpu} is unavailable: {error}") from None
             why = f"because {gpu} is unavailable: {error}"
-    card, engine = _proven(CpuEngine, for_cpu, card, placement)
-    return Model(card, engine, f"{card.precision} on the CPU, {why}")
+    card, backend = _proven(CpuBackend, for_cpu, card, placement)
+    return Model(card, backend, f"{card.precision} on the CPU, {why}")
 
 
-def _on_gpu(path: Path, card: Card, placement: Placement) -> tuple[Card, Engine]:
+def _on_gpu(path: Path, card: Card, placement: Placement) -> tuple[Card, Backend]:
     try:
-        return _proven(CudaEngine, path, card, placement)
+        return _proven(CudaBackend, path, card, placement)
     except ModelError as error:  # A CUDA graph needs every node on the GPU, which not all allow.
         log.warning("Trying without CUDA graphs: %s", error)
-        return _proven(partial(CudaEngine, capture=False), path, card, placement)
+        return _proven(partial(CudaBackend, capture=False), path, card, placement)
 
 
 def _proven(
-    build: Callable[[Path, Card, Placement], Engine], path: Path, card: Card, placement: Placement
-) -> tuple[Card, Engine]:
-    """A warm engine, and the card, whose batch is fixed at 1 if larger ones prove wrong."""
-    engine, inputs = build(path, card, placement), checks.probes(card)
-    with _blaming(path):
-        answers = [engine.run([each], alone=True)[0] for each in inputs]
+    build: Callable[[Path, Card, Placement], Backend], path: Path, card: Card, placement: Placement
+) -> tuple[Card, Backend]:
+    """A warm backend, and the card, whose batch is fixed at 1 if larger ones prove wrong."""
+    backend, inputs = build(path, card, placement), checks.probes(card)
+    with _naming(path):
+        answers = [backend.run([each], alone=True)[0] for each in inputs]
         for answer in answers:
             checks.check_output(answer, card)
-        is_free = not card.fixed_batch and engine.max_batch > 1
-        if not is_free or checks.answers_each_row(engine, inputs, answers):
-            engine.warm(inputs[0])
-            return card, engine
-    log.info("%s takes one picture at a time: its batches could not be proved right", path)
+        is_free = not card.fixed_batch and backend.max_batch > 1
+        if not is_free or checks.answers_each_row(backend, inputs, answers):
+            backend.warm(inputs[0])
+            return card, backend
+    log.info("%s takes one image at a time: its batches could not be proved right", path)
     return _proven(build, path, card.model_copy(update={"fixed_batch": 1}), placement)
 
 
 @contextmanager
-def _blaming(path: Path) -> Iterator[None]:
+def _naming(path: Path) -> Iterator[None]:
     try:
         yield
     except DeviceError:

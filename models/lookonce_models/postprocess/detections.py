@@ -1,4 +1,4 @@
-"""The one type that holds what was found in a picture."""
+"""The one type that holds what was found in an image."""
 
 from dataclasses import dataclass
 from typing import Self

@@ -10,7 +10,7 @@ SURE = 0.35
 # As 1 − IoU. It is lenient, because an object moves far while frames are dropped.
 LARGEST_COST = 0.9
 FRAMES_UNTIL_LOST = 30
-# Boxes are tracked in thousandths of the picture, each class in its own part of a wide plane.
+# Boxes are tracked in thousandths of the image, each class in its own part of a wide plane.
 SCALE, CLASS_SPACING = 1000, 3000
 # Matching takes cubic time, which a threshold of 0 would turn into seconds.
 MOST_OBJECTS = 100

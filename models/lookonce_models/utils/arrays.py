@@ -9,5 +9,5 @@ Pixels = NDArray[np.uint8]
 Floats = NDArray[np.float32]
 Ints = NDArray[np.intp]
 Flags = NDArray[np.bool_]
-# One picture as a network takes it; the model card gives its type and layout.
+# One image as a network takes it; the model card gives its type and layout.
 Input = NDArray[Any]

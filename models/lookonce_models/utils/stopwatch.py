@@ -1,4 +1,4 @@
-"""Account for where one picture's time went."""
+"""Account for where one image's time went."""
 
 from time import perf_counter
 

@@ -23,7 +23,7 @@ REPLY_STARTS = {
 log = logging.getLogger("lookonce.access")
 
 
-class Observer:
+class AccessLog:
     def __init__(self, app: ASGIApp, metrics: Metrics, logs_requests: bool) -> None:
         self._app, self._metrics, self._logs_requests = app, metrics, logs_requests
 

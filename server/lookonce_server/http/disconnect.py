@@ -12,7 +12,7 @@ from lookonce_models.api.results import Result
 SECONDS_UNWATCHED = 0.025
 
 
-class Departure:
+class DisconnectWatch:
     """Within its block, a client's leaving cancels the jobs. So does the end of the block."""
 
     def __init__(self, receive: Receive, jobs: Sequence[asyncio.Future[Result]]) -> None:

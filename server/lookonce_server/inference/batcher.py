@@ -1,4 +1,4 @@
-"""Carry pictures from the event loop through decoding and the engine, and back."""
+"""Carry images from the event loop through decoding and the backend, and back."""
 
 import asyncio
 import logging
@@ -13,7 +13,7 @@ from lookonce_models.imaging.fitting import Frame
 from lookonce_models.options import Options
 from lookonce_models.pipeline import answer
 from lookonce_models.utils.arrays import Floats
-from lookonce_server.inference.cpu_affinity import Seats
+from lookonce_server.inference.cpu_affinity import CpuAffinity
 from lookonce_server.inference.scheduler import Batch, Job, Scheduler
 from lookonce_server.inference.watchdog import Watchdog
 from lookonce_server.metrics import Metrics
@@ -29,15 +29,15 @@ log = logging.getLogger("lookonce")
 
 class Batcher:
     def __init__(
-        self, detector: Detector, metrics: Metrics, seats: Seats, watchdog: Watchdog
+        self, detector: Detector, metrics: Metrics, affinity: CpuAffinity, watchdog: Watchdog
     ) -> None:
         self.detector, self._metrics, self._watchdog = detector, metrics, watchdog
         self.failures = 0
-        self._scheduler, self._seats = Scheduler(seats.cores, detector.engine), seats
-        threads = seats.cores + detector.engine.concurrency
-        self._threads = ThreadPoolExecutor(threads, "lookonce", seats.stand)
-        # Huge pictures take turns here, so that they do not tie up the other threads.
-        self._patient_thread = ThreadPoolExecutor(1, "lookonce-huge", seats.stand)
+        self._scheduler, self._affinity = Scheduler(affinity.cores, detector.backend), affinity
+        threads = affinity.cores + detector.backend.concurrency
+        self._threads = ThreadPoolExecutor(threads, "lookonce", affinity.unpin)
+        # Huge images take turns here, so that they do not tie up the other threads.
+        self._huge_image_thread = ThreadPoolExecutor(1, "lookonce-huge", affinity.unpin)
 
     @property
     def broken(self) -> bool:
@@ -46,12 +46,12 @@ class Batcher:
     def submit(
         self, read: Callable[[], bytes], options: Options, *, is_live: bool = False
     ) -> asyncio.Future[Result]:
-        """Cancelling the future drops whatever work on the picture has not begun."""
+        """Cancelling the future drops whatever work on the image has not begun."""
         job = Job(read, options, asyncio.get_running_loop().create_future(), is_live)
         self._metrics.queue_depth.inc()
         job.future.add_done_callback(lambda _: self._close(job))
         self._scheduler.add(job)
-        self._rouse_thread()
+        self._wake_thread()
         return job.future
 
     def _close(self, job: Job) -> None:
@@ -59,13 +59,13 @@ class Batcher:
         self._scheduler.close(job)
         self._metrics.queue_depth.dec()
 
-    def _rouse_thread(self) -> None:
+    def _wake_thread(self) -> None:
         if self._scheduler.claim_thread():
             self._threads.submit(self._work)
 
     def _work(self) -> None:
-        with ExitStack() as shift:
-            is_seated = False
+        with ExitStack() as pinning:
+            is_pinned = False
             while task := self._scheduler.next_task():
                 if isinstance(task, Job):
                     with self._failing_only([task]):
@@ -73,9 +73,9 @@ class Batcher:
                     continue
                 with self._failing_only([job for job, _ in task]):
                     self._run(task)
-                    # Batches form only under load. A lone picture is best left to find any core.
-                    if len(task) > 1 and not is_seated:
-                        is_seated = shift.enter_context(self._seats.take())
+                    # Batches form only under load. A lone image is best left to find any core.
+                    if len(task) > 1 and not is_pinned:
+                        is_pinned = pinning.enter_context(self._affinity.pin())
                 self._scheduler.end_batch()
 
     @contextmanager
@@ -96,7 +96,7 @@ class Batcher:
             with self._watchdog.watch("a decoder", DECODING_ALLOWANCE):
                 frame = self.detector.prepare(job.read(), may_wait=may_wait)
         except WouldWaitError:
-            self._patient_thread.submit(self._decode_huge, job)
+            self._huge_image_thread.submit(self._decode_huge, job)
         except LookonceError as error:
             self._settle([(job, error)])
         else:
@@ -106,7 +106,7 @@ class Batcher:
     def _decode_huge(self, job: Job) -> None:
         with self._failing_only([job]):
             self._decode(job, may_wait=True)
-            self._rouse_thread()
+            self._wake_thread()
 
     def _run(self, batch: Batch) -> None:
         if not (batch := [(job, frame) for job, frame in batch if not job.future.cancelled()]):
@@ -117,13 +117,13 @@ class Batcher:
             tensors = [frame.tensor for _, frame in batch]
             alone = self._scheduler.unanswered <= len(batch)
             with self._watchdog.watch("a batch"):
-                outputs = self.detector.engine.run(tensors, alone=alone)
+                outputs = self.detector.backend.run(tensors, alone=alone)
             rows = list(zip(batch, outputs, strict=True))
         except Exception:
-            log.exception("The engine failed on a batch of %d", len(batch))
+            log.exception("The backend failed on a batch of %d", len(batch))
             self.failures += 1
             self._metrics.engine_failures.inc()
-            cause = "the engine failed on this batch; see the server log"
+            cause = "the backend failed on this batch; see the server log"
             self._settle([(job, UnavailableError(cause)) for job, _ in batch])
             return
         self.failures = 0

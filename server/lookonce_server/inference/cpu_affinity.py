@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 
-class Seats:
+class CpuAffinity:
     """Linux tends to wake a thread that waited for the GIL on its waker's core, leaving one idle.
 
     A process shares one set among its models. It has none if it may run on more cores than its
@@ -18,22 +18,22 @@ class Seats:
         self._free = list(self._allowed) if len(self._allowed) == cores else []
 
     @contextmanager
-    def take(self) -> Iterator[bool]:
-        """Seat the calling thread, and say whether a seat was free."""
+    def pin(self) -> Iterator[bool]:
+        """Confine the calling thread to one core, and say whether one was free."""
         try:
-            seat = self._free.pop()
+            core = self._free.pop()
         except IndexError:
             yield False
             return
         try:
-            _confine({seat})
+            _confine({core})
             yield True
         finally:
-            self.stand()
-            self._free.append(seat)
+            self.unpin()
+            self._free.append(core)
 
-    def stand(self) -> None:
-        """A new thread needs this too: it inherits the seat of the one that started it."""
+    def unpin(self) -> None:
+        """Let the calling thread use every core. A new one inherits the core of its starter."""
         _confine(self._allowed)
 
 

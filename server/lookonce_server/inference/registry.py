@@ -14,13 +14,13 @@ from lookonce_models.detector import Detector
 from lookonce_models.errors import LookonceError, ModelError, UnavailableError, UnknownModelError
 from lookonce_server.http.schemas import Query
 from lookonce_server.inference.batcher import Batcher
-from lookonce_server.inference.cpu_affinity import Seats
+from lookonce_server.inference.cpu_affinity import CpuAffinity
 from lookonce_server.inference.watchdog import Watchdog
 from lookonce_server.metrics import Metrics
 from lookonce_server.settings import Settings
 
 Version = tuple[int, int, int] | None
-# A white pixel, to try an engine with.
+# A white pixel, to try a backend with.
 PROBE = b"GIF87a\1\0\1\0\x80\0\0\xff\xff\xff\0\0\0,\0\0\0\0\1\0\1\0\0\2\2D\1\0;"
 
 log = logging.getLogger("lookonce")
@@ -34,14 +34,14 @@ class Entry:
     seen: Version
 
 
-class Catalogue:
+class ModelRegistry:
     """A model goes by the name on its card, or by its file's where two cards share a name."""
 
     def __init__(
         self, settings: Settings, metrics: Metrics, watchdog: Watchdog, names: Sequence[str] = ()
     ) -> None:
         self._settings, self._metrics, self._watchdog = settings, metrics, watchdog
-        self._seats = Seats(settings.cores or usable_cores())
+        self._affinity = CpuAffinity(settings.cores or usable_cores())
         # While a model is built for a GPU, every batch waits for it.
         self.is_blocking_batches = False
         versions = [_version(source) for source in settings.models]
@@ -63,7 +63,7 @@ class Catalogue:
 
     def check_health(self) -> None:
         if any(batcher.broken for batcher in self.batchers):
-            raise UnavailableError("an engine keeps failing; see the server log")
+            raise UnavailableError("a backend keeps failing; see the server log")
 
     def find(self, name: str) -> Batcher:
         """By name, by file name, or as `default`: the embedded model, or else the first."""
@@ -82,7 +82,7 @@ class Catalogue:
         query.class_ids(batcher.detector.card.labels)
         return batcher
 
-    async def tend(self) -> None:
+    async def reload_changed(self) -> None:
         for entry in self._entries.values():
             version = _version(entry.source)
             # A file that has changed since the last look may still be being copied.
@@ -96,7 +96,7 @@ class Catalogue:
                     await entry.batcher.submit(lambda: PROBE, Query())
 
     async def _replace(self, entry: Entry) -> None:
-        self.is_blocking_batches = entry.batcher.detector.engine.provider != sessions.CPU
+        self.is_blocking_batches = entry.batcher.detector.backend.provider != sessions.CPU
         try:
             detector = await asyncio.to_thread(self._load, entry.source)
         except Exception as error:  # No file, however odd, may end the watch on the others.
@@ -128,7 +128,7 @@ class Catalogue:
     def _serve(self, detector: Detector, name: str) -> Batcher:
         detector.card = detector.card.model_copy(update={"name": name})
         self._metrics.mark_model(detector, in_use=True)
-        return Batcher(detector, self._metrics, self._seats, self._watchdog)
+        return Batcher(detector, self._metrics, self._affinity, self._watchdog)
 
 
 def _names(sources: Sequence[str], claimed: Sequence[str]) -> list[str]:

@@ -1,4 +1,4 @@
-"""Decide what each of a batcher's threads does next: decode a picture, run a batch, or rest."""
+"""Decide what each of a batcher's threads does next: decode an image, run a batch, or rest."""
 
 import asyncio
 from collections import deque
@@ -9,12 +9,12 @@ from time import perf_counter
 
 from lookonce_models.api.results import Result
 from lookonce_models.backends import sessions
-from lookonce_models.backends.backend import Engine
+from lookonce_models.backends.backend import Backend
 from lookonce_models.imaging.fitting import Frame
 from lookonce_models.options import Options
 from lookonce_models.utils.stopwatch import Stopwatch
 
-# A batch stops growing once its first picture has waited this long for others to be decoded.
+# A batch stops growing once its first image has waited this long for others to be decoded.
 SECONDS_TO_GATHER = 0.05
 
 
@@ -41,7 +41,7 @@ class Queue:
 
 
 class Scheduler:
-    """No thread idles while there is work, so a lone picture never waits.
+    """No thread idles while there is work, so a lone image never waits.
 
     With more to decode, a batch is gathered first. That pays even where the network gains nothing:
     decoding evicts the interpreter from the caches, and a batch pays for its return only once.
@@ -49,8 +49,8 @@ class Scheduler:
     Requests and live frames have a queue each, and take turns, so neither waits behind the other.
     """
 
-    def __init__(self, cores: int, engine: Engine) -> None:
-        self._cores, self._engine = cores, engine
+    def __init__(self, cores: int, backend: Backend) -> None:
+        self._cores, self._backend = cores, backend
         self._awake = self._running = 0
         self._requests, self._live = Queue(), Queue()
         self._decode_order = [self._live, self._requests]
@@ -107,12 +107,12 @@ class Scheduler:
         return self._live if job.is_live else self._requests
 
     def _batch_size(self, queue: Queue) -> int:
-        """How many of the queue's pictures should run now, if any."""
-        if not queue.decoded or self._running == self._engine.concurrency:
+        """How many of the queue's images should run now, if any."""
+        if not queue.decoded or self._running == self._backend.concurrency:
             return 0
         # A burst is shared out: one long batch would leave the other cores idle.
-        share = -(-queue.unanswered // self._engine.concurrency)
-        size = min(max(share, 1), self._engine.max_batch)
+        share = -(-queue.unanswered // self._backend.concurrency)
+        size = min(max(share, 1), self._backend.max_batch)
         is_full = len(queue.decoded) >= size
         if is_full or not queue.undecoded or perf_counter() > queue.gather_until:
             return min(size, len(queue.decoded))
@@ -120,7 +120,7 @@ class Scheduler:
 
     def _spare_decoders(self) -> int:
         """A thread for each free core, and always one, so that a bad image gets a quick error."""
-        taken = self._running if self._engine.provider == sessions.CPU else 0
+        taken = self._running if self._backend.provider == sessions.CPU else 0
         return max(1, self._cores - taken) - (self._awake - self._running)
 
 

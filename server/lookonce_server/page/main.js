@@ -1,4 +1,4 @@
-// Wires the sources, the connection, the picture and the panel together.
+// Wires the sources, the connection, the image and the panel together.
 
 import { Connection } from "./connection.js";
 import { Panel, byId } from "./panel.js";
@@ -45,7 +45,7 @@ function askForKey(wasWrong) {
   return new Promise((resolve) => (byId("key-dialog").onclose = () => resolve(byId("key").value)));
 }
 
-// Each picture is sent when the one before is answered, and is prepared in the meantime.
+// Each image is sent when the one before is answered, and is prepared in the meantime.
 async function pump(from) {
   let answered = Promise.resolve();
   for (let frame; (frame = await from.next()); ) {
@@ -55,7 +55,7 @@ async function pump(from) {
   await answered;
 }
 
-async function answer({ picture, jpeg }, from) {
+async function answer({ image, jpeg }, from) {
   const sent = performance.now();
   const result = await connection.detect(jpeg);
   if (!result || from !== source) return;
@@ -64,7 +64,7 @@ async function answer({ picture, jpeg }, from) {
   byId("welcome").hidden = true;
   byId("canvas").hidden = false;
   panel.record(result, performance.now() - sent);
-  view.show(picture, result);
+  view.show(image, result);
 }
 
 async function switchTo(open) {

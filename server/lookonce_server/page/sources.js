@@ -1,4 +1,4 @@
-// Where pictures come from. Each source has next(), which resolves with a picture to show and
+// Where images come from. Each source has next(), which resolves with an image to show and
 // its JPEG, or with null once stop() has been called.
 
 const SENT_PIXELS = 640;
@@ -40,7 +40,7 @@ async function play(properties, release) {
   const video = new Video(element, release);
   try {
     await element.play();
-    if (!element.videoWidth) throw new Error("The video has no picture that this browser can show.");
+    if (!element.videoWidth) throw new Error("The video has no image that this browser can show.");
   } catch (error) {
     video.stop();
     throw error;
@@ -53,7 +53,7 @@ class Source {
   #stopped = false;
   #wake = () => {};
 
-  // Say that there is a picture worth sending: a new one, or the same one under new settings.
+  // Say that there is an image worth sending: a new one, or the same one under new settings.
   refresh() {
     this.#fresh = true;
     this.#wake();
@@ -68,21 +68,21 @@ class Source {
     if (!this.#fresh && !this.#stopped) await new Promise((resolve) => (this.#wake = resolve));
     this.#fresh = false;
     if (this.#stopped) return null;
-    const picture = this.grab();
-    const small = shrink(picture, SENT_PIXELS);
-    return { picture, jpeg: await small.convertToBlob({ type: "image/jpeg", quality: 0.88 }) };
+    const image = this.grab();
+    const small = shrink(image, SENT_PIXELS);
+    return { image, jpeg: await small.convertToBlob({ type: "image/jpeg", quality: 0.88 }) };
   }
 }
 
 class Photo extends Source {
   constructor(bitmap) {
     super();
-    this.picture = shrink(bitmap, SHOWN_PIXELS);
+    this.image = shrink(bitmap, SHOWN_PIXELS);
     this.refresh();
   }
 
   grab() {
-    return this.picture;
+    return this.image;
   }
 }
 
@@ -110,19 +110,19 @@ class Video extends Source {
 }
 
 // In steps of at most a half, since one long step would skip pixels.
-function shrink(picture, longest) {
-  const scale = longest / Math.max(picture.width, picture.height);
-  if (scale >= 1 && picture instanceof OffscreenCanvas) return picture;
+function shrink(image, longest) {
+  const scale = longest / Math.max(image.width, image.height);
+  if (scale >= 1 && image instanceof OffscreenCanvas) return image;
   const step = Math.min(1, Math.max(scale, 0.5));
-  return shrink(paint(picture, Math.round(picture.width * step), Math.round(picture.height * step)), longest);
+  return shrink(paint(image, Math.round(image.width * step), Math.round(image.height * step)), longest);
 }
 
-function paint(picture, width, height) {
+function paint(image, width, height) {
   const canvas = new OffscreenCanvas(width, height);
   const pen = canvas.getContext("2d", { alpha: false });
   // Transparent parts count as white, as they do on the server.
   pen.fillStyle = "white";
   pen.fillRect(0, 0, width, height);
-  pen.drawImage(picture, 0, 0, width, height);
+  pen.drawImage(image, 0, 0, width, height);
   return canvas;
 }

@@ -1,4 +1,4 @@
-// Draws a picture and its detections on one canvas, so that the two cannot drift apart.
+// Draws an image and its detections on one canvas, so that the two cannot drift apart.
 
 const HUE_STEP = 98;
 
@@ -20,16 +20,16 @@ export class View {
     }).observe(canvas);
   }
 
-  show(picture, result) {
-    this.#shown = [picture, result];
+  show(image, result) {
+    this.#shown = [image, result];
     const { clientWidth, clientHeight } = this.#canvas;
-    const scale = Math.min(clientWidth / picture.width, clientHeight / picture.height);
-    const [width, height] = [picture.width * scale, picture.height * scale];
+    const scale = Math.min(clientWidth / image.width, clientHeight / image.height);
+    const [width, height] = [image.width * scale, image.height * scale];
     const pen = this.#pen;
     pen.reset();
     pen.scale(devicePixelRatio, devicePixelRatio);
     pen.translate((clientWidth - width) / 2, (clientHeight - height) / 2);
-    pen.drawImage(picture, 0, 0, width, height);
+    pen.drawImage(image, 0, 0, width, height);
     pen.textBaseline = "middle";
     if (result.grid) this.#drawGrid(result.grid, width, height);
     const [across, down] = [width / result.image.width, height / result.image.height];

@@ -47,7 +47,7 @@ def _serve_alone(settings: Settings) -> None:
     listener = listeners.listen(settings.host, port)
 
     def restart() -> None:
-        state = json.dumps([listener.getsockname()[1], service.catalogue.names])
+        state = json.dumps([listener.getsockname()[1], service.registry.names])
         os.execve(sys.executable, sys.orig_argv, os.environ | {RESTART: state})
 
     service.replace_worker = restart
@@ -64,7 +64,7 @@ def _work(
         # An ordinary exit would wait for the thread that hangs.
         service.replace_worker = partial(os._exit, 1)
         listener = listen()
-        report(service.catalogue.names)
+        report(service.registry.names)
         _run(app, listener, settings)
     except LookonceError as error:
         log.error("%s", error)

@@ -23,7 +23,7 @@ async def list_models(request: Request) -> JSONResponse:
     service = Service.of(request)
     async with service.body_of(request) as body:
         await _authorised_form(request, body)
-    return JSONResponse({"success": True, "models": service.catalogue.names})
+    return JSONResponse({"success": True, "models": service.registry.names})
 
 
 @router.post("/detection")

@@ -40,7 +40,7 @@ PROBLEMS: dict[int | str, dict[str, Any]] = {
         413: "The image has too many bytes or pixels.",
         422: "An option is unknown or out of range.",
         500: "The model returned something that is no answer.",
-        503: "The queue is full, or the engine failed. Retry-After says when to try again.",
+        503: "The queue is full, or the backend failed. Retry-After says when to try again.",
     }.items()
 }
 

@@ -76,4 +76,4 @@ async def infer(request: Request) -> Response:
 def _served_name(request: Request, model: str) -> str:
     service = Service.of(request)
     check_key(request, service.settings)
-    return service.catalogue.find(model).detector.card.name
+    return service.registry.find(model).detector.card.name

@@ -18,7 +18,7 @@ from lookonce_server.http.bodies import from_base64
 LENGTH = struct.Struct("<I")
 MOST_IMAGES = 32
 INPUT = {"name": "image", "datatype": "BYTES", "shape": [-1]}
-# Rows are padded to the picture with most detections; `counts` says how many are real.
+# Rows are padded to the image with most detections; `counts` says how many are real.
 OUTPUTS = {
     "boxes": ("FP32", [-1, -1, 4]),
     "scores": ("FP32", [-1, -1]),

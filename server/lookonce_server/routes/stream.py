@@ -137,7 +137,7 @@ class Stream:
         self._adopt(StreamQuery.parse(dict(self._query) | changes))
 
     def _adopt(self, query: StreamQuery) -> None:
-        self._service.catalogue.choose(query)
+        self._service.registry.choose(query)
         if query.track and not self._tracker:
             self._tracker = Tracker()
         self._query = query
@@ -150,7 +150,7 @@ class Stream:
         try:
             if isinstance(data := frame.data, LookonceError):
                 raise data
-            batcher = self._service.catalogue.choose(frame.query)
+            batcher = self._service.registry.choose(frame.query)
             result = await batcher.submit(lambda: data, frame.query, is_live=True)
         except LookonceError as error:
             drop_traceback(error)

@@ -1,4 +1,4 @@
-"""Count the work that a network does for one picture."""
+"""Count the work that a network does for one image."""
 
 from contextlib import ExitStack
 

@@ -19,8 +19,8 @@ from lookonce_trainer.grid import Predictors
 from lookonce_trainer.losses import tuned_loss
 from lookonce_trainer.precision import mixed_precision
 
-PICTURES = 1024
-# Directions that these pictures never took still count for this share of the average one.
+IMAGES = 1024
+# Directions that these images never took still count for this share of the average one.
 DAMPING = 0.01
 
 
@@ -57,15 +57,15 @@ def measure(
     network: BackboneYolo, layers: Iterable[nn.Conv2d], batches: Batches, device: str
 ) -> dict[nn.Conv2d, Sensitivity]:
     sensitivities = {layer: Sensitivity(layer) for layer in layers}
-    # The run's last batches are most like the pictures that will be served.
-    steps = range(batches.schedule.steps)[-max(1, PICTURES // batches.recipe.batch) :]
+    # The run's last batches are most like the images that will be served.
+    steps = range(batches.schedule.steps)[-max(1, IMAGES // batches.recipe.batch) :]
     with ExitStack() as hooks:
         for layer, sensitivity in sensitivities.items():
             hooks.enter_context(layer.register_forward_hook(sensitivity.observe))
         for step in progress(steps, len(steps), "batch"):
-            pictures, objects = batches[step]
+            images, objects = batches[step]
             with mixed_precision(device):
-                grid = network(pictures.to(device))
+                grid = network(images.to(device))
             terms = tuned_loss(Predictors.of(grid, network.boxes), objects.to(device))
             torch.autograd.backward(list(terms.values()))
     network.zero_grad()

@@ -12,7 +12,7 @@ from lookonce_trainer.optimiser import Optimiser
 from lookonce_trainer.precision import has_bf16, mixed_precision
 
 MOST_STEPS, WARM_UP_STEPS, PEAK_RATE = 4000, 20, 0.03
-# These layers see only a few dozen pixels at once, so a crop teaches as well as a picture.
+# These layers see only a few dozen pixels at once, so a crop teaches as well as an image.
 CROP = 96
 # What the next stage makes of the features counts for more than the features themselves.
 FEATURE_WEIGHT = 0.3
@@ -47,6 +47,6 @@ def distil_stem(stem: LightStem, network: BackboneYolo, batches: Batches, device
     stem.eval().install(network.backbone)
 
 
-def _random_crops(pictures: Tensor) -> Tensor:
-    top, left = torch.randint(max(1, pictures.shape[1] - CROP), (2,)).tolist()
-    return pictures[:, top : top + CROP, left : left + CROP]
+def _random_crops(images: Tensor) -> Tensor:
+    top, left = torch.randint(max(1, images.shape[1] - CROP), (2,)).tolist()
+    return images[:, top : top + CROP, left : left + CROP]

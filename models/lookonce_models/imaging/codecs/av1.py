@@ -38,7 +38,7 @@ def _largest_frame(header: memoryview) -> Size:
         left -= bits
         return number >> left & (1 << bits) - 1
 
-    if take(5) & 1:  # A still picture's short header, which has only a level.
+    if take(5) & 1:  # A still image's short header, which has only a level.
         take(5)
     else:
         delay_bits = 0

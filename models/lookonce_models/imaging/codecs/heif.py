@@ -22,7 +22,7 @@ from lookonce_models.imaging.codecs.heif_boxes import (
 from lookonce_models.imaging.formats import Size, check_count, check_size, limited
 
 SIZE, APERTURE = struct.Struct(">4xII"), struct.Struct(">IIIIiIiI")
-# Beside the picture there may be alpha, depth, a gain map, an animation and a thumbnail.
+# Beside the image there may be alpha, depth, a gain map, an animation and a thumbnail.
 MAX_LAYERS, SPARE_PIXELS = 8, 2048**2
 
 Crop = tuple[int, int, int, int]
@@ -35,7 +35,7 @@ class Avif(AvifImageFile):
 
     def __init__(self, data: bytes, aperture: memoryview) -> None:
         super().__init__(io.BytesIO(data))
-        self.info.pop("xmp", None)  # Only the container's boxes may turn the picture.
+        self.info.pop("xmp", None)  # Only the container's boxes may turn the image.
         self.stored_size = self.size
         left, top, right, bottom = self._box = _crop(aperture, self.size)
         self._size = right - left, bottom - top

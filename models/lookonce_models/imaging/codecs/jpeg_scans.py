@@ -25,7 +25,7 @@ from lookonce_models.imaging.codecs.jpeg_segments import (
 )
 from lookonce_models.imaging.formats import check_count
 
-# Each is a pass over the whole picture. Encoders write up to about 20.
+# Each is a pass over the whole image. Encoders write up to about 20.
 MAX_SCANS = 100
 MAX_STRAY_BYTES = 64
 COEFFICIENTS = 64

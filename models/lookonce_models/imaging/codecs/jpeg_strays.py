@@ -49,7 +49,7 @@ def check_only_strays(scans: list[Scan], header: Header, warning: ValueError) ->
 
 
 def restart_intervals(scan: Scan, header: Header) -> list[Scan]:
-    """Each restart interval of a file's only scan, as a small picture of its own."""
+    """Each restart interval of a file's only scan, as a small image of its own."""
     head = scan.head_segments()
     step = int.from_bytes({marker: body for _, marker, body in head}.get(RESTART_INTERVAL, b""))
     if not step:

@@ -1,6 +1,6 @@
 """Open a PNG, having checked that it is whole.
 
-Pillow gets only the chunks that make the first picture. Its limit on the others is too low for
+Pillow gets only the chunks that make the first image. Its limit on the others is too low for
 real profiles, and can be changed only for the whole process.
 """
 

@@ -15,7 +15,7 @@ from lookonce_models.imaging.formats import MAX_PARTS, check_count, check_size
 PLACES = (Tag.StripOffsets, Tag.StripByteCounts, Tag.TileOffsets, Tag.TileByteCounts)
 LAYOUT = (Tag.ImageWidth, Tag.ImageLength, Tag.TileWidth, Tag.TileLength)
 MAX_TAGS = 4096
-# Tiles reach past the edges, and a small picture may have one large tile.
+# Tiles reach past the edges, and a small image may have one large tile.
 SPARE_PIXELS = 4096**2
 # Blank tiles may share their bytes.
 MAX_SHARED_BYTES = 2**30
