@@ -8,10 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
-from lookonce.sources import Input
+from lookonce.sources import Source
+from lookonce_models.api.images import ImageLike
 from lookonce_models.api.results import Result
 from lookonce_models.errors import ImageError, TooLargeError
-from lookonce_models.imaging.sources import ImageLike
 from lookonce_models.postprocess.tracking import Tracker
 from lookonce_models.utils.parallel import in_order
 from lookonce_models.video.opencv import Video, VideoFile
@@ -22,7 +22,7 @@ BAD_INPUT = (ImageError, TooLargeError)
 
 @dataclass(frozen=True)
 class Outcome:
-    input: Input
+    source: Source
     result: Result | Exception
     frame: int | None = None
     frames: int | None = None
@@ -34,9 +34,9 @@ class Annotator:
     threads: int
     track: bool = False
 
-    def run(self, inputs: Sequence[Input]) -> Generator[Outcome, None, None]:
+    def run(self, sources: Sequence[Source]) -> Generator[Outcome, None, None]:
         """An outcome for each image and each frame, in order."""
-        for is_video, group in groupby(inputs, lambda each: each.is_video):
+        for is_video, group in groupby(sources, lambda each: each.is_video):
             if not is_video:
                 yield from in_order(self._image, group, self.threads)
                 continue
@@ -46,8 +46,8 @@ class Annotator:
                 except BAD_INPUT as error:
                     yield Outcome(each, error)
 
-    def _image(self, each: Input) -> Outcome:
-        if isinstance(each.source, Path) and each.source.is_dir():
+    def _image(self, each: Source) -> Outcome:
+        if isinstance(each.location, Path) and each.location.is_dir():
             return Outcome(each, ImageError("the folder holds no images or videos"))
         try:
             result = self.detect(each.name)
@@ -58,8 +58,8 @@ class Annotator:
             result.draw(each.name).save(each.target, quality=90)
         return Outcome(each, result)
 
-    def _video(self, each: Input) -> Iterator[Outcome]:
-        video, tracker = Video(each.source), Tracker() if self.track else None
+    def _video(self, each: Source) -> Iterator[Outcome]:
+        video, tracker = Video(each.location), Tracker() if self.track else None
         answers = in_order(lambda frame: (frame, self.detect(frame)), video.frames(), self.threads)
         with ExitStack() as stack:
             copy = each.target and stack.enter_context(closing(VideoFile(each.target, video.rate)))

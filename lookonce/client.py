@@ -11,10 +11,9 @@ import websockets
 import websockets.sync.client
 
 from lookonce import protocol
-from lookonce_models.api.results import Result
+from lookonce_models.api.images import ImageLike
+from lookonce_models.api.results import Result, StreamResult
 from lookonce_models.errors import OptionError
-from lookonce_models.imaging.sources import ImageLike
-from lookonce_server.http.schemas import StreamResult
 
 Http = TypeVar("Http", httpx.Client, httpx.AsyncClient)
 

@@ -11,12 +11,13 @@ import simplejpeg
 from PIL import Image
 from websockets import InvalidStatus, WebSocketException
 
+from lookonce_models.api.images import ImageLike, file_bytes
+from lookonce_models.api.queries import Query, StreamQuery
+from lookonce_models.api.results import StreamResult
+from lookonce_models.api.statuses import STATUSES
 from lookonce_models.errors import LookonceError, OptionError, UnavailableError
-from lookonce_models.imaging.sources import ImageLike, file_bytes, to_decoded
-from lookonce_server.http.errors import STATUSES
-from lookonce_server.http.schemas import Query, StreamQuery, StreamResult
 
-ERRORS = {status: error for error, status in STATUSES.items() if issubclass(error, LookonceError)}
+ERRORS = {status: error for error, status in STATUSES.items()}
 LONGEST_WAIT = 60.0
 
 
@@ -24,7 +25,11 @@ def encode(image: ImageLike) -> bytes:
     """A file goes as it is. Pixels go as a JPEG fine enough to leave the detections alone."""
     if not isinstance(image, np.ndarray | Image.Image):
         return file_bytes(image)
-    data: bytes = simplejpeg.encode_jpeg(to_decoded(image).pixels, 95, colorsubsampling="444")
+    from lookonce_models.imaging.sources import open_any  # Only pixels need OpenCV.
+
+    data: bytes = simplejpeg.encode_jpeg(
+        open_any(image).decode().pixels, 95, colorsubsampling="444"
+    )
     return data
 
 

@@ -14,34 +14,36 @@ WRITTEN_AS_THEY_CAME = (".jpg", ".jpeg", ".png", ".webp", ".mp4")
 
 
 @dataclass(frozen=True)
-class Input:
-    """`source` is a file, a camera's number, or a stream's URL."""
+class Source:
+    """`location` is a file, a camera's number, or a stream's URL."""
 
-    source: Path | int | str
+    location: Path | int | str
     target: Path | None
 
     @property
     def is_video(self) -> bool:
-        return not isinstance(self.source, Path) or self.source.suffix.lower() in opencv.SUFFIXES
+        return (
+            not isinstance(self.location, Path) or self.location.suffix.lower() in opencv.SUFFIXES
+        )
 
     @property
     def name(self) -> str:
-        if isinstance(self.source, str):  # A camera's URL often holds its password.
-            url = urlsplit(self.source)
+        if isinstance(self.location, str):  # A camera's URL often holds its password.
+            url = urlsplit(self.location)
             return f"{url.scheme}://{url.netloc.rpartition('@')[2]}{url.path}"
-        return f"camera {self.source}" if isinstance(self.source, int) else str(self.source)
+        return f"camera {self.location}" if isinstance(self.location, int) else str(self.location)
 
 
-def find_inputs(arguments: Sequence[str], out: Path | None) -> list[Input]:
+def find_sources(arguments: Sequence[str], out: Path | None) -> list[Source]:
     found = [each for argument in arguments for each in _expand(argument)]
     if out is None:
-        return [Input(source, None) for source, _ in found]
+        return [Source(source, None) for source, _ in found]
 
     originals = {_identity(source) for source, _ in found if isinstance(source, Path)} - {None}
-    inputs, taken = [], set()
+    sources, taken = [], set()
     for source, name in found:
         if name.suffix.lower() not in WRITTEN_AS_THEY_CAME:
-            added = ".mp4" if Input(source, None).is_video else ".jpg"
+            added = ".mp4" if Source(source, None).is_video else ".jpg"
             name = name.with_name(name.name + added)
         target, copies = out / name, 1
         while str(target).casefold() in taken:
@@ -49,8 +51,8 @@ def find_inputs(arguments: Sequence[str], out: Path | None) -> list[Input]:
         if _identity(target) in originals:
             raise OptionError(f"--out would overwrite the input {target}; choose another folder")
         taken.add(str(target).casefold())
-        inputs.append(Input(source, target))
-    return inputs
+        sources.append(Source(source, target))
+    return sources
 
 
 def _expand(argument: str) -> Iterator[tuple[Path | int | str, Path]]:

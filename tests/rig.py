@@ -22,8 +22,8 @@ class Rig:
         self.gate, self.failing, self.batches = threading.Event(), False, []
         self.gate.set()
         self.batcher = app.state.service.registry.batchers[0]
-        self._run = self.batcher.detector.backend.run
-        self.batcher.detector.backend.run = self._gated_run
+        self._run = self.batcher.pipeline.backend.run
+        self.batcher.pipeline.backend.run = self._gated_run
 
         listener = socket.create_server(("127.0.0.1", settings.port))
         self.address = listener.getsockname()

@@ -15,6 +15,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from typer.testing import CliRunner
 
 from lookonce.cli import app
+from lookonce_models.options import Options
 from lookonce_models.postprocess.boxes import pairwise_iou
 
 ROOT = Path(__file__).parent.parent
@@ -89,3 +90,8 @@ def metric(http, name, **labels):
         for sample in samples
         if sample.name == f"lookonce_{name}" and labels.items() <= sample.labels.items()
     )
+
+
+def input_of(detector, image):
+    """The named tensors that a detector makes of an image."""
+    return detector.pipeline.run(image, Options()).inputs[0].tensors

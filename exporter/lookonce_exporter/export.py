@@ -18,7 +18,7 @@ from lookonce_models.card import Card, Precision
 from lookonce_models.errors import ModelError, OptionError
 from lookonce_models.loading.checks import probes
 from lookonce_models.loading.loader import load
-from lookonce_models.utils.arrays import Floats
+from lookonce_models.utils.arrays import Tensors
 
 # The largest relative difference from PyTorch, as `agreement` measures it.
 TOLERANCES = {"fp32": 0.001, "fp16": 0.02, "int8": 0.2}
@@ -71,13 +71,14 @@ class Exporter:
         card, backend = self._card, load(path, Placement("cpu", max_batch=BATCH)).backend
         spread = self._calibration[:: len(self._calibration) // CHECKED_IMAGES or 1]
         images = spread[:CHECKED_IMAGES] or probes(card)
-        actual: list[Floats] = []
-        expected: list[Floats] = []
+        actual: list[Tensors] = []
+        expected: list[Tensors] = []
         for start in range(0, len(images), backend.max_batch):
             batch = images[start : start + backend.max_batch]
-            actual.extend(backend.run(batch, alone=True))
+            actual += backend.run(batch, alone=True)
+            pixels = torch.from_numpy(np.stack([each[tracing.INPUT] for each in batch]))
             with torch.inference_mode():
-                expected.extend(self._network(torch.from_numpy(np.stack(batch))).numpy())
+                expected += [{tracing.OUTPUT: row} for row in self._network(pixels).numpy()]
 
         difference = None
         if kind != "fp32" and self._calibration and card.trained:

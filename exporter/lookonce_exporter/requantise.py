@@ -16,8 +16,9 @@ from lookonce_models.datasets import Dataset
 from lookonce_models.detector import Detector
 from lookonce_models.errors import ModelError
 from lookonce_models.evaluation.runner import evaluate
-from lookonce_models.imaging.fitting import blank_tensor
+from lookonce_models.loading.checks import probes
 from lookonce_models.loading.identify import Hints, identify
+from lookonce_models.options import Options
 
 # The first opset whose DequantizeLinear has a scale for each channel.
 PER_CHANNEL_OPSET = 13
@@ -60,7 +61,7 @@ def requantise(
 def _check(before: Detector, after: Detector, photos: Sequence[Path]) -> None:
     """Some networks do not survive int8."""
     actual, expected = (
-        [each.backend.run([each.prepare(photo).tensor], alone=True)[0] for photo in photos]
+        [row for photo in photos for row in each.pipeline.run(photo, Options()).outputs]
         for each in (after, before)
     )
     difference = agreement.in_detections(actual, expected, after.card) or 0
@@ -84,7 +85,7 @@ def _widen(graph: onnx.GraphProto) -> None:
 
 
 def _measure(detector: Detector, dataset: Dataset | None) -> Measurement:
-    run = partial(detector.backend.run, [blank_tensor(detector.card)], alone=True)
+    run = partial(detector.backend.run, probes(detector.card)[:1], alone=True)
     return Measurement(
         best_ms(run, repeats=20), evaluate(detector, dataset).map if dataset else None
     )

@@ -15,8 +15,8 @@ from lookonce_exporter.networks import building
 from lookonce_models.backends.devices import Device
 from lookonce_models.card import Precision
 from lookonce_models.detector import Detector
-from lookonce_models.imaging.fitting import blank_tensor
 from lookonce_models.labels import VOC
+from lookonce_models.loading.checks import probes
 
 BATCHES = (1, 4, 8)
 CALIBRATION_PHOTOS = 4
@@ -27,9 +27,9 @@ def time_network(
 ) -> Iterator[tuple[str, list[float]]]:
     """Milliseconds an image, at each of `BATCHES`, with random weights and every core."""
     card = building.new_card(name, VOC)
-    network, blank = building.build(card).eval(), blank_tensor(card)
+    network, blank = building.build(card).eval(), probes(card)[0]
     with torch.inference_mode():
-        inputs = (torch.from_numpy(np.stack([blank] * batch)) for batch in BATCHES)
+        inputs = (torch.from_numpy(np.stack([blank[card.inputs[0]]] * batch)) for batch in BATCHES)
         yield "PyTorch fp32, CPU", [best_ms(partial(network, each)) / len(each) for each in inputs]
 
     exporter = Exporter(network, card, photos[:CALIBRATION_PHOTOS])

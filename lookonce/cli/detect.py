@@ -49,10 +49,10 @@ def detect(
 ) -> None:
     """Find the objects in images, videos or a camera's view."""
     from lookonce.annotate import Annotator
-    from lookonce.sources import find_inputs
+    from lookonce.sources import find_sources
 
     options = Options.parse({"confidence": confidence, "iou": iou, "classes": classes})
-    inputs = find_inputs(sources, out)
+    found = find_sources(sources, out)
     if server:
         if family or labels or size or device != "auto":
             raise OptionError("--family, --labels, --size and --device are the server's to set")
@@ -69,16 +69,16 @@ def detect(
         run = partial(detector.detect, **dict(options))
         annotator = Annotator(run, detector.backend.concurrency, track)
 
-    width = max(len(each.name) + 7 * each.is_video for each in inputs)
+    width = max(len(each.name) + 7 * each.is_video for each in found)
     if not as_json:
         print(ROW.format("source", "label", "confidence", "x1", "y1", "x2", "y2", width=width))
     failed = False
-    progress = tqdm(total=len(inputs), unit="image", leave=False, delay=0.5, disable=None)
-    with progress, closing(annotator.run(inputs)) as outcomes:
+    progress = tqdm(total=len(found), unit="image", leave=False, delay=0.5, disable=None)
+    with progress, closing(annotator.run(found)) as outcomes:
         for outcome in outcomes:
             if isinstance(outcome.result, Exception):
                 failed = True
-                tqdm.write(f"error: {outcome.input.name}: {outcome.result}", sys.stderr)
+                tqdm.write(f"error: {outcome.source.name}: {outcome.result}", sys.stderr)
             else:
                 tqdm.write("\n".join(_lines(outcome, outcome.result, as_json, width)))
                 sys.stdout.flush()
@@ -90,7 +90,7 @@ def detect(
 
 
 def _lines(outcome: "Outcome", result: "Result", as_json: bool, width: int) -> Iterator[str]:
-    name, frame = outcome.input.name, outcome.frame
+    name, frame = outcome.source.name, outcome.frame
     if as_json:
         place = {"source": name} | ({} if frame is None else {"frame": frame})
         yield json.dumps(place | result.model_dump())

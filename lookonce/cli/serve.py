@@ -1,92 +1,46 @@
 """lookonce serve"""
 
-import os
-from typing import Annotated, Any
+from inspect import Parameter, Signature
+from pathlib import Path
+from typing import Annotated, Literal, get_origin
 
 from typer import Option
 
-from lookonce.cli.flags import FAMILY, LABELS, SIZE
-from lookonce_models.backends.devices import Device
-from lookonce_models.card import Family
-from lookonce_server.process.logs import Level
-from lookonce_server.settings import Settings
+from lookonce_server.settings import Settings, flag_of
 
-LIMITS = "Limits"
+CONFIG = Option(
+    help="A YAML file, in which every flag is a key.", envvar="LOOKONCE_CONFIG", dir_okay=False
+)
 
 
-def setting(name: str, meaning: str, panel: str | None = None, **rules: Any) -> Any:
-    """A flag that is also an environment variable."""
-    variable = f"LOOKONCE_{name.upper().replace('-', '_')}"
-    return Option(f"--{name}", envvar=variable, help=meaning, rich_help_panel=panel, **rules)
-
-
-def limit(name: str, meaning: str) -> Any:
-    return setting(name, meaning, LIMITS, min=1)
-
-
-def serve(
-    models: Annotated[
-        list[str] | None,
-        setting("model", "`default`, or an ONNX file. Repeat it to serve several."),
-    ] = None,
-    host: Annotated[str, setting("host", "0.0.0.0 listens on every interface.")] = Settings.host,
-    port: Annotated[int, setting("port", "0 picks a free one.", min=0, max=65535)] = Settings.port,
-    device: Annotated[
-        Device, setting("device", "`auto` takes CUDA if it works, and else the CPU.")
-    ] = Settings.device,
-    size: Annotated[int | None, setting("size", SIZE)] = None,
-    family: Annotated[Family | None, setting("family", FAMILY)] = None,
-    labels: Annotated[str | None, setting("labels", LABELS)] = None,
-    api_key: Annotated[str | None, setting("api-key", "Require this key of clients.")] = None,
-    allowed_origins: Annotated[
-        list[str] | None, setting("allow-origin", "A site whose pages may call the server.")
-    ] = None,
-    allowed_hosts: Annotated[
-        list[str] | None, setting("allow-host", "A name by which clients may reach the server.")
-    ] = None,
-    root_path: Annotated[
-        str, setting("root-path", "The prefix that a proxy strips, such as /vision.")
-    ] = "",
-    log_level: Annotated[Level, setting("log-level", "The least that is logged.")] = "info",
-    access_log: Annotated[
-        bool, Option(envvar="LOOKONCE_ACCESS_LOG", help="Log a line for each request.")
-    ] = True,
-    workers: Annotated[
-        int | None, setting("workers", "Processes. Default: enough for the machine.", min=1)
-    ] = None,
-    cores: Annotated[int | None, setting("cores", "Cores to use. Default: all.", min=1)] = None,
-    max_batch: Annotated[int | None, limit("max-batch", "Images in a batch.")] = None,
-    max_queue: Annotated[
-        int | None, limit("max-queue", "Images of requests that await an answer.")
-    ] = None,
-    max_streams: Annotated[int, limit("max-streams", "Open streams.")] = Settings.max_streams,
-    max_bytes: Annotated[int, limit("max-bytes", "Bytes in a request.")] = Settings.max_bytes,
-    max_frame_bytes: Annotated[
-        int, limit("max-frame-bytes", "Bytes in a stream's frame.")
-    ] = Settings.max_frame_bytes,
-    max_queued_bytes: Annotated[
-        int, limit("max-queued-bytes", "Bytes in all waiting requests.")
-    ] = Settings.max_queued_bytes,
-    max_pixels: Annotated[int, limit("max-pixels", "Pixels in an image.")] = Settings.max_pixels,
-    body_timeout: Annotated[
-        float, setting("body-timeout", "Seconds to send a body.", LIMITS, min=0.1)
-    ] = Settings.body_timeout,
-    inference_timeout: Annotated[
-        float,
-        setting(
-            "inference-timeout", "Seconds for a batch, until it counts as hung.", LIMITS, min=1
-        ),
-    ] = Settings.inference_timeout,
-) -> None:
-    """Serve detections over HTTP and WebSocket."""
-    flags: dict[str, Any] = locals() | {
-        # Typer takes an empty variable for an unset one, which would open the server.
-        "api_key": os.environ.get("LOOKONCE_API_KEY") if api_key is None else api_key,
-        "models": tuple(models or Settings.models),
-        "allowed_origins": tuple(origin.rstrip("/") for origin in allowed_origins or ()),
-        "allowed_hosts": tuple(allowed_hosts or ()),
-        "root_path": f"/{root_path.strip('/')}".rstrip("/"),
-    }
+def serve(config: Annotated[Path | None, CONFIG] = None, **flags: object) -> None:
+    """Serve detections over HTTP and WebSocket. A flag is also a variable, as LOOKONCE_PORT."""
+    from lookonce_server.process.configuration import read_settings
     from lookonce_server.process.serve import serve
 
-    serve(Settings(**flags))
+    serve(
+        read_settings({name: value for name, value in flags.items() if value is not None}, config)
+    )
+
+
+def _flag(name: str) -> Parameter:
+    """A flag for one of the settings. It stays None unless given, and `Settings` checks it."""
+    field, flag = Settings.model_fields[name], flag_of(name)
+    kind: object = field.annotation
+    if get_origin(kind) is tuple:
+        kind = list[str]
+    elif kind is not bool and get_origin(kind) is not Literal:
+        kind = str
+    option = Option(
+        None,
+        f"--{flag}/--no-{flag}" if kind is bool else f"--{flag}",
+        help=field.description,
+        metavar="VALUE" if kind is str else None,
+        show_default=isinstance(field.default, str | int | float) and str(field.default),
+        rich_help_panel="Limits" if name.startswith("max_") or name.endswith("_timeout") else None,
+    )
+    return Parameter(name, Parameter.KEYWORD_ONLY, default=option, annotation=kind)
+
+
+_flags = [_flag(name) for name, field in Settings.model_fields.items() if field.description]
+serve.__signature__ = Signature([Signature.from_callable(serve).parameters["config"], *_flags])  # type: ignore[attr-defined]

@@ -14,12 +14,7 @@ LARGEST_SIZE = 2048
 LEAST_DETAIL = 448
 
 Precision = Literal["fp32", "fp16", "int8"]
-Head = Literal["yolov1", "darknet", "yolo9000", "yolov5", "yolov8", "yolov10", "yolox"]
 Resize = Literal["stretch", "letterbox", "letterbox-top-left"]
-Family = Literal[
-    "yolov5", "yolov6", "yolov7", "yolov8", "yolov9", "yolov10", "yolo11", "yolov12", "yolo26",
-    "yolox",
-]  # fmt: skip
 
 
 class _Version(BaseModel, frozen=True):
@@ -31,8 +26,10 @@ class Card(_Version, frozen=True):
 
     name: str
     labels: tuple[str, ...] = Field(min_length=1, description="Class names, by `class_id`.")
-    network: str = Field(description="The architecture or family.")
-    head: Head = Field("yolov1", description="How the output tensor is decoded.")
+    network: str = Field(description="The architecture.")
+    head: str = Field("yolov1", description="The family that feeds and decodes it.")
+    inputs: tuple[str, ...] = Field(("images",), description="The graph's inputs, image first.")
+    outputs: tuple[str, ...] = Field(("output",), description="The outputs that are decoded.")
     width: PositiveInt = Field(448, description="Input width in pixels.")
     height: PositiveInt = Field(448, description="Input height in pixels.")
     size_step: PositiveInt | None = Field(

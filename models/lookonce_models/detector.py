@@ -4,18 +4,15 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from lookonce_models import embedded
+from lookonce_models.api.images import ImageLike
 from lookonce_models.api.results import Result
 from lookonce_models.backends.devices import Device, Placement
-from lookonce_models.card import Family
-from lookonce_models.imaging.fitting import Frame, fit
 from lookonce_models.imaging.formats import MAX_PIXELS
-from lookonce_models.imaging.sources import ImageLike, to_decoded
 from lookonce_models.labels import read_labels
 from lookonce_models.loading.identify import Hints
 from lookonce_models.loading.loader import load
 from lookonce_models.options import Options
-from lookonce_models.pipeline import answer
-from lookonce_models.utils.stopwatch import Stopwatch
+from lookonce_models.pipeline import Pipeline
 
 
 class Detector:
@@ -27,7 +24,7 @@ class Detector:
         *,
         device: Device = "auto",
         size: int | None = None,
-        family: Family | None = None,
+        family: str | None = None,
         labels: str | Path | Sequence[str] | None = None,
         gpu: int = 0,
         cores: int | None = None,
@@ -38,22 +35,14 @@ class Detector:
         hints = Hints(size, family, read_labels(labels))
         loaded = load(model, Placement(device, gpu, cores, max_batch), hints)
         self.card, self.backend, self.choice = loaded.card, loaded.backend, loaded.choice
-        self._max_pixels = max_pixels
-        self._under_way: set[Stopwatch] = set()
+        self.pipeline = Pipeline(self.card, self.backend, max_pixels)
+        self._callers: list[None] = []
 
     def detect(self, image: ImageLike, **options: object) -> Result:
-        """`options` are `confidence`, `iou`, `classes`, `max_detections` and `grid`."""
-        parsed, stopwatch = Options.parse(options), Stopwatch()
-        self._under_way.add(stopwatch)
+        """Find the objects in one image, with the options of `POST /detect`."""
+        self._callers.append(None)
         try:
-            frame = self.prepare(image)
-            stopwatch.lap("decode")
-            output = self.backend.run([frame.tensor], alone=len(self._under_way) == 1)[0]
-            stopwatch.lap("inference")
+            task = self.pipeline.run(image, Options.parse(options), alone=len(self._callers) == 1)
         finally:
-            self._under_way.remove(stopwatch)
-        return answer(output, frame, self.card, parsed, 1, stopwatch)
-
-    def prepare(self, image: ImageLike, *, may_wait: bool = True) -> Frame:
-        decoded = to_decoded(image, self.card.detail, self._max_pixels, may_wait=may_wait)
-        return fit(decoded, self.card)
+            self._callers.pop()
+        return self.pipeline.result(task)

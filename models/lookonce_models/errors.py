@@ -15,10 +15,6 @@ class TooLargeError(LookonceError):
     """The input has more bytes or pixels than the limit."""
 
 
-class WouldWaitError(LookonceError):
-    """The image is so large that it must wait its turn, and the caller may not wait."""
-
-
 class OptionError(LookonceError):
     """A setting is out of range, or does not fit the model."""
 

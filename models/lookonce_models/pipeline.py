@@ -1,66 +1,140 @@
-"""From one image's output tensor to its detections."""
+"""An image's way to its detections. The detector, the batcher and evaluation all take it."""
 
-from lookonce_models.api.results import Cell, Result
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+
+from lookonce_models.api.images import ImageLike
+from lookonce_models.api.results import Result
+from lookonce_models.backends.backend import Backend
 from lookonce_models.card import Card
 from lookonce_models.errors import ModelError
-from lookonce_models.families.heads import HEADS, WITHOUT_NMS, Selection, grid_scores
-from lookonce_models.imaging.fitting import Frame
-from lookonce_models.loading.checks import SCORE_SLACK
+from lookonce_models.families import family_of
+from lookonce_models.families.selection import Selection
+from lookonce_models.imaging.decoding import OpenedImage
+from lookonce_models.imaging.fitting import Input
+from lookonce_models.imaging.formats import MAX_PIXELS
+from lookonce_models.imaging.sources import open_any
 from lookonce_models.options import Options
 from lookonce_models.postprocess.detections import Detections
 from lookonce_models.postprocess.nms import suppress
-from lookonce_models.utils.arrays import Floats
+from lookonce_models.utils.arrays import Tensors
 from lookonce_models.utils.stopwatch import Stopwatch
 
-
-def postprocess(
-    output: Floats, frame: Frame, card: Card, options: Options, *, every_class: bool = False
-) -> Detections:
-    """With `every_class`, a box counts for each class that scores enough, in any family."""
-    selection = Selection(options.confidence, options.class_ids(card.labels), every_class)
-    candidates = HEADS[card.head](output, card, selection)
-    iou = 1 if card.head in WITHOUT_NMS else options.iou
-    # Clipping comes after NMS, as in Darknet: it makes boxes at the edge overlap more.
-    return frame.locate(suppress(candidates, iou, options.max_detections))
+# How far rounding, in fp16 or int8, may take a score past 0 or 1.
+SCORE_SLACK = 0.02
 
 
-def answer(
-    output: Floats, frame: Frame, card: Card, options: Options, batch_size: int, watch: Stopwatch
-) -> Result:
-    found = postprocess(output, frame, card, options)
-    columns = found.class_id.tolist(), found.confidence.tolist(), found.xyxy.tolist()
-    if (best := max(columns[1], default=0)) > 1 + SCORE_SLACK:
-        raise ModelError(f"{card.name} returned a score of {best:.3g}; expected 0 to 1")
-    detections = [
-        {
-            "label": card.labels[class_id],
-            "class_id": class_id,
-            "confidence": round(min(confidence, 1), 4),
-            "box": {"x1": round(x1, 1), "y1": round(y1, 1), "x2": round(x2, 1), "y2": round(y2, 1)},
-        }
-        for class_id, confidence, (x1, y1, x2, y2) in zip(*columns, strict=True)
-    ]
-    grid = _cells(output, card) if options.grid and card.head == "yolov1" else None
-    watch.lap("postprocess")
-    # One call builds all the parts, several times faster than a call for each.
-    return Result.model_validate(
-        {
-            "model": card.name,
-            "image": {"width": frame.width, "height": frame.height},
-            "detections": detections,
-            "batch_size": batch_size,
-            "timing_ms": watch.milliseconds(),
-            "grid": grid,
-        }
-    )
+@dataclass(slots=True, eq=False)
+class Task:
+    """One image in the pipeline. Each stage fills in what the next one needs."""
+
+    options: Options
+    stopwatch: Stopwatch = field(default_factory=Stopwatch)
+    size: tuple[int, int] = (0, 0)
+    inputs: Sequence[Input] = ()
+    outputs: Sequence[Tensors] = ()
+    batch_size: int = 1
 
 
-def _cells(output: Floats, card: Card) -> list[list[Cell]]:
-    scores = grid_scores(output, card).max(axis=2).clip(0, 1)
-    return [
-        [
-            Cell(label=card.labels[best], class_id=best, confidence=round(float(cell[best]), 4))
-            for cell, best in zip(row, row.argmax(axis=1).tolist(), strict=True)
+@dataclass(frozen=True, eq=False)
+class Pipeline:
+    """The stages for one model: `open`, `preprocess`, `infer`, then `detections` or `result`."""
+
+    card: Card
+    backend: Backend
+    max_pixels: int = MAX_PIXELS
+
+    def run(self, image: ImageLike, options: Options, *, alone: bool = False) -> Task:
+        """Take one image through the first three stages, on this thread."""
+        task = Task(options)
+        self.preprocess(task, self.open(image))
+        self.infer([task], alone=alone)
+        return task
+
+    def open(self, image: ImageLike) -> OpenedImage:
+        """Read the image's header, and check it against the limits."""
+        return open_any(image, self.card.detail, self.max_pixels)
+
+    def preprocess(self, task: Task, opened: OpenedImage) -> None:
+        """Decode the image, and make the network's inputs of it."""
+        image = opened.decode()
+        task.size = image.width, image.height
+        task.inputs = family_of(self.card).feed(image, self.card)
+        task.stopwatch.lap("decode")
+
+    def infer(self, tasks: Sequence[Task], *, alone: bool = False) -> None:
+        """Run the network on every input of these images, in as few batches as it allows."""
+        for task in tasks:
+            task.stopwatch.lap("queue")
+        inputs = [each.tensors for task in tasks for each in task.inputs]
+        size = self.backend.max_batch
+        batches = (inputs[start : start + size] for start in range(0, len(inputs), size))
+        outputs = iter([row for batch in batches for row in self.backend.run(batch, alone=alone)])
+        for task in tasks:
+            task.outputs, task.batch_size = list(islice(outputs, len(task.inputs))), len(tasks)
+            task.stopwatch.lap("inference")
+
+    def detections(self, task: Task, *, every_class: bool = False) -> Detections:
+        """Decode the outputs into the image's pixels, and apply NMS.
+
+        With `every_class`, a box counts for each class that scores enough, in any family.
+        """
+        card, options, family = self.card, task.options, family_of(self.card)
+        selection = Selection(options.confidence, options.class_ids(card.labels), every_class)
+        try:
+            candidates = Detections.merge(
+                [
+                    family.decode(outputs, card, selection).placed_in(each.window)
+                    for each, outputs in zip(task.inputs, task.outputs, strict=True)
+                ]
+            )
+            check_scores(candidates)
+        except ModelError as error:
+            raise ModelError(f"{card.name} {error}") from None
+        # Inputs may overlap, and then find one object twice.
+        iou = options.iou if family.needs_nms or len(task.inputs) > 1 else 1
+        # Clipping comes after NMS, as in Darknet: it makes boxes at the edge overlap more.
+        return suppress(candidates, iou, options.max_detections).clipped_to(*task.size)
+
+    def result(self, task: Task) -> Result:
+        """The detections, as every interface gives them."""
+        task.stopwatch.lap("queue")
+        card, found = self.card, self.detections(task)
+        columns = found.class_id.tolist(), found.confidence.tolist(), found.xyxy.tolist()
+        detections = [
+            {
+                "label": card.labels[class_id],
+                "class_id": class_id,
+                "confidence": round(min(confidence, 1), 4),
+                "box": {
+                    "x1": round(x1, 1),
+                    "y1": round(y1, 1),
+                    "x2": round(x2, 1),
+                    "y2": round(y2, 1),
+                },
+            }
+            for class_id, confidence, (x1, y1, x2, y2) in zip(*columns, strict=True)
         ]
-        for row in scores
-    ]
+        grid = family_of(card).cells(task.outputs[0], card) if task.options.grid else None
+        task.stopwatch.lap("postprocess")
+        # One call builds all the parts, several times faster than a call for each.
+        return Result.model_validate(
+            {
+                "model": card.name,
+                "image": {"width": task.size[0], "height": task.size[1]},
+                "detections": detections,
+                "batch_size": task.batch_size,
+                "timing_ms": task.stopwatch.milliseconds(),
+                "grid": grid,
+            }
+        )
+
+
+def check_scores(found: Detections) -> None:
+    """Raise, unless every score is from 0 to 1. The message follows the model's name."""
+    if (outside := abs(found.confidence - 0.5) > 0.5 + SCORE_SLACK).any():
+        raise ModelError(
+            f"returns a score of {found.confidence[outside][0]:.3g}; expected 0 to 1. "
+            "Export it with its last sigmoid"
+        )

@@ -9,7 +9,6 @@ from fastapi.middleware.cors import CORSMiddleware
 
 from lookonce_server.http.access_log import AccessLog
 from lookonce_server.http.errors import ERRORS, ErrorReplies
-from lookonce_server.http.shortcut import Shortcut
 from lookonce_server.http.site_guard import SiteGuard
 from lookonce_server.process import logs
 from lookonce_server.routes import deepstack, detect, kserve, operations, page, stream
@@ -53,14 +52,11 @@ def create_app(settings: Settings, names: Sequence[str] = ()) -> FastAPI:
         telemetry={"tracing": False, "metrics": False, "logs": False},
     )
     app.state.service = service
-    routers = [module.router for module in (detect, stream, deepstack, kserve, operations, page)]
-    for router in routers:
-        app.include_router(router)
+    for module in (detect, stream, deepstack, kserve, operations, page):
+        app.include_router(module.router)
     replies = ErrorReplies()
     for error in ERRORS:
         app.add_exception_handler(error, replies.reply)
-    routes = [route for router in routers for route in router.routes]
-    app.add_middleware(Shortcut, routes=routes, replies=replies)
     if settings.allowed_origins:
         app.add_middleware(
             CORSMiddleware,

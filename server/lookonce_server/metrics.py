@@ -20,7 +20,7 @@ from prometheus_client.registry import Collector
 
 from lookonce_models.api.results import Result
 from lookonce_models.backends import gpus
-from lookonce_models.detector import Detector
+from lookonce_models.pipeline import Pipeline
 from lookonce_server.process.logs import dropped_lines
 
 SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.015, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10)
@@ -59,7 +59,7 @@ class Metrics:
         self._requests = counter("requests", "HTTP requests.", "route", "status")
         self.dropped = counter("dropped_frames", "Stream frames skipped for a newer one.")
         self.bad_frames = counter("bad_frames", "Stream frames answered with an error.")
-        self.engine_failures = counter("engine_failures", "Batches that the backend failed.")
+        self.backend_failures = counter("engine_failures", "Batches that the backend failed.")
         self._dropped_lines = counter("dropped_log_lines", "Log lines that nothing read in time.")
         self.streams = gauge("open_streams", "Open WebSocket streams.")
         self.queue_depth = gauge("queue_depth", "Images accepted and not yet answered.")
@@ -89,10 +89,10 @@ class Metrics:
     def count_request(self, route: str, status: int) -> None:
         _labelled(self._requests, route, status).inc()
 
-    def mark_model(self, detector: Detector, *, in_use: bool) -> None:
-        card = detector.card
+    def mark_model(self, pipeline: Pipeline, *, in_use: bool) -> None:
+        card = pipeline.card
         size = f"{card.width}x{card.height}"
-        self._models.labels(card.name, detector.backend.provider, card.precision, size).set(in_use)
+        self._models.labels(card.name, pipeline.backend.provider, card.precision, size).set(in_use)
         self._frames.labels(card.name)  # A counter that starts at 0 has a rate from the start.
 
     def tick(self) -> None:

@@ -2,12 +2,10 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 import ray
 from fastapi import FastAPI
-from pydantic import TypeAdapter
 from ray import serve
 from ray.serve import Application
 
@@ -23,7 +21,7 @@ class Replica:
         # Ray only keeps count of cores, so a replica must keep to its share by itself.
         cores = ray.get_runtime_context().get_assigned_resources().get("CPU", 1)
         log_as_json(settings.log_level, "lookonce")
-        self._app = create_app(replace(settings, cores=max(1, int(cores))))
+        self._app = create_app(settings.model_copy(update={"cores": max(1, int(cores))}))
 
     def __serve_build_asgi_app__(self) -> FastAPI:
         return self._app
@@ -37,5 +35,5 @@ def build(arguments: Mapping[str, Any]) -> Application:
     """`arguments` are fields of `Settings`. The API key may also come from the environment."""
     # Ray does the listening, so a replica must take its address for a public one unless told.
     given = {"api_key": os.environ.get("LOOKONCE_API_KEY"), "host": "0.0.0.0", **arguments}
-    application: Application = Replica.bind(TypeAdapter(Settings).validate_python(given))  # type: ignore[attr-defined]
+    application: Application = Replica.bind(Settings.model_validate(given))  # type: ignore[attr-defined]
     return application

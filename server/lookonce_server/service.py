@@ -7,12 +7,12 @@ from contextlib import asynccontextmanager
 
 from starlette.requests import HTTPConnection, Request
 
+from lookonce_models.api.queries import Query
 from lookonce_models.api.results import Result
-from lookonce_models.errors import TooLargeError, TooSlowError, UnavailableError
+from lookonce_models.errors import TooSlowError, UnavailableError
 from lookonce_server.http.auth import has_key
 from lookonce_server.http.disconnect import DisconnectWatch
-from lookonce_server.http.limiter import Limiter, Share
-from lookonce_server.http.schemas import Query
+from lookonce_server.http.limiter import Limiter, Share, check_size
 from lookonce_server.inference.registry import ModelRegistry
 from lookonce_server.inference.watchdog import Watchdog
 from lookonce_server.metrics import Metrics
@@ -35,7 +35,7 @@ class Service:
         self.registry = ModelRegistry(settings, self.metrics, self._watchdog, names)
         # Ends this process so that a new one serves. Under Ray, failing health does that.
         self.replace_worker: Callable[[], object] | None = None
-        backend = self.registry.batchers[0].detector.backend
+        backend = self.registry.batchers[0].pipeline.backend
         places = max(QUEUE_ROUNDS * backend.concurrency * backend.max_batch, SHORTEST_QUEUE)
         self.streams = Limiter(settings.max_streams, "open streams")
         # One stream holds a frame being answered, the next, and one that is still arriving.
@@ -124,8 +124,3 @@ async def _repeat(step: Callable[[], Awaitable[None]]) -> None:
             await step()
         except Exception:
             log.exception("A background task failed, and will be tried again")
-
-
-def check_size(size: int, limit: int) -> None:
-    if size > limit:
-        raise TooLargeError(f"the image is too large: the limit is {limit:,} bytes")

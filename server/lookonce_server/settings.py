@@ -1,47 +1,90 @@
-"""What an operator can set. `lookonce serve` makes them flags and variables."""
+"""What an operator can set. Each field is a flag, a variable and a key of the configuration."""
 
-from dataclasses import dataclass, field
+from typing import Annotated
+
+from pydantic import AfterValidator, BaseModel, Field, PositiveInt, model_validator
 
 from lookonce_models import embedded
 from lookonce_models.backends.devices import Device
-from lookonce_models.card import Family
-from lookonce_models.errors import OptionError
 from lookonce_models.imaging.formats import MAX_PIXELS
 from lookonce_server.process.logs import Level
 
 MIB = 2**20
+SIZE = "Input size: a multiple of 64, or of 32 for later YOLOs. Smaller is faster."
+FAMILY = "What an ONNX file from another tool is, such as yolov6, if its shapes leave doubt."
+LABELS = "Class names for a file without them: `voc`, `coco`, or a file with one a line."
+DEVICE = "`auto` takes CUDA if it works, and else the CPU."
 
 
-@dataclass(frozen=True)
-class Settings:
-    __pydantic_config__ = {"extra": "forbid"}  # noqa: RUF012
+def _filled(key: str) -> str:
+    if not key.strip():
+        raise ValueError("the API key is empty; give one, or leave it unset to serve everyone")
+    return key
 
-    models: tuple[str, ...] = (embedded.NAME,)
-    host: str = "127.0.0.1"
-    port: int = 8000
-    device: Device = "auto"
-    size: int | None = None
-    family: Family | None = None
-    labels: str | None = None
-    api_key: str | None = field(default=None, repr=False)
-    allowed_origins: tuple[str, ...] = ()
-    allowed_hosts: tuple[str, ...] = ()
-    root_path: str = ""
-    log_level: Level = "info"
-    access_log: bool = True
-    workers: int | None = None
-    cores: int | None = None
-    gpu: int = 0
-    max_batch: int | None = None
-    max_queue: int | None = None
-    max_streams: int = 64
-    max_bytes: int = 100 * MIB
-    max_frame_bytes: int = 32 * MIB
-    max_queued_bytes: int = 512 * MIB
-    max_pixels: int = MAX_PIXELS
-    body_timeout: float = 60.0
-    inference_timeout: float = 30.0
 
-    def __post_init__(self) -> None:
-        if self.api_key is not None and not self.api_key.strip():
-            raise OptionError("the API key is empty; give one, or leave it unset to serve everyone")
+class ModelSettings(BaseModel, frozen=True, extra="forbid"):
+    """One served model. What it leaves unset comes from the server's settings."""
+
+    source: str = Field(min_length=1)
+    name: str | None = Field(None, pattern=r"^[^/]+$")
+    size: PositiveInt | None = None
+    family: str | None = None
+    labels: str | tuple[str, ...] | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_source(cls, given: object) -> object:
+        return {"source": given} if isinstance(given, str) else given
+
+
+class Settings(BaseModel, frozen=True, extra="forbid", validate_by_name=True):
+    """The server's settings. A field's alias, or else its name, is its flag."""
+
+    models: tuple[ModelSettings, ...] = Field(
+        (ModelSettings(source=embedded.NAME),),
+        validation_alias="model",
+        min_length=1,
+        description="`default`, or an ONNX file. Repeat it to serve several.",
+    )
+    host: str = Field("127.0.0.1", description="0.0.0.0 listens on every interface.")
+    port: int = Field(8000, ge=0, le=65535, description="0 picks a free one.")
+    device: Device = Field("auto", description=DEVICE)
+    size: PositiveInt | None = Field(None, description=SIZE)
+    family: str | None = Field(None, description=FAMILY)
+    labels: str | None = Field(None, description=LABELS)
+    api_key: Annotated[str, AfterValidator(_filled)] | None = Field(
+        None, repr=False, description="Require this key of clients."
+    )
+    allowed_origins: tuple[Annotated[str, AfterValidator(lambda url: url.rstrip("/"))], ...] = (
+        Field(
+            (),
+            validation_alias="allow_origin",
+            description="A site whose pages may call the server.",
+        )
+    )
+    allowed_hosts: tuple[str, ...] = Field(
+        (), validation_alias="allow_host", description="A name by which clients may reach it."
+    )
+    root_path: Annotated[str, AfterValidator(lambda path: f"/{path.strip('/')}".rstrip("/"))] = (
+        Field("", description="The prefix that a proxy strips, such as /vision.")
+    )
+    log_level: Level = Field("info", description="The least that is logged.")
+    access_log: bool = Field(True, description="Log a line for each request.")
+    workers: PositiveInt | None = Field(None, description="Processes. Default: enough to fill it.")
+    cores: PositiveInt | None = Field(None, description="Cores to use. Default: all.")
+    max_batch: PositiveInt | None = Field(None, description="Images in a batch.")
+    max_queue: PositiveInt | None = Field(None, description="Images of requests that wait.")
+    max_streams: PositiveInt = Field(64, description="Open streams.")
+    max_bytes: PositiveInt = Field(100 * MIB, description="Bytes in a request.")
+    max_frame_bytes: PositiveInt = Field(32 * MIB, description="Bytes in a stream's frame.")
+    max_queued_bytes: PositiveInt = Field(512 * MIB, description="Bytes in all waiting requests.")
+    max_pixels: PositiveInt = Field(MAX_PIXELS, description="Pixels in an image.")
+    body_timeout: float = Field(60, ge=0.1, description="Seconds to send a body.")
+    inference_timeout: float = Field(30, gt=0, description="Seconds until a batch counts as hung.")
+    # Each worker is given its own, so without a description this is no flag.
+    gpu: int = Field(0, ge=0)
+
+
+def flag_of(field: str) -> str:
+    """A field's flag, without the dashes in front."""
+    return str(Settings.model_fields[field].validation_alias or field).replace("_", "-")

@@ -19,7 +19,8 @@ from lookonce_exporter.darknet.reader import read_darknet
 from lookonce_exporter.darknet.weights import Weights
 from lookonce_exporter.export import Exporter
 from lookonce_models.errors import ModelError
-from lookonce_models.families.heads import HEADS, Selection
+from lookonce_models.families import family_of
+from lookonce_models.families.selection import Selection
 
 FOLDER = Path(__file__).parent / "darknet"
 
@@ -62,8 +63,8 @@ def test_the_export_agrees_with_darknet(tmp_path, name):
     path, pixels = seeded_case(name, tmp_path)
     card, network = read_darknet(path, FOLDER / f"{name}.cfg")
     Exporter(network, card).export(tmp_path / "net.onnx", "fp32")
-    output = Detector(tmp_path / "net.onnx", device="cpu").backend.run([pixels])[0]
-    found = HEADS[card.head](output, card, Selection(0.001))
+    output = Detector(tmp_path / "net.onnx", device="cpu").backend.run([{"images": pixels}])[0]
+    found = family_of(card).decode(output, card, Selection(0.001))
     rows = np.column_stack([found.class_id, found.confidence, found.xyxy])
     for expected in json.loads((FOLDER / "expected.json").read_text())[name]:
         assert np.abs(rows - expected).max(axis=1).min() < 0.001

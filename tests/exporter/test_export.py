@@ -12,7 +12,7 @@ from lookonce_exporter.graph import agreement
 from lookonce_exporter.networks import building
 from lookonce_models import embedded
 from lookonce_models.errors import ModelError, OptionError, UnknownModelError
-from tests.support import ROOT, assert_same_object, cli
+from tests.support import ROOT, assert_same_object, cli, input_of
 
 
 @pytest.fixture(scope="module")
@@ -98,14 +98,14 @@ def test_a_foreign_file_becomes_static_int8(shared, tmp_path):
 
 
 def test_int8_is_judged_by_its_detections(detector, photos):
-    outputs = [
-        detector.backend.run([detector.prepare(each).tensor])[0] for each in photos.iterdir()
-    ]
+    outputs = [detector.backend.run([input_of(detector, each)])[0] for each in photos.iterdir()]
 
     def difference(change):
-        changed = np.array(outputs)
+        changed = np.array([each["output"] for each in outputs])
         change(changed)
-        return agreement.in_detections(changed, outputs, detector.card)
+        return agreement.in_detections(
+            [{"output": each} for each in changed], outputs, detector.card
+        )
 
     def scatter_idle_boxes(grids):
         boxes = grids[..., :10].reshape(*grids.shape[:3], 2, 5)

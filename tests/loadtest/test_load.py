@@ -16,7 +16,7 @@ from lookonce_loadtest.peers.setups import peers_for
 from lookonce_loadtest.plan import Plan
 from lookonce_loadtest.run import run_load
 from lookonce_models.errors import OptionError, UnavailableError
-from tests.support import cli, eventually, metric
+from tests.support import cli, eventually, input_of, metric
 
 BRIEF = {"seconds": 0.5, "warm_up": 0, "timeout": 60}
 
@@ -100,7 +100,7 @@ def test_the_gpu_check_notices_results_in_the_wrong_rows(photos):
     detector = Detector(size=128, device="cpu")
     backend, tensors = (
         detector.backend,
-        [detector.prepare(path).tensor for path in photos.iterdir()],
+        [input_of(detector, path) for path in photos.iterdir()],
     )
 
     class Shuffling:

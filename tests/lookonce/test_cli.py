@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 
 from lookonce import Result
-from lookonce.sources import find_inputs
+from lookonce.sources import find_sources
 from lookonce_models.errors import OptionError
 from lookonce_models.video.opencv import Video, VideoFile
 from tests.support import cli, cli_process
@@ -55,7 +55,7 @@ def test_no_input_is_ever_overwritten(photos, tmp_path):
 
 
 def test_every_input_gets_a_copy_of_its_own(tmp_path):
-    inputs = find_inputs(
+    inputs = find_sources(
         ["a/x.jpg", "b/X.jpg", "x.heic", "x.mov", "0", "rtsp://me:pw@cam/1"], tmp_path
     )
     assert [each.target.name for each in inputs] == [

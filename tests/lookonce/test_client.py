@@ -1,4 +1,6 @@
 import asyncio
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -82,3 +84,14 @@ def test_errors_keep_their_kind_and_cause(rig, jpeg, streaming):
         ask(Client(url, api_key="clé"), jpeg, classes="yeti")
     with pytest.raises(errors.UnavailableError, match="no answer"):
         ask(Client(f"127.0.0.1:{free_port()}"), jpeg)
+
+
+def test_a_client_loads_neither_the_server_nor_opencv(server, photos):
+    code = (
+        "import sys; from PIL import Image; guard = Image.MAX_IMAGE_PIXELS;"
+        "from lookonce import Client; Client(sys.argv[1]).detect(sys.argv[2]);"
+        "print({'starlette', 'cv2', 'onnxruntime', 'lookonce_server'} & set(sys.modules));"
+        "from lookonce import Detector; print(Image.MAX_IMAGE_PIXELS == guard)"
+    )
+    command = [sys.executable, "-c", code, server.url, photos / "cat.jpg"]
+    assert subprocess.check_output(command, text=True) == "set()\nTrue\n"

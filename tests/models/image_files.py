@@ -9,6 +9,7 @@ import pillow_heif
 from PIL import Image
 
 from lookonce_models.imaging.codecs.jpeg_segments import END, SCAN, START, packed, segments
+from lookonce_models.imaging.sources import open_any
 from tests.support import encoded
 
 
@@ -96,3 +97,7 @@ def xyz_tag(xyz):
 
 def gamma_tag(gamma):
     return b"curv\0\0\0\0" + struct.pack(">IH", 1, round(gamma * 256))
+
+
+def to_decoded(image, *limits, **named):
+    return open_any(image, *limits, **named).decode()

@@ -12,12 +12,12 @@ import pytest
 
 from lookonce import Detector
 from lookonce_models import embedded
-from lookonce_models.backends import backend, gpus, io_binding, sessions
+from lookonce_models.backends import cuda, gpus, io_binding, sessions
 from lookonce_models.backends.devices import Placement, usable_cores
 from lookonce_models.card import Card
 from lookonce_models.errors import DeviceError, ModelError, OptionError, UnknownModelError
 from lookonce_models.labels import VOC
-from tests.support import assert_same_object, program
+from tests.support import assert_same_object, input_of, program
 
 
 @pytest.fixture
@@ -44,18 +44,18 @@ def test_the_cuda_backend_pads_warms_and_reuses_its_buffers(detector, photos, mo
 
     monkeypatch.setattr(sessions, "gpu_session", on_cpu)
     monkeypatch.setattr(
-        backend, "Lane", lambda *rest: io_binding.BindingSet(*rest[:2], io_binding.HOST)
+        cuda, "BindingSet", lambda *rest: io_binding.BindingSet(*rest[:3], io_binding.HOST)
     )
-    cuda = backend.CudaBackend(embedded.INT8, detector.card, Placement("cuda", max_batch=6))
-    tensors = [detector.prepare(path).tensor for path in sorted(photos.iterdir())]
-    cuda.warm(tensors[0])
+    padded = cuda.CudaBackend(embedded.INT8, detector.card, Placement("cuda", max_batch=6))
+    tensors = [input_of(detector, path) for path in sorted(photos.iterdir())]
+    padded.warm(tensors[0])
     assert opened == [1, 2, 4, 6]
 
-    singly = np.stack([detector.engine.run([tensor])[0] for tensor in tensors])
+    singly = np.stack([detector.backend.run([tensor])[0]["output"] for tensor in tensors])
     orders = [[0, 1, 2], [2], [2, 1, 0, 1, 2], [1, 0, 2]]
-    outputs = [cuda.run([tensors[index] for index in order]) for order in orders]
+    outputs = [padded.run([tensors[index] for index in order]) for order in orders]
     for order, output in zip(orders, outputs, strict=True):
-        np.testing.assert_allclose(output, singly[order], atol=0.05)
+        np.testing.assert_allclose([each["output"] for each in output], singly[order], atol=0.05)
     assert opened == [1, 2, 4, 6]
 
 
@@ -89,7 +89,7 @@ def test_nor_when_the_driver_answers_and_the_libraries_fail(
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     with pytest.raises(DeviceError, match="is unavailable"):
         Detector(free_model, device=device)
-    assert Detector(free_model).engine.provider == sessions.CPU
+    assert Detector(free_model).backend.provider == sessions.CPU
 
 
 def test_each_model_and_shape_has_its_own_tensorrt_cache(

@@ -10,7 +10,6 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from lookonce_models.errors import ImageError, TooLargeError
-from lookonce_models.imaging.codecs.jpeg_segments import bare_size
 from lookonce_models.imaging.decoding import decode
 from lookonce_models.imaging.fitting import resize
 from tests.models.image_files import error_of, saved
@@ -178,7 +177,6 @@ def test_a_jpeg_keeps_the_detail_of_a_training_photo(size, decoded):
 def test_exif_turns_a_jpeg_wherever_it_stands_in_the_header(small, place):
     plain, tags = encoded(small), exif(6)
     segment = b"\xff\xe1" + struct.pack(">H", len(tags) + 2) + tags
-    assert bare_size(plain) == (96, 64)
     assert decode(plain.replace(place, segment + place, 1)).pixels.shape == (96, 64, 3)
 
 

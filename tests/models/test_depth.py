@@ -6,8 +6,7 @@ import tifffile
 from PIL import Image
 
 from lookonce_models.imaging.decoding import decode
-from lookonce_models.imaging.sources import to_decoded
-from tests.models.image_files import deep_png, error_of, saved
+from tests.models.image_files import deep_png, error_of, saved, to_decoded
 
 
 def tiff(**options):

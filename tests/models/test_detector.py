@@ -12,7 +12,7 @@ from lookonce_models import embedded
 from lookonce_models.errors import ImageError, OptionError
 from lookonce_models.imaging.decoding import decode
 from lookonce_models.imaging.fitting import fit
-from tests.support import assert_same_object, encoded, iou
+from tests.support import assert_same_object, encoded, input_of, iou
 
 
 @pytest.mark.parametrize("label", ["cat", "person", "motorbike"])
@@ -112,4 +112,6 @@ def test_serving_imports_no_torch():
 
 def test_a_small_network_gets_an_ordinary_photo_unreduced(cat):
     small, data = Detector(size=192, device="cpu"), encoded(cat.resize((500, 333)))
-    assert np.array_equal(small.prepare(data).tensor, fit(decode(data), small.card).tensor)
+    assert np.array_equal(
+        input_of(small, data)["images"], fit(decode(data), small.card).tensors["images"]
+    )

@@ -4,23 +4,25 @@ import numpy as np
 import pytest
 
 from lookonce_models.card import Card
-from lookonce_models.families.heads import HEADS, Selection
-from lookonce_models.imaging.fitting import Frame
+from lookonce_models.families import family_of
+from lookonce_models.families.selection import Selection
+from lookonce_models.imaging.fitting import Input
 from lookonce_models.labels import VOC
 from lookonce_models.options import Options
-from lookonce_models.pipeline import postprocess
+from lookonce_models.pipeline import Pipeline, Task
 
 
 def detect(output, card, width, height, every_class=False, **options):
-    frame = Frame(None, width, height, (0, 0, width, height))
-    return postprocess(np.float32(output), frame, card, Options(**options), every_class=every_class)
+    task = Task(Options(**options), size=(width, height), inputs=[Input({}, (0, 0, width, height))])
+    task.outputs = [{"output": np.float32(output)}]
+    return Pipeline(card, None).detections(task, every_class=every_class)
 
 
 def test_the_worked_example(shared):
     example = json.loads((shared / "reference/worked-example.json").read_text())
     card, grid = Card(name="x", network="x", labels=VOC), np.float32(example["prediction"])
     assert (
-        len(HEADS["yolov1"](grid, card, Selection(example["confidence"])))
+        len(family_of(card).decode({"output": grid}, card, Selection(example["confidence"])))
         == example["above_confidence"]
     )
 

@@ -3,9 +3,8 @@ import struct
 import pytest
 from PIL import ImageOps
 
-from lookonce_models.errors import WouldWaitError
 from lookonce_models.imaging import decoding
-from lookonce_models.imaging.decoding import decode, opened
+from lookonce_models.imaging.decoding import decode, open_file
 from tests.models.image_files import error_of, saved
 from tests.support import exif
 
@@ -31,14 +30,13 @@ def test_an_avif_is_cropped_and_then_turned(cat, orientation):
     decoded = decode(data)
     assert (decoded.width, decoded.height) == shown.size
     assert error_of(decoded.pixels, shown) < 4
-    with opened(data) as header:
-        assert header.size == (60, 40)
+    header = open_file(data)
+    assert header.size == (60, 40)
 
 
 def test_a_crop_does_not_let_a_huge_image_skip_its_turn(cat, monkeypatch):
     monkeypatch.setattr(decoding, "HUGE", 1000)
-    with pytest.raises(WouldWaitError):
-        decode(with_crop(cat.resize((96, 64)), (2, 1, 2, 1, 0, 1, 0, 1)), may_wait=False)
+    assert open_file(with_crop(cat.resize((96, 64)), (2, 1, 2, 1, 0, 1, 0, 1))).is_huge
 
 
 @pytest.mark.parametrize("terms", [(60, 0, 40, 1, 0, 1, 0, 1), (600, 1, 40, 1, 0, 1, 0, 1)])

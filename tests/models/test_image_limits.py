@@ -7,9 +7,9 @@ import sys
 import pytest
 from PIL import Image
 
-from lookonce_models.errors import ImageError, TooLargeError, WouldWaitError
+from lookonce_models.errors import ImageError, TooLargeError
 from lookonce_models.imaging.codecs.jpeg_segments import START, packed
-from lookonce_models.imaging.decoding import decode
+from lookonce_models.imaging.decoding import decode, open_file
 from tests.models.image_files import chunk, flat_jpeg, saved, tiff_with, with_chunks, with_scans
 
 CAPPED = """
@@ -127,10 +127,9 @@ def test_200_megapixels_are_past_pillows_limit_but_not_ours(tmp_path):
 
 def test_a_jpeg_takes_its_turn_if_it_needs_much_memory():
     size = 6400, 5600
-    assert decode(flat_jpeg(size), 448, may_wait=False).width == 6400
+    assert not open_file(flat_jpeg(size), 448).is_huge
     for data, at_least in [(flat_jpeg(size, interleaved=False), 448), (flat_jpeg(size), None)]:
-        with pytest.raises(WouldWaitError):
-            decode(data, at_least, may_wait=False)
+        assert open_file(data, at_least).is_huge
 
 
 def test_the_search_for_damage_behind_stray_bytes_is_bounded():

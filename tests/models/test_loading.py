@@ -72,7 +72,7 @@ def test_every_request_gets_its_box_under_load(rig, shared, jpeg, name):
 @pytest.mark.parametrize(
     ("output", "metadata", "cause"),
     [
-        (np.tile([0.5, 0.5, 1, 1, -7, 2.9, -3], (1, 84, 1)), TWO, "a score of -7"),
+        (np.tile([0.5, 0.5, 1, 1, -7, 2.9, -3], (1, 84, 1)), TWO, "a score of 21"),
         (np.tile([[30], [30], [9], [9], [8.5], [0]], (1, 1, 84)), TWO, "a score of 8.5"),
         ([[[1, 1, 30, 30, 85, 0]]], END_TO_END, "a score of 85"),
         ([[[1, 1, 30, 30, 1, 0.85]]], END_TO_END, "no class id"),
@@ -123,7 +123,6 @@ def test_a_free_size_is_any_multiple_of_the_stride(tmp_path, metadata, good, bad
         ("{0: 0, 1: 1}", ("cup", "jug"), ("cup", "jug")),
         ("['class0', 'class1']", ("cup", "jug"), ("cup", "jug")),
         ("['0', 'b']", ("cup", "jug"), ("0", "b")),
-        ("['0', '1']", "coco", ("0", "1")),
     ],
 )
 def test_labels_outrank_only_numbers(tmp_path, names, labels, expected):

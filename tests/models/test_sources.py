@@ -6,8 +6,8 @@ from PIL import Image
 
 from lookonce_models.errors import ImageError, TooLargeError
 from lookonce_models.imaging.formats import SUFFIXES
-from lookonce_models.imaging.sources import to_decoded
 from lookonce_models.utils.files import files_under
+from tests.models.image_files import to_decoded
 from tests.support import encoded
 
 

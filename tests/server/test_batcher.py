@@ -80,7 +80,7 @@ def test_every_image_gets_its_own_answer_in_any_mix(tmp_path):
     detector, sizes = Detector(brightness_model(tmp_path / "x.onnx"), device="cpu", cores=2), set()
 
     async def mix(fates):
-        batcher = Batcher(detector, Metrics(), CpuAffinity(2), Watchdog(30))
+        batcher = Batcher(detector.pipeline, Metrics(), CpuAffinity(2), Watchdog(30))
         futures = []
         for number, fate in enumerate(fates, start=1):
             grey = np.full((number, number), 10 * number, np.uint8)

@@ -59,7 +59,7 @@ def cores_of_batches(batchers, image):
         await asyncio.gather(*futures)
 
     for batcher in batchers:
-        backend = batcher.detector.backend
+        backend = batcher.pipeline.backend
         backend.run, backend.concurrency = watched(backend.run, count()), 1
         batcher._scheduler._cores = 1
     asyncio.run(burst())

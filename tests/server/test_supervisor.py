@@ -17,15 +17,15 @@ from tests.support import eventually, metric
 HANGING = """
 import threading
 from lookonce.cli import main
-from lookonce_models.backends.backend import CpuEngine
+from lookonce_models.backends.cpu import CpuBackend
 from lookonce_server import service
 
-def run(self, tensors, run=CpuEngine.run, **options):
-    if tensors[0].min() == 255:
+def run(self, tensors, run=CpuBackend.run, **options):
+    if tensors[0]["images"].min() == 255:
         threading.Event().wait()
     return run(self, tensors, **options)
 
-CpuEngine.run, service.SECONDS_BEFORE_REPLACING = run, 0
+CpuBackend.run, service.SECONDS_BEFORE_REPLACING = run, 0
 if __name__ == "__main__":
     main()
 """

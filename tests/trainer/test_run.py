@@ -15,7 +15,7 @@ from lookonce_trainer.outputs import write_outputs
 from lookonce_trainer.recipe import Recipe
 from lookonce_trainer.run import CHECKPOINT, Run
 from lookonce_trainer.starting import starting_point
-from tests.support import cli
+from tests.support import cli, input_of
 from tests.trainer.shapes import SMALL, write_shapes
 
 
@@ -40,7 +40,7 @@ def test_fine_tuning_raises_map_and_ends_with_a_model_to_serve(tmp_path):
 def test_known_classes_keep_their_weights(jpeg, detector):
     card, network = starting_point(Recipe(start="default"), ("mug", "motorcycle"))
     with torch.no_grad():
-        grid = network.eval()(torch.from_numpy(detector.prepare(jpeg).tensor)[None])
+        grid = network.eval()(torch.from_numpy(input_of(detector, jpeg)["images"])[None])
     assert card.output_shape == (7, 7, 12)
     assert (grid[..., [4, 9]] * grid[..., 11:]).max() > 0.5
 
@@ -87,7 +87,7 @@ def test_a_run_is_neither_overwritten_nor_resumed_as_another(few, tmp_path):
 
 
 def test_more_boxes_begin_as_copies_of_the_old_ones(jpeg, detector):
-    decoded = torch.from_numpy(detector.prepare(jpeg).tensor)[None]
+    decoded = torch.from_numpy(input_of(detector, jpeg)["images"])[None]
     with torch.no_grad():
         two, three = (
             starting_point(Recipe(start="default", boxes=boxes), ("motorbike", "cat"))[1].eval()(

@@ -1,12 +1,10 @@
 """Divide the user's data into images to learn from and images to check on."""
 
-from collections import deque
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
-from lookonce_models.backends.devices import usable_cores
 from lookonce_models.datasets import (
     FOR_TRAINING,
     Dataset,
@@ -16,8 +14,6 @@ from lookonce_models.datasets import (
     with_labels,
 )
 from lookonce_models.errors import DatasetError
-from lookonce_models.utils.parallel import in_order
-from lookonce_models.utils.progress import progress
 from lookonce_trainer.recipe import Recipe
 
 # Enough to follow a run, and quick to check after every epoch.
@@ -32,12 +28,13 @@ def read_data(
     With `whole_trainval`, a `val` that is part of a `trainval` is learnt from like the rest.
     `known` are the classes of a run that is resumed.
     """
-    learn = [read_dataset(path, FOR_TRAINING) for path in paths]
-    check = [
-        read_dataset(path, ["val"])
-        for path, splits in zip(paths, map(find_splits, paths), strict=True)
-        if "val" in splits and not (whole_trainval and "trainval" in splits)
-    ]
+    learn, check = [], []
+    for path in paths:
+        splits = find_splits(path)
+        # An image that is cut short must stop the run now, and not hours into it.
+        learn.append(read_dataset(path, FOR_TRAINING, splits, decode=True))
+        if "val" in splits and not (whole_trainval and "trainval" in splits):
+            check.append(read_dataset(path, ["val"], splits, decode="trainval" not in splits))
     everything = merge([*learn, *check])
     # Format 1 took Roboflow's supercategory for a class, which the run then keeps.
     if set(everything.labels) < set(known):
@@ -46,11 +43,8 @@ def read_data(
         everything = with_labels(everything, recipe.labels)
         if not any(len(sample.xyxy) for sample in everything.samples):
             raise DatasetError(f"the data has no object of {', '.join(recipe.labels[:20])}")
-    # An image that is cut short must stop the run now, and not hours into it.
-    samples = everything.samples
-    decoded = in_order(lambda sample: sample.decode(at_least=1), samples, usable_cores())
-    deque(progress(decoded, len(samples), "image"), maxlen=0)
 
+    samples = everything.samples
     count = sum(len(dataset.samples) for dataset in learn)
     training, validation = samples[:count], samples[count:]
     if not whole_trainval:

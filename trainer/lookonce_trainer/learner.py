@@ -1,16 +1,14 @@
 """A network in training, with its optimiser and the running average of its weights."""
 
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
 from lookonce_exporter.networks.backbone import BackboneYolo
 from lookonce_models.card import Card
 from lookonce_models.errors import ModelError
-from lookonce_models.utils.arrays import Floats, Pixels
 from lookonce_trainer.grid import Predictors
 from lookonce_trainer.losses import LOSSES, feature_loss
 from lookonce_trainer.optimiser import Optimiser
@@ -76,11 +74,6 @@ class Learner:
             error = feature_loss(features, teacher.neck(images))
             return network.head(features), {"features": share * TEACHER_WEIGHT * error}
         return network(images), {}
-
-    def predict(self, tensors: Sequence[Pixels]) -> Floats:
-        with torch.inference_mode(), mixed_precision(self._device):
-            grid = self.average(torch.from_numpy(np.stack(tensors)).to(self._device))
-        return np.asarray(grid.cpu())
 
     def state(self) -> dict[str, Tensor]:
         """All that `restore` needs, apart from the average."""

@@ -16,6 +16,7 @@ from lookonce_models.backends.devices import Device, usable_cores
 from lookonce_models.errors import DatasetError, DeviceError
 from lookonce_models.evaluation.runner import detect_all
 from lookonce_models.evaluation.scores import score
+from lookonce_models.pipeline import Pipeline
 from lookonce_models.utils.progress import progress
 from lookonce_trainer.batches import Batches
 from lookonce_trainer.capacity import crowding_advice
@@ -26,6 +27,7 @@ from lookonce_trainer.resuming import Record, recipe_for, saved_run
 from lookonce_trainer.schedule import Schedule
 from lookonce_trainer.shrinking import shrink
 from lookonce_trainer.starting import starting_point
+from lookonce_trainer.torch_backend import TorchBackend
 
 CHECKPOINT = "checkpoint.safetensors"
 SECONDS_BETWEEN_SAVES = 180
@@ -75,6 +77,7 @@ class Run:
             teacher = copy.deepcopy(network)
             shrink(network, card, recipe.shrink, self._batches, self.device)
         self.learner = Learner(network, card, recipe, self.device, teacher)
+        self._backend = TorchBackend(self.learner.average, self.device)
         if saved:
             self.learner.restore(saved.weights, saved.training_tensors)
         else:
@@ -127,7 +130,7 @@ class Run:
         record = self.record
         row = {"loss": sum(record.epoch_losses.values()), **record.epoch_losses}
         if self.validation.samples:
-            found = detect_all(self.validation, self.card, self.learner.predict, threads=1)
+            found = detect_all(self.validation, Pipeline(self.card, self._backend))
             row["map"] = score(self.validation, list(found)).map
         record.history.append({name: round(value, 4) for name, value in row.items()})
         record.epoch_losses = {}

@@ -7,10 +7,13 @@ import numpy as np
 from lookonce_models.card import Card
 
 WARM_UP_STEPS = 60
+# Shares of the run. In the 14-epoch recipe, the rate begins to fall at epoch 6.4 and has reached
+# 0.52 when the full size begins, at epoch 11. Runs that are resumed rely on these very values.
 DECAY_FROM, FULL_SIZE_FROM, PLAIN_FROM = 0.457, 0.7857, 0.88
 RATE_AT_FULL_SIZE = 0.52
 # In sevenths of the final size. Small images teach most for their cost, so they come first.
 EARLY_SIZES = (4, 5)
+# The full size every other step, and smaller ones between, so that `--size` keeps working.
 LATE_SIZES = (7, 6, 7, 4, 7, 5)
 
 

@@ -5,13 +5,12 @@ from torch import Tensor, nn
 
 from lookonce_exporter.darknet.cfg import Section
 from lookonce_exporter.darknet.tree import WordTree
-from lookonce_models.card import Head
 
 
 class Detection(nn.Module):
     """Reorders YOLOv1's three blocks (classes, confidences, boxes) into [N, S, S, 5B + C]."""
 
-    head: Head = "yolov1"
+    head = "yolov1"
 
     def __init__(self, section: Section, shape: torch.Size) -> None:
         super().__init__()
@@ -53,7 +52,7 @@ class Anchored(nn.Module):
         self.tree = (
             WordTree(section, self.classes) if is_region and section.text("tree", "") else None
         )
-        self.head: Head = "yolo9000" if self.tree else "darknet"
+        self.head = "yolo9000" if self.tree else "darknet"
         self.spread = 1.0 if is_region else section.numbers("scale_x_y", float, "1")[0]
         # Scaled YOLOv4 applies the logistic function in the layer before, and squares its sizes.
         self.activated = not is_region and section.flag("new_coords")

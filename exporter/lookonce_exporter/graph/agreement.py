@@ -6,27 +6,32 @@ import numpy as np
 from numpy.linalg import norm
 
 from lookonce_models.card import Card
-from lookonce_models.families.heads import HEADS, Selection, grid_scores
+from lookonce_models.families import family_of
+from lookonce_models.families.family import only_output
+from lookonce_models.families.selection import Selection
+from lookonce_models.families.yolov1 import grid_scores
 from lookonce_models.options import Options
 from lookonce_models.postprocess.boxes import pairwise_iou
 from lookonce_models.postprocess.nms import suppress
-from lookonce_models.utils.arrays import Floats
+from lookonce_models.utils.arrays import Floats, Tensors
 
 SERVED = Options()
 # A detection may have its counterpart below the threshold, or among those that NMS dropped.
 COUNTERPARTS = Selection(SERVED.confidence / 4, every_class=True)
 
 
-def in_detections(actual: Sequence[Floats], expected: Sequence[Floats], card: Card) -> float | None:
+def in_detections(
+    actual: Sequence[Tensors], expected: Sequence[Tensors], card: Card
+) -> float | None:
     """The share of all scores that the other side lacks, or None if neither detects anything.
 
     A detection loses the gap to its counterpart's score, and more the less their boxes overlap.
     """
-    head, lost, total = HEADS[card.head], 0.0, 0.0
+    decode, lost, total = family_of(card).decode, 0.0, 0.0
     for ours, theirs in zip([*actual, *expected], [*expected, *actual], strict=True):
-        candidates = head(ours, card, Selection(SERVED.confidence))
+        candidates = decode(ours, card, Selection(SERVED.confidence))
         found = suppress(candidates, SERVED.iou, SERVED.max_detections)
-        others, scores = head(theirs, card, COUNTERPARTS), found.confidence[:, None]
+        others, scores = decode(theirs, card, COUNTERPARTS), found.confidence[:, None]
         overlap = pairwise_iou(found.xyxy, others.xyxy) * (
             found.class_id[:, None] == others.class_id
         )
@@ -37,9 +42,9 @@ def in_detections(actual: Sequence[Floats], expected: Sequence[Floats], card: Ca
     return lost / (total + 1) if total else None
 
 
-def in_outputs(actual: Sequence[Floats], expected: Sequence[Floats], card: Card) -> float:
+def in_outputs(actual: Sequence[Tensors], expected: Sequence[Tensors], card: Card) -> float:
     """The largest difference, relative to its norm, in any part of the output."""
-    ours, theirs = np.stack(actual), np.stack(expected)
+    ours, theirs = (np.stack(list(map(only_output, each))) for each in (actual, expected))
     parts = zip(_parts(ours, card), _parts(theirs, card), strict=True)
     # The 1 keeps scores that are all near zero from making a tiny error look large.
     differences = [norm(first - second) / (norm(second) + 1) for first, second in parts]

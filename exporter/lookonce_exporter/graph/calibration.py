@@ -5,10 +5,10 @@ from pathlib import Path
 
 from lookonce_models.card import Card
 from lookonce_models.errors import DatasetError, LookonceError
+from lookonce_models.families import family_of
 from lookonce_models.imaging.decoding import decode
-from lookonce_models.imaging.fitting import fit
 from lookonce_models.imaging.formats import SUFFIXES
-from lookonce_models.utils.arrays import Input
+from lookonce_models.utils.arrays import Tensors
 from lookonce_models.utils.files import files_under
 
 IMAGES = 64
@@ -22,12 +22,13 @@ def photos_in(folder: Path) -> list[Path]:
     raise DatasetError(f"{folder} holds no images to calibrate on")
 
 
-def inputs_from(photos: Sequence[Path], card: Card) -> list[Input]:
+def inputs_from(photos: Sequence[Path], card: Card) -> list[Tensors]:
     """Network inputs from photos spread evenly over the list."""
     inputs = []
     for photo in photos[:: max(1, len(photos) // IMAGES)][:IMAGES]:
         try:
-            inputs.append(fit(decode(photo.read_bytes(), card.detail), card).tensor)
+            image = decode(photo.read_bytes(), card.detail)
+            inputs += [each.tensors for each in family_of(card).feed(image, card)]
         except (LookonceError, OSError) as error:
             raise DatasetError(f"{photo}: {error}") from None
     return inputs

@@ -17,7 +17,7 @@ from onnxruntime.transformers.onnx_model import OnnxModel
 from lookonce_exporter.graph import tracing
 from lookonce_exporter.networks.layers import Normalise
 from lookonce_models.errors import ModelError
-from lookonce_models.utils.arrays import Input
+from lookonce_models.utils.arrays import Tensors
 
 
 def to_fp16(model: onnx.ModelProto) -> onnx.ModelProto:
@@ -46,11 +46,11 @@ def _skip_round_trips(graph: onnx.GraphProto) -> None:
 
 def to_int8(
     model: onnx.ModelProto,
-    images: Sequence[Input],
+    inputs: Sequence[Tensors],
     batch: int = 1,
     normalise: Normalise | None = None,
 ) -> onnx.ModelProto:
-    """Static u8 × s8 quantisation by channel, with activation ranges measured on `images`.
+    """Static u8 × s8 quantisation by channel, with activation ranges measured on `inputs`.
 
     `normalise` is the layer through which one of our own graphs takes its pixels.
     """
@@ -64,7 +64,7 @@ def to_int8(
         scale, zero = np.array(1 / normalise.spread, np.float32), np.array(normalise.mean, np.uint8)
         overrides[normalised] = [{"scale": scale, "zero_point": zero}]
 
-    feeds = ({graph.input[0].name: np.stack([image] * batch)} for image in images)
+    feeds = ({name: np.stack([each[name]] * batch) for name in each} for each in inputs)
     with tempfile.TemporaryDirectory() as folder:
         source, target = Path(folder, "fp32.onnx"), Path(folder, "int8.onnx")
         onnx.save(model, source)

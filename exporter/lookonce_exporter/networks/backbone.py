@@ -4,7 +4,7 @@ from typing import cast
 
 import timm
 import torch
-from timm.models._features import FeatureInfo
+from timm.models import FeatureInfo
 from torch import Tensor, nn
 
 from lookonce_exporter.networks.layers import Bottleneck, EvenlyPadded, Normalise, convolution

@@ -1,6 +1,6 @@
 """Building blocks that the networks share."""
 
-from typing import Self
+from typing import Any, Self
 
 import torch
 from timm.data.config import resolve_model_data_config
@@ -50,9 +50,13 @@ class EvenlyPadded(nn.Conv2d):
 
     @classmethod
     def replace_in(cls, backbone: nn.Module) -> None:
-        for layer in backbone.modules():
-            if isinstance(layer, Conv2dSame):
-                layer.__class__ = cls  # type: ignore[assignment]
+        """Put one in the place of each of timm's, with the same parameters."""
+        for name, old in list(backbone.named_modules()):
+            if isinstance(old, Conv2dSame):
+                shapes: list[Any] = [old.kernel_size, old.stride, 0, old.dilation, old.groups]
+                new = cls(old.in_channels, old.out_channels, *shapes)
+                new.weight, new.bias = old.weight, old.bias
+                backbone.set_submodule(name, new)
 
     def forward(self, input: Tensor) -> Tensor:
         shapes = (self.stride, self.kernel_size, self.stride, self.dilation)

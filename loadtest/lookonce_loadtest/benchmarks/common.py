@@ -13,7 +13,7 @@ from lookonce_loadtest.recorder import Summary
 from lookonce_loadtest.run import run_load
 from lookonce_models.detector import Detector
 from lookonce_models.errors import UnavailableError
-from lookonce_models.imaging.fitting import blank_tensor
+from lookonce_models.loading.checks import probes
 from lookonce_models.utils.parallel import in_order
 
 SMALL, FULL_HD, TWELVE_MEGAPIXELS = "500 px", "1080p", "12 MP"
@@ -55,7 +55,7 @@ def lone_latency(plan: Plan) -> float:
 
 def network_rate(detector: Detector, batch: int, seconds: float) -> float:
     """The images a second that the backend runs, with nothing around it."""
-    backend, blank = detector.backend, blank_tensor(detector.card)
+    backend, blank = detector.backend, probes(detector.card)[0]
     began = perf_counter()
     batches = iter(lambda: perf_counter() < began + seconds, False)
     runs = in_order(lambda _: len(backend.run([blank] * batch)), batches, backend.concurrency)

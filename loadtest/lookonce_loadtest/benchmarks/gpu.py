@@ -16,7 +16,9 @@ from lookonce_models import embedded
 from lookonce_models.backends.backend import Backend
 from lookonce_models.backends.devices import Device
 from lookonce_models.detector import Detector
-from lookonce_models.utils.arrays import Input
+from lookonce_models.families.family import only_output
+from lookonce_models.options import Options
+from lookonce_models.utils.arrays import Tensor, Tensors
 
 LARGEST_DIFFERENCE = 0.03
 # Planning a convolution anew takes hundreds of milliseconds.
@@ -28,7 +30,9 @@ CLIENTS = 128
 def verify(images: Path, device: Device, seconds: float) -> bool:
     photos = common.photos_by_size(images)
     tested, reference = Detector(device=device), Detector(embedded.FP16, device="cpu")
-    tensors = [tested.prepare(data).tensor for data in photos[common.SMALL]]
+    tensors = [
+        tested.pipeline.run(data, Options()).inputs[0].tensors for data in photos[common.SMALL]
+    ]
     difference, stall = exercise(tested.backend, reference.backend, tensors, BATCHES)
     print(f"{tested.choice}, over {BATCHES} batches of changing size:")
     print(f"- largest difference from the CPU: {difference:.2%} (limit {LARGEST_DIFFERENCE:.0%})")
@@ -44,16 +48,20 @@ def verify(images: Path, device: Device, seconds: float) -> bool:
 
 
 def exercise(
-    backend: Backend, reference: Backend, tensors: Sequence[Input], batches: int
+    backend: Backend, reference: Backend, tensors: Sequence[Tensors], batches: int
 ) -> tuple[float, float]:
     """The worst relative difference of any image's output, and the worst delay in ms."""
-    expected = np.stack([reference.run([tensor], alone=True)[0].ravel() for tensor in tensors])
+    expected = _rows([reference.run([each], alone=True)[0] for each in tensors])
     chance, times, worst = random.Random(0), defaultdict(list), 0.0
     for _ in range(batches):
         rows = chance.choices(range(len(tensors)), k=chance.randint(1, backend.max_batch))
         began = perf_counter()
-        actual = backend.run([tensors[row] for row in rows]).reshape(len(rows), -1)
+        actual = _rows(backend.run([tensors[row] for row in rows]))
         times[len(rows)].append(1000 * (perf_counter() - began))
         errors = np.linalg.norm(actual - expected[rows], axis=1)
         worst = np.max([worst, *(errors / np.linalg.norm(expected[rows], axis=1))])
     return float(worst), max(max(each) - median(each) for each in times.values())
+
+
+def _rows(outputs: Sequence[Tensors]) -> Tensor:
+    return np.stack([only_output(each).ravel() for each in outputs])

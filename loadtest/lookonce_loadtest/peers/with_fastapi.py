@@ -9,7 +9,7 @@ import uvicorn
 from fastapi import FastAPI, Request
 from fastapi.responses import JSONResponse
 
-from lookonce_loadtest.peers.pipeline import Pipeline, arguments
+from lookonce_loadtest.peers.handler import Handler, arguments
 
 
 def main() -> None:
@@ -17,10 +17,10 @@ def main() -> None:
     for _ in range(flags.processes - 1):
         if not os.fork():
             break
-    pipeline, app, pool = Pipeline(), FastAPI(), ThreadPoolExecutor(flags.workers)
+    handler, app, pool = Handler(), FastAPI(), ThreadPoolExecutor(flags.workers)
 
     def work(data: bytes) -> dict[str, object]:
-        return pipeline.detect([pipeline.decode(data)])[0]
+        return handler.detect([handler.decode(data)])[0]
 
     @app.post("/detect")
     async def detect(request: Request) -> JSONResponse:

@@ -5,21 +5,21 @@ from typing import Any
 import litserve
 from fastapi import Request
 
-from lookonce_loadtest.peers.pipeline import Pipeline, arguments
-from lookonce_models.imaging.fitting import Frame
+from lookonce_loadtest.peers.handler import Handler, arguments
+from lookonce_models.pipeline import Task
 
 
 class Api(litserve.LitAPI):  # type: ignore[misc]
     def setup(self, device: str) -> None:
-        self.pipeline = Pipeline()
+        self.handler = Handler()
 
-    def decode_request(self, request: Request) -> Frame:
-        return self.pipeline.decode(request["image"].file.read())
+    def decode_request(self, request: Request) -> Task:
+        return self.handler.decode(request["image"].file.read())
 
-    def predict(self, frames: Frame | list[Frame]) -> Any:
-        if isinstance(frames, list):
-            return self.pipeline.detect(frames)
-        return self.pipeline.detect([frames])[0]
+    def predict(self, tasks: Task | list[Task]) -> Any:
+        if isinstance(tasks, list):
+            return self.handler.detect(tasks)
+        return self.handler.detect([tasks])[0]
 
 
 def main() -> None:

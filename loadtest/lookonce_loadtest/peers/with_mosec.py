@@ -5,22 +5,22 @@ from typing import Any
 
 import mosec
 
-from lookonce_loadtest.peers.pipeline import Pipeline, arguments
-from lookonce_models.imaging.fitting import Frame
+from lookonce_loadtest.peers.handler import Handler, arguments
+from lookonce_models.pipeline import Task
 
 
 class Worker(mosec.Worker):
     def __init__(self) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
-        self.pipeline = Pipeline()
+        self.handler = Handler()
 
-    def deserialize(self, data: bytes) -> Frame:
-        return self.pipeline.decode(data)
+    def deserialize(self, data: bytes) -> Task:
+        return self.handler.decode(data)
 
-    def forward(self, data: Frame | list[Frame]) -> Any:
+    def forward(self, data: Task | list[Task]) -> Any:
         if isinstance(data, list):
-            return self.pipeline.detect(data)
-        return self.pipeline.detect([data])[0]
+            return self.handler.detect(data)
+        return self.handler.detect([data])[0]
 
 
 def main() -> None:

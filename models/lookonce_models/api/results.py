@@ -3,8 +3,7 @@
 from PIL import Image
 from pydantic import BaseModel, Field
 
-from lookonce_models.imaging import drawing
-from lookonce_models.imaging.sources import ImageLike, to_decoded
+from lookonce_models.api.images import ImageLike
 
 
 def _is_none(value: object) -> bool:
@@ -74,5 +73,15 @@ class Result(BaseModel):
 
     def draw(self, image: ImageLike) -> Image.Image:
         """An upright copy of the image that this answers, with its boxes drawn on."""
+        # A client that never draws need not load OpenCV.
+        from lookonce_models.imaging import drawing, sources
+
         marks = [(each.caption, each.class_id, each.box.xyxy) for each in self.detections]
-        return drawing.draw(to_decoded(image).pixels, reversed(marks))
+        return drawing.draw(sources.open_any(image).decode().pixels, reversed(marks))
+
+
+class StreamResult(Result):
+    """The answer for one frame of a stream."""
+
+    frame: int = Field(description="Which frame this answers, counting all received from 0.")
+    dropped: int = Field(description="Frames skipped so far.")

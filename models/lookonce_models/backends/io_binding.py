@@ -5,8 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from onnxruntime import InferenceSession, OrtValue, RunOptions
 
-from lookonce_models.backends.sessions import main_output
-from lookonce_models.utils.arrays import Floats, Input
+from lookonce_models.utils.arrays import Tensor, Tensors
 
 # ONNX Runtime's name for a kind of device, and which one of them.
 Memory = tuple[str, int]
@@ -14,33 +13,43 @@ HOST: Memory = ("cpu", 0)
 
 
 class Binding:
-    """A session's input and output for one batch size, at the fixed addresses of a CUDA graph."""
+    """A session's tensors for one batch size, at the fixed addresses that a CUDA graph needs."""
 
-    def __init__(self, session: InferenceSession, staging: Input, device: Memory) -> None:
+    def __init__(
+        self, session: InferenceSession, staging: Tensors, outputs: Sequence[str], device: Memory
+    ) -> None:
         self._session, self._staging, self._on_host = session, staging, device == HOST
-        # On the CPU this is a view of `staging`; on a GPU, a buffer of its own.
-        self._input = OrtValue.ortvalue_from_numpy(staging, *device)
         self._binding = session.io_binding()
-        self._binding.bind_ortvalue_input(session.get_inputs()[0].name, self._input)
+        # On the CPU these are views of `staging`; on a GPU, buffers of their own.
+        self._inputs = {
+            name: OrtValue.ortvalue_from_numpy(tensor, *device) for name, tensor in staging.items()
+        }
+        for name, value in self._inputs.items():
+            self._binding.bind_ortvalue_input(name, value)
 
-        # One run outside any CUDA graph makes ORT allocate the output, which then stays bound.
-        output_name = main_output(session)
-        self._binding.bind_output(output_name, *device)
+        # One run outside any CUDA graph makes ORT allocate the outputs, which then stay bound.
+        for name in outputs:
+            self._binding.bind_output(name, *device)
         without_graph = RunOptions()
         without_graph.add_run_config_entry("gpu_graph_id", "-1")
         session.run_with_iobinding(self._binding, without_graph)
-        first = self._binding.copy_outputs_to_cpu()[0]
-        self._output = OrtValue.ortvalue_from_numpy(first, *device)
-        self._binding.bind_ortvalue_output(output_name, self._output)
+        self._outputs = {
+            name: OrtValue.ortvalue_from_numpy(first, *device)
+            for name, first in zip(outputs, self._binding.copy_outputs_to_cpu(), strict=True)
+        }
+        for name, value in self._outputs.items():
+            self._binding.bind_ortvalue_output(name, value)
 
-    def run(self, tensors: Sequence[Input]) -> Floats:
-        """Rows past the last tensor keep whatever they held; their results are not returned."""
-        for row, tensor in enumerate(tensors):
-            self._staging[row] = tensor
-        if not self._on_host:
-            self._input.update_inplace(self._staging)
+    def run(self, inputs: Sequence[Tensors]) -> list[Tensors]:
+        """Run one batch. Rows past its end keep whatever they held, and are not returned."""
+        for name, staged in self._staging.items():
+            for row, tensors in enumerate(inputs):
+                staged[row] = tensors[name]
+            if not self._on_host:
+                self._inputs[name].update_inplace(staged)
         self._session.run_with_iobinding(self._binding)
-        return np.array(self._output.numpy()[: len(tensors)], np.float32)
+        outputs = {name: _copy(each.numpy()[: len(inputs)]) for name, each in self._outputs.items()}
+        return [{name: each[row] for name, each in outputs.items()} for row in range(len(inputs))]
 
 
 class BindingSet:
@@ -50,14 +59,23 @@ class BindingSet:
         self,
         session_for: Callable[[int], InferenceSession],
         batch_sizes: Sequence[int],
+        outputs: Sequence[str],
         device: Memory,
     ) -> None:
-        self._session_for, self._batch_sizes, self._device = session_for, batch_sizes, device
+        self._session_for, self._batch_sizes = session_for, batch_sizes
+        self._outputs, self._device = outputs, device
         self._bindings: dict[int, Binding] = {}
 
-    def run(self, tensors: Sequence[Input]) -> Floats:
-        size = min(size for size in self._batch_sizes if size >= len(tensors))
+    def run(self, inputs: Sequence[Tensors]) -> list[Tensors]:
+        """Run one batch, binding its size first if it is new."""
+        size = min(size for size in self._batch_sizes if size >= len(inputs))
         if size not in self._bindings:
-            staging = np.zeros((size, *tensors[0].shape), tensors[0].dtype)
-            self._bindings[size] = Binding(self._session_for(size), staging, self._device)
-        return self._bindings[size].run(tensors)
+            staging = {name: np.stack([tensor] * size) for name, tensor in inputs[0].items()}
+            session = self._session_for(size)
+            self._bindings[size] = Binding(session, staging, self._outputs, self._device)
+        return self._bindings[size].run(inputs)
+
+
+def _copy(tensor: Tensor) -> Tensor:
+    """The next batch overwrites the buffer. NumPy is slow on float16, so that is widened too."""
+    return tensor.astype(np.float32 if tensor.dtype.kind == "f" else tensor.dtype)

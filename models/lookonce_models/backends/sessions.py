@@ -36,13 +36,6 @@ def plain_session(path: Path) -> InferenceSession:
     return _open(path, options, [CPU])
 
 
-def main_output(session: InferenceSession) -> str:
-    """The output to decode. YOLOv9 returns its auxiliary branches before its main one."""
-    outputs = session.get_outputs()
-    name: str = [each.name for each in outputs if len(each.shape) == len(outputs[0].shape)][-1]
-    return name
-
-
 def cpu_session(path: Path, card: Card, threads: int) -> InferenceSession:
     options = _options(threads, height=card.height, width=card.width)
     if int8_saturates():

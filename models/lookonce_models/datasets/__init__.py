@@ -1,15 +1,19 @@
 """Read labelled images in VOC, YOLO or COCO form."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
+from lookonce_models.backends.devices import usable_cores
 from lookonce_models.datasets import coco, voc, yolo, yolo_yaml
-from lookonce_models.datasets.sample import WHOLE, Dataset, Sample, Splits
+from lookonce_models.datasets.sample import WHOLE, Dataset, Sample, Splits, make_sample
 from lookonce_models.errors import DatasetError
 from lookonce_models.labels import index_of
 from lookonce_models.utils.files import files_under
+from lookonce_models.utils.parallel import in_order
+from lookonce_models.utils.progress import progress
 
 __all__ = [
     "FOR_TESTING",
@@ -27,9 +31,14 @@ FOR_TRAINING = ("trainval", "train", WHOLE, "default")
 FOR_TESTING = ("test", "val", WHOLE, "default")
 
 
-def read_dataset(path: Path, splits: Sequence[str]) -> Dataset:
-    """Read the first of `splits` that the folder, `data.yaml` or COCO file at `path` has."""
-    available = find_splits(path)
+def read_dataset(
+    path: Path, splits: Sequence[str], available: Splits | None = None, *, decode: bool = False
+) -> Dataset:
+    """Read the first of `splits` that the folder, `data.yaml` or COCO file at `path` has.
+
+    `available` spares finding its splits again. `decode` proves that every image is whole.
+    """
+    available = available or find_splits(path)
     if not available:
         raise DatasetError(
             f"{path} holds no labels; expected VOC XML, a data.yaml, a classes.txt or COCO JSON"
@@ -37,7 +46,11 @@ def read_dataset(path: Path, splits: Sequence[str]) -> Dataset:
     split = next((split for split in splits if split in available), None)
     if split is None:
         raise DatasetError(f"{path} has no split '{splits[0]}'; it has {', '.join(available)}")
-    dataset = available[split]()
+    labels, entries = available[split]()
+    samples = in_order(
+        partial(make_sample, decode=decode), entries, usable_cores() if decode else 1
+    )
+    dataset = Dataset(labels, list(progress(samples, len(entries), "image") if decode else samples))
     if "" in dataset.labels:
         raise DatasetError(f"{path} has a class without a name")
     if not any(len(sample.xyxy) for sample in dataset.samples):

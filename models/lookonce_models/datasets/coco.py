@@ -7,7 +7,7 @@ from pathlib import Path
 from pydantic import BaseModel, ValidationError
 
 from lookonce_models.datasets.common import ImageIndex, split_named_in
-from lookonce_models.datasets.sample import WHOLE, Annotation, Dataset, Splits, make_sample
+from lookonce_models.datasets.sample import WHOLE, Annotation, Entry, Listing, Splits
 from lookonce_models.errors import DatasetError, explain
 from lookonce_models.utils.files import files_under, read_text
 
@@ -64,7 +64,7 @@ def _may_be_coco(path: Path) -> bool:
     return bool(re.search(r'"(images|annotations|categories)"', read_text(path)))
 
 
-def _read(root: Path, path: Path) -> Dataset:
+def _read(root: Path, path: Path) -> Listing:
     text = read_text(path)
     try:
         document = Document.model_validate_json(text)
@@ -91,17 +91,17 @@ def _read(root: Path, path: Path) -> Dataset:
         except KeyError as error:
             raise DatasetError(f"{where}: no image or category has the id {error}") from None
 
-    index = ImageIndex(root)
+    files = ImageIndex(root)
     near = (*path.parts, path.stem.rpartition("_")[2])
-    samples = [
-        make_sample(
-            index.find(each.file_name, str(path), near),
+    entries = [
+        Entry(
+            files.find(each.file_name, str(path), near),
             annotations[str(each.id)],
             (each.width or 0, each.height or 0),
         )
         for each in document.images
     ]
-    return Dataset(labels, samples)
+    return labels, entries
 
 
 def _is_group(category: Category, document: Document) -> bool:

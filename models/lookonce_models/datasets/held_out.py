@@ -23,9 +23,9 @@ def read_for_scoring(data: Path, split: str | None, model: Path) -> Dataset:
             raise DatasetError(f"there is no {listing}; expected a --model that `train` wrote")
         listed = set(map(Path, read_lines(listing)))
         for names in (["val"], FOR_TRAINING) if "val" in splits else (FOR_TRAINING,):
-            dataset = read_dataset(data, names)
+            dataset = read_dataset(data, names, splits)
             if samples := [each for each in dataset.samples if each.path.resolve() in listed]:
                 return Dataset(dataset.labels, samples)
         if split:
             raise DatasetError(f"{listing} names no image of {data}")
-    return read_dataset(data, [split] if split else FOR_TESTING)
+    return read_dataset(data, [split] if split else FOR_TESTING, splits)

@@ -10,6 +10,7 @@ import numpy as np
 from lookonce_models.errors import DatasetError, LookonceError
 from lookonce_models.imaging import decoding
 from lookonce_models.imaging.orientation import Turn, turn_of
+from lookonce_models.imaging.readers import reading
 from lookonce_models.postprocess import boxes
 from lookonce_models.utils.arrays import Flags, Floats, Ints
 
@@ -28,7 +29,7 @@ class Sample:
     crowds: tuple[tuple[int, Floats], ...] = ()
 
     def decode(self, at_least: int | None = None) -> decoding.DecodedImage:
-        with _naming(self.path):
+        with naming(self.path):
             return decoding.decode(self.path.read_bytes(), at_least)
 
 
@@ -38,7 +39,6 @@ class Dataset:
     samples: list[Sample]
 
 
-Splits = dict[str, Callable[[], Dataset]]
 # The name of the only split of a data set that is not divided.
 WHOLE = "all"
 
@@ -54,26 +54,43 @@ class Annotation:
     crowd: bool = False
 
 
-def make_sample(
-    image: Path,
-    annotations: list[Annotation],
-    stated_size: tuple[float, float] = (0, 0),
-    *,
-    in_fractions: bool = False,
-) -> Sample:
-    """Check the annotations against the image, and put them into its upright pixels."""
-    with _naming(image), decoding.opened(image.read_bytes()) as header:
-        stored, turn = header.size, turn_of(header)
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """What the label files say of one image, before it is opened."""
+
+    path: Path
+    annotations: list[Annotation]
+    stated_size: tuple[float, float] = (0, 0)
+    in_fractions: bool = False
+
+
+# A split's classes and entries.
+Listing = tuple[tuple[str, ...], list[Entry]]
+Splits = dict[str, Callable[[], Listing]]
+
+
+def make_sample(entry: Entry, *, decode: bool = False) -> Sample:
+    """Check an entry against its image, and put its boxes into the upright pixels.
+
+    With `decode`, an image that is damaged past its header is found as well.
+    """
+    image, stated_size = entry.path, entry.stated_size
+    with naming(image):
+        opened = decoding.open_file(image.read_bytes(), at_least=1)
+        with reading():
+            stored, turn = opened.size, turn_of(opened.metadata)
         # Pillow reports a TIFF's size as upright already.
-        swapped = turn[0] and header.format != "TIFF"
+        swapped = turn[0] and opened.metadata.format != "TIFF"
+        if decode:
+            opened.decode()
     width, height = stored[::-1] if swapped else stored
 
-    annotations = _without_repeats(annotations)
+    annotations = _without_repeats(entry.annotations)
     xyxy = np.array([each.xyxy for each in annotations], np.float32).reshape(-1, 4)
     for annotation, box in zip(annotations, xyxy, strict=True):
         if not np.isfinite(box).all() or (box[2:] < box[:2]).any():
             raise DatasetError(f"{annotation.where}: the box has a negative or undefined size")
-    if in_fractions:
+    if entry.in_fractions:
         xyxy *= boxes.corner(width, height)
     elif annotations and all(stated_size) and stated_size != (width, height):
         if stated_size != stored:
@@ -115,7 +132,8 @@ def _turn(xyxy: Floats, turn: Turn, width: int, height: int) -> Floats:
 
 
 @contextmanager
-def _naming(image: Path) -> Iterator[None]:
+def naming(image: Path) -> Iterator[None]:
+    """Turn a fault in an image into a data set's error that names its file."""
     try:
         yield
     except (LookonceError, OSError) as error:

@@ -11,7 +11,7 @@ from lookonce_models.datasets.common import (
     by_split,
     number,
 )
-from lookonce_models.datasets.sample import Annotation, Dataset, Splits, make_sample
+from lookonce_models.datasets.sample import Annotation, Entry, Listing, Splits
 from lookonce_models.errors import DatasetError
 from lookonce_models.utils.files import files_under, read_lines
 
@@ -32,16 +32,16 @@ def find_splits(root: Path) -> Splits:
     return {name: partial(_read, root, paths) for name, paths in splits.items()}
 
 
-def _read_listed(root: Path, listing: Path) -> Dataset:
+def _read_listed(root: Path, listing: Path) -> Listing:
     return _read(root, [root / "Annotations" / f"{name}.xml" for name in read_lines(listing)])
 
 
-def _read(root: Path, paths: list[Path]) -> Dataset:
+def _read(root: Path, paths: list[Path]) -> Listing:
     images = ImageIndex(root)
     documents = [_parse(path) for path in paths]
     objects = (node for document in documents for node in document.iterfind("object"))
     labels = tuple(sorted({_text(node, "name") for node in objects}))
-    samples = []
+    entries = []
     for path, document in zip(paths, documents, strict=True):
         # The file's own name is surer than its <filename>, which renaming leaves behind.
         image = images.find(path.name, str(path), near=path.parts)
@@ -50,8 +50,8 @@ def _read(root: Path, paths: list[Path]) -> Dataset:
             for side in ("width", "height")
         )
         annotations = [_annotation(node, labels) for node in document.iterfind("object")]
-        samples.append(make_sample(image, annotations, (width, height)))
-    return Dataset(labels, samples)
+        entries.append(Entry(image, annotations, (width, height)))
+    return labels, entries
 
 
 def _parse(path: Path) -> etree._Element:

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from lookonce_models.datasets.common import by_split, split_named_in
-from lookonce_models.datasets.sample import WHOLE, Dataset, Splits, make_sample
+from lookonce_models.datasets.sample import WHOLE, Entry, Listing, Splits
 from lookonce_models.datasets.yolo_rows import read_rows
 from lookonce_models.errors import DatasetError
 from lookonce_models.imaging.formats import SUFFIXES
@@ -49,7 +49,7 @@ def distinct(names: Sequence[str], path: Path) -> tuple[str, ...]:
 
 def read_images(
     images: list[Path], labels: tuple[str, ...], saved_in: dict[Path, list[Path]]
-) -> Dataset:
+) -> Listing:
     """`saved_in` has, for some images, more folders in which their label file may be."""
     places = (_label_places(image, saved_in.get(image, [])) for image in images)
     files = [next(filter(Path.is_file, each), None) for each in places]
@@ -58,11 +58,11 @@ def read_images(
         raise DatasetError(f"no image has a label file; for {images[0]}, tried {tried}")
     if unlabelled := files.count(None):
         log.warning("%d of %d images have no label file, so no objects", unlabelled, len(files))
-    samples = [
-        make_sample(image, read_rows(file, len(labels)) if file else [], in_fractions=True)
+    entries = [
+        Entry(image, read_rows(file, len(labels)) if file else [], in_fractions=True)
         for image, file in zip(images, files, strict=True)
     ]
-    return Dataset(labels, samples)
+    return labels, entries
 
 
 def _agreed_names(files: list[Path]) -> tuple[str, ...]:

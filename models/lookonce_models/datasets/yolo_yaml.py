@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from lookonce_models.datasets.common import SPLIT_NAME
 from lookonce_models.datasets.paths import Locator, first_existing
-from lookonce_models.datasets.sample import Dataset, Splits
+from lookonce_models.datasets.sample import Listing, Splits
 from lookonce_models.datasets.yolo import distinct, read_images
 from lookonce_models.errors import DatasetError, explain
 from lookonce_models.imaging.formats import SUFFIXES
@@ -125,7 +125,7 @@ def _names(described: Description, path: Path, locator: Locator) -> list[str]:
 
 def _read_listed(
     path: Path, locator: Locator, sources: list[str], labels: tuple[str, ...]
-) -> Dataset:
+) -> Listing:
     images = []
     for source in sources:
         [found] = _locate([source], locator, path)

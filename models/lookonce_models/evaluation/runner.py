@@ -1,22 +1,20 @@
 """Detect in every image of a data set, by the steps that serving takes."""
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
-from lookonce_models.card import Card
 from lookonce_models.datasets import Dataset, Sample
+from lookonce_models.datasets.sample import naming
 from lookonce_models.detector import Detector
 from lookonce_models.errors import DatasetError
 from lookonce_models.evaluation.scores import Report, score
-from lookonce_models.imaging.fitting import fit
 from lookonce_models.labels import index_of
 from lookonce_models.options import Options
-from lookonce_models.pipeline import postprocess
+from lookonce_models.pipeline import Pipeline
 from lookonce_models.postprocess.detections import Detections
-from lookonce_models.utils.arrays import Floats, Input
 from lookonce_models.utils.parallel import in_order
 from lookonce_models.utils.progress import progress
 
@@ -26,10 +24,9 @@ OPTIONS = Options(confidence=0.001, max_detections=100)
 log = logging.getLogger("lookonce")
 
 
-def detect_all(
-    dataset: Dataset, card: Card, network: Callable[[list[Input]], Floats], threads: int
-) -> Iterator[Detections]:
+def detect_all(dataset: Dataset, pipeline: Pipeline) -> Iterator[Detections]:
     """Each sample's detections, in the data set's class ids. Classes are matched by name."""
+    card = pipeline.card
     matches = [index_of(label, dataset.labels) for label in card.labels]
     shared = [label for label, match in zip(card.labels, matches, strict=True) if match is not None]
     if not shared:
@@ -41,15 +38,17 @@ def detect_all(
     class_ids = np.array([match or 0 for match in matches])
 
     def detect(sample: Sample) -> Detections:
-        frame = fit(sample.decode(card.detail), card)
-        found = postprocess(network([frame.tensor])[0], frame, card, options, every_class=True)
+        with naming(sample.path):
+            task = pipeline.run(sample.path, options)
+        found = pipeline.detections(task, every_class=True)
         return replace(found, class_id=class_ids[found.class_id])
 
-    return in_order(detect, dataset.samples, threads)
+    return in_order(detect, dataset.samples, pipeline.backend.concurrency)
 
 
 def evaluate(detector: Detector, dataset: Dataset, *, coco: bool = False) -> Report:
+    """Score a detector on a data set. `coco` adds COCO-style AP."""
     if unknown := [each for each in dataset.labels if index_of(each, detector.card.labels) is None]:
         log.warning("The model lacks these classes, which score 0: %s", ", ".join(unknown))
-    found = detect_all(dataset, detector.card, detector.backend.run, detector.backend.concurrency)
+    found = detect_all(dataset, detector.pipeline)
     return score(dataset, list(progress(found, len(dataset.samples), "image")), coco=coco)

@@ -2,17 +2,15 @@
 
 import math
 import threading
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
+from collections.abc import Callable
+from contextlib import closing, nullcontext
 from dataclasses import dataclass
 
 import cv2
 from PIL import Image
-from PIL.ImageFile import ImageFile
 
-from lookonce_models.errors import WouldWaitError
-from lookonce_models.imaging.codecs.jpeg import jpeg_pixels, memory_needed, turbo_pixels
-from lookonce_models.imaging.codecs.jpeg_segments import START, bare_size, read_header
+from lookonce_models.imaging.codecs.jpeg import jpeg_pixels, memory_needed
+from lookonce_models.imaging.codecs.jpeg_segments import START, read_header
 from lookonce_models.imaging.colours import opaque_pixels
 from lookonce_models.imaging.depth import is_dark, is_deep_colour, low_bytes
 from lookonce_models.imaging.formats import COSTLY, MAX_PIXELS, Size, check_size
@@ -39,66 +37,73 @@ class DecodedImage:
     height: int
 
 
-def decode(
-    data: bytes, at_least: int | None = None, max_pixels: int = MAX_PIXELS, *, may_wait: bool = True
-) -> DecodedImage:
-    """Decode a file, at a reduced scale if that leaves detail for an input `at_least` wide."""
-    if (size := bare_size(data)) and 3 * size[0] * size[1] <= HUGE_JPEG_BYTES:
-        check_size(size, "JPEG", max_pixels)
-        try:
-            return DecodedImage(turbo_pixels(data, size, _reduction(size, at_least)), *size)
-        except (ValueError, MemoryError):
-            pass  # The general way finds out what is wrong.
-    if data.startswith(START):
-        with reading():
-            return _decode_jpeg(data, at_least, max_pixels, may_wait)
-    with opened(data, max_pixels) as image:
-        _check_ending(data, image.format)
-        pixels = math.prod(getattr(image, "stored_size", image.size)) * COSTLY.get(
-            image.format or "", 1
-        )
-        # Closing frees its pixels before the next huge one may start.
-        with _lock_if(pixels > HUGE, may_wait), closing(image):
+@dataclass(frozen=True, slots=True, eq=False)
+class OpenedImage:
+    """An image whose header has passed the limits. `size` is as stored, before any turn."""
+
+    size: Size
+    metadata: Image.Image
+    _decode: Callable[[], DecodedImage]
+    # Such images take turns, since each needs so much memory.
+    is_huge: bool = False
+
+    def decode(self) -> DecodedImage:
+        """Decode the pixels. This can be done once."""
+        with reading(), ONE_HUGE_IMAGE if self.is_huge else nullcontext():
+            return self._decode()
+
+
+def open_file(
+    data: bytes, at_least: int | None = None, max_pixels: int = MAX_PIXELS
+) -> OpenedImage:
+    """Read a header. Decoding then reduces the scale, if that leaves `at_least` pixels of width."""
+    with reading():
+        return (_open_jpeg if data.startswith(START) else _open_other)(data, at_least, max_pixels)
+
+
+def decode(data: bytes, at_least: int | None = None, max_pixels: int = MAX_PIXELS) -> DecodedImage:
+    """Open a file and decode it."""
+    return open_file(data, at_least, max_pixels).decode()
+
+
+def _open_jpeg(data: bytes, at_least: int | None, max_pixels: int) -> OpenedImage:
+    header, metadata = read_header(data), Image.Image()
+    check_size(header.size, "JPEG", max_pixels)
+    metadata.info.update(header.info.items())
+    # libjpeg cannot scale a lossless file, and would write past the end of a smaller array.
+    reduction = 1 if header.is_lossless else _reduction(header.size, at_least)
+
+    def decode_jpeg() -> DecodedImage:
+        return _upright_image(jpeg_pixels(data, header, reduction), header.size, metadata)
+
+    is_huge = memory_needed(header, reduction) > HUGE_JPEG_BYTES
+    return OpenedImage(header.size, metadata, decode_jpeg, is_huge)
+
+
+def _open_other(data: bytes, at_least: int | None, max_pixels: int) -> OpenedImage:
+    image = open_image(data, max_pixels)
+    _check_ending(data, image.format)
+
+    def decode_other() -> DecodedImage:
+        with closing(image):  # This frees its pixels before the next huge image may start.
             needs_more = is_deep_colour(image) and is_dark(image)
             low = low_bytes(open_image(data, max_pixels)) if needs_more else None
             return from_pillow(image, at_least, low)
 
-
-def _decode_jpeg(
-    data: bytes, at_least: int | None, max_pixels: int, may_wait: bool
-) -> DecodedImage:
-    header = read_header(data)
-    check_size(header.size, "JPEG", max_pixels)
-    # libjpeg cannot scale a lossless file, and would write past the end of a smaller array.
-    reduction = 1 if header.is_lossless else _reduction(header.size, at_least)
-    metadata = Image.Image()
-    metadata.info.update(header.info.items())
-    with _lock_if(memory_needed(header, reduction) > HUGE_JPEG_BYTES, may_wait):
-        return _upright_image(jpeg_pixels(data, header, reduction), header.size, metadata)
+    pixels = math.prod(getattr(image, "stored_size", image.size))
+    return OpenedImage(
+        image.size, image, decode_other, pixels * COSTLY.get(image.format or "", 1) > HUGE
+    )
 
 
 def from_pillow(
     image: Image.Image, at_least: int | None = None, low: Image.Image | None = None
 ) -> DecodedImage:
+    """Take a Pillow image's pixels. `low` holds the low bytes of 16-bit colour."""
     image.load()  # This turns a TIFF upright, so read the size and the turn after it.
     return _upright_image(
         opaque_pixels(image, _reduction(image.size, at_least), low), image.size, image
     )
-
-
-@contextmanager
-def opened(data: bytes, max_pixels: int = MAX_PIXELS) -> Iterator[ImageFile]:
-    """Read only the header. Faults in the file, found then or later, become our errors."""
-    with reading(), open_image(data, max_pixels) as image:
-        yield image
-
-
-def _lock_if(is_huge: bool, may_wait: bool) -> AbstractContextManager[object]:
-    if not is_huge:
-        return nullcontext()
-    if not may_wait:
-        raise WouldWaitError("huge images are decoded one at a time")
-    return ONE_HUGE_IMAGE
 
 
 def _check_ending(data: bytes, kind: str | None) -> None:

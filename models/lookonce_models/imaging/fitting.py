@@ -1,4 +1,4 @@
-"""Fit an image to a network's input, and map boxes back to the image."""
+"""Fit an image to a network's input."""
 
 from dataclasses import dataclass
 
@@ -8,38 +8,24 @@ from cv2.typing import MatLike
 
 from lookonce_models.card import Card
 from lookonce_models.imaging.decoding import DecodedImage
-from lookonce_models.postprocess import boxes
-from lookonce_models.postprocess.detections import Detections
-from lookonce_models.utils.arrays import Input, Pixels
+from lookonce_models.utils.arrays import Pixels, Tensor, Tensors
 
 GREY = 114
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Frame:
-    """One network input, made from an image of width × height pixels.
+class Input:
+    """What a network is given in one row of a batch.
 
-    `window` is the input's extent in the image's pixels, as xyxy. A letterbox reaches past them.
+    `window` is the part of the image that it shows, as xyxy. A letterbox reaches past the image.
     """
 
-    tensor: Input
-    width: int
-    height: int
+    tensors: Tensors
     window: tuple[float, float, float, float]
 
-    def locate(self, found: Detections) -> Detections:
-        """Turn boxes in fractions of the input into pixels. Drop any outside the image."""
-        left, top, right, bottom = self.window
-        xyxy = found.xyxy * boxes.corner(right - left, bottom - top)
-        if left or top:
-            xyxy += boxes.corner(left, top)
-        xyxy = boxes.clip(xyxy, self.width, self.height)
-        located = Detections(xyxy, found.confidence, found.class_id)
-        visible = [x1 < x2 and y1 < y2 for x1, y1, x2, y2 in xyxy.tolist()]
-        return located if all(visible) else located[np.array(visible)]
 
-
-def fit(image: DecodedImage, card: Card) -> Frame:
+def fit(image: DecodedImage, card: Card) -> Input:
+    """The whole image as one input, stretched or letterboxed as the card says."""
     width, height, left, top = card.width, card.height, 0, 0
     if card.resize != "stretch":
         scale = min(width / image.width, height / image.height)
@@ -54,10 +40,10 @@ def fit(image: DecodedImage, card: Card) -> Frame:
         pixels = canvas
     across, down = image.width / width, image.height / height
     window = (-left * across, -top * down, (card.width - left) * across, (card.height - top) * down)
-    return Frame(_as_input(pixels, card), image.width, image.height, window)
+    return Input({card.inputs[0]: _as_tensor(pixels, card)}, window)
 
 
-def _as_input(pixels: Pixels, card: Card) -> Input:
+def _as_tensor(pixels: Pixels, card: Card) -> Tensor:
     if card.input_type == "uint8":
         return pixels
     # A table is several times faster than arithmetic, above all for float16.
@@ -68,10 +54,6 @@ def _as_input(pixels: Pixels, card: Card) -> Input:
     for plane, target in zip(planes, tensor, strict=True):
         cv2.LUT(plane, table, target)
     return tensor
-
-
-def blank_tensor(card: Card) -> Input:
-    return fit(DecodedImage(np.zeros((1, 1, 3), np.uint8), 1, 1), card).tensor
 
 
 def resize(pixels: Pixels, width: int, height: int, *, warp: bool = False) -> Pixels:

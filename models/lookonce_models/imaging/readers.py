@@ -11,7 +11,6 @@ from contextlib import contextmanager
 from PIL import Image
 from PIL.BmpImagePlugin import BmpImageFile
 from PIL.ImageFile import ImageFile
-from PIL.JpegImagePlugin import JpegImageFile
 from PIL.TiffImagePlugin import PREFIXES
 from PIL.WebPImagePlugin import WebPImageFile
 
@@ -19,7 +18,6 @@ from lookonce_models.errors import ImageError, LookonceError, TooLargeError, Una
 from lookonce_models.imaging.codecs import png
 from lookonce_models.imaging.codecs.gif import open_gif
 from lookonce_models.imaging.codecs.heif import open_heif
-from lookonce_models.imaging.codecs.jpeg_segments import START
 from lookonce_models.imaging.codecs.tiff import open_tiff
 from lookonce_models.imaging.formats import FORMATS, Size, check_count, check_size
 
@@ -52,8 +50,6 @@ def reading() -> Iterator[None]:
 def _open(data: bytes, max_pixels: int) -> ImageFile:
     if not data:
         raise ImageError("the image is empty")
-    if data.startswith(START):
-        return JpegImageFile(io.BytesIO(data))
     if data.startswith(png.SIGNATURE):
         return png.open_png(data, max_pixels)
     if data.startswith(b"RIFF") and data[8:12] == b"WEBP":

@@ -1,52 +1,36 @@
-"""The forms in which Python callers hand over an image."""
+"""Open an image that comes as a path, bytes, a Pillow image or an array."""
 
-import os
-from pathlib import Path
+from functools import partial
 
 import cv2
 import numpy as np
 from PIL import Image
 from PIL.ImageFile import ImageFile
 
+from lookonce_models.api.images import ImageLike, file_bytes
 from lookonce_models.errors import ImageError
-from lookonce_models.imaging.decoding import DecodedImage, decode, from_pillow
-from lookonce_models.imaging.formats import FORMATS, MAX_PIXELS, check_size
+from lookonce_models.imaging.decoding import DecodedImage, OpenedImage, from_pillow, open_file
+from lookonce_models.imaging.formats import FORMATS, MAX_PIXELS, Size, check_size
 from lookonce_models.imaging.readers import reading
 from lookonce_models.utils.arrays import Pixels
 
-# A path, the bytes of an image file, a Pillow image, or a uint8 array in RGB order.
-ImageLike = str | os.PathLike[str] | bytes | bytearray | memoryview | Image.Image | Pixels
 
-
-def to_decoded(
-    image: ImageLike,
-    at_least: int | None = None,
-    max_pixels: int = MAX_PIXELS,
-    *,
-    may_wait: bool = True,
-) -> DecodedImage:
+def open_any(
+    image: ImageLike, at_least: int | None = None, max_pixels: int = MAX_PIXELS
+) -> OpenedImage:
+    """As `open_file`, for an image in any form."""
     if isinstance(image, np.ndarray):
-        return _from_array(image, at_least, max_pixels)
+        size = _array_size(image)
+        check_size(size, "an array", max_pixels)
+        return OpenedImage(size, Image.Image(), partial(_from_array, image, at_least))
     if isinstance(image, Image.Image):
         check_size(image.size, image.format or "a Pillow image", max_pixels)
-        with reading():  # Pillow reads a file only when its pixels are first needed.
+        with reading():
             data = _unread_file(image)
-            if not data:
-                return from_pillow(image, at_least)
+        if not data:
+            return OpenedImage(image.size, image, partial(from_pillow, image, at_least))
         image = data
-    return decode(file_bytes(image), at_least, max_pixels, may_wait=may_wait)
-
-
-def file_bytes(image: str | os.PathLike[str] | bytes | bytearray | memoryview) -> bytes:
-    if isinstance(image, bytes | bytearray | memoryview):
-        return bytes(image)
-    if not isinstance(image, str | os.PathLike):
-        kind = type(image).__name__
-        raise ImageError(f"expected a path, bytes, a Pillow image or an array; got {kind}")
-    try:
-        return Path(image).read_bytes()
-    except OSError as error:
-        raise ImageError(f"cannot read {image}: {error.strerror}") from None
+    return open_file(file_bytes(image), at_least, max_pixels)
 
 
 def _unread_file(image: Image.Image) -> bytes | None:
@@ -59,7 +43,7 @@ def _unread_file(image: Image.Image) -> bytes | None:
     return image.fp.read()
 
 
-def _from_array(array: Pixels, at_least: int | None, max_pixels: int) -> DecodedImage:
+def _array_size(array: Pixels) -> Size:
     channels = array.shape[2:]
     if (
         array.dtype != np.uint8
@@ -71,7 +55,11 @@ def _from_array(array: Pixels, at_least: int | None, max_pixels: int) -> Decoded
             f"expected a uint8 array of [height, width, 3], in RGB order; "
             f"got {array.dtype} {list(array.shape)}"
         )
-    check_size((array.shape[1], array.shape[0]), "an array", max_pixels)
+    return array.shape[1], array.shape[0]
+
+
+def _from_array(array: Pixels, at_least: int | None) -> DecodedImage:
+    channels = array.shape[2:]
     if channels != (3,):
         return from_pillow(Image.fromarray(array[..., 0] if channels == (1,) else array), at_least)
     if array.strides[2] == -1:  # `bgr[..., ::-1]`, which NumPy copies twenty times slower.

@@ -9,7 +9,9 @@ from pathlib import Path
 from typing import get_args
 
 from lookonce_models import embedded
-from lookonce_models.backends.backend import Backend, CpuBackend, CudaBackend
+from lookonce_models.backends.backend import Backend
+from lookonce_models.backends.cpu import CpuBackend
+from lookonce_models.backends.cuda import CudaBackend
 from lookonce_models.backends.devices import Device, Placement
 from lookonce_models.backends.sessions import load_cuda
 from lookonce_models.card import Card
@@ -30,6 +32,7 @@ class Model:
 
 
 def load(source: str | Path, placement: Placement, hints: Hints = NO_HINTS) -> Model:
+    """Open an ONNX file, or the embedded model, on the best device that `placement` allows."""
     device = placement.device
     if device not in get_args(Device):
         raise OptionError(f"device must be one of {', '.join(get_args(Device))}; got {device!r}")
@@ -73,7 +76,7 @@ def _proven(
     with _naming(path):
         answers = [backend.run([each], alone=True)[0] for each in inputs]
         for answer in answers:
-            checks.check_output(answer, card)
+            checks.check_outputs(answer, card)
         is_free = not card.fixed_batch and backend.max_batch > 1
         if not is_free or checks.answers_each_row(backend, inputs, answers):
             backend.warm(inputs[0])

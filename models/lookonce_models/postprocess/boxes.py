@@ -27,3 +27,9 @@ def clip(xyxy: Floats, width: float, height: float) -> Floats:
 def corner(x: float, y: float) -> Floats:
     """A point repeated to the shape of a box, to scale or shift boxes by."""
     return np.array([x, y, x, y], np.float32)
+
+
+def from_centres(centre: Floats, size: Floats) -> Floats:
+    """[n, 4] xyxy, from [n, 2] centres and sizes."""
+    half = size / 2
+    return np.concatenate([centre - half, centre + half], axis=1)

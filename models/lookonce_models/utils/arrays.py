@@ -1,5 +1,6 @@
 """Names for the array types that cross module borders."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -9,5 +10,6 @@ Pixels = NDArray[np.uint8]
 Floats = NDArray[np.float32]
 Ints = NDArray[np.intp]
 Flags = NDArray[np.bool_]
-# One image as a network takes it; the model card gives its type and layout.
-Input = NDArray[Any]
+Tensor = NDArray[Any]
+# One input of a graph, or its outputs, by name and without the batch axis.
+Tensors = Mapping[str, Tensor]

@@ -17,7 +17,8 @@ from python_multipart import FormParser
 from python_multipart.multipart import Field, File, parse_options_header
 
 from lookonce_models.errors import ImageError, explain
-from lookonce_server.http.schemas import EncodedImage, Fields
+from lookonce_server.http.query import Fields
+from lookonce_server.http.schemas import EncodedImage
 
 JSON_START = re.compile(rb"(?:\xef\xbb\xbf)?\s{0,64}(?=\{)")
 DATA_URL_START = re.compile(rb"\s{0,64}data:[^,]{0,256},")

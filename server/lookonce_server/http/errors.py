@@ -1,4 +1,4 @@
-"""The one table from errors to HTTP replies."""
+"""Turn errors into HTTP replies."""
 
 import asyncio
 from time import monotonic
@@ -10,19 +10,10 @@ from starlette.responses import JSONResponse, RedirectResponse, Response
 from starlette.types import Scope
 
 from lookonce_models import errors
+from lookonce_models.api import statuses
 
-STATUSES: dict[type[Exception], int] = {
-    errors.ImageError: 400,
-    errors.UnauthorizedError: 401,
-    errors.ForbiddenError: 403,
-    errors.UnknownModelError: 404,
-    errors.TooSlowError: 408,
-    errors.TooLargeError: 413,
-    errors.OptionError: 422,
-    ClientDisconnect: 499,  # Seen only in logs and metrics.
-    errors.ModelError: 500,
-    errors.UnavailableError: 503,
-}
+# 499 is seen only in logs and metrics.
+STATUSES = statuses.STATUSES | {ClientDisconnect: 499}
 ERRORS: tuple[type[Exception], ...] = (*STATUSES, HTTPException)
 HEADERS = {
     401: {"WWW-Authenticate": "Bearer"},
@@ -52,7 +43,7 @@ class ErrorReplies:
         connection.scope[OUTCOME] = status, detail
         if status == 503:
             await asyncio.sleep(self._hold())
-        return JSONResponse(_wording(route_path(connection.scope), detail), status, headers)
+        return JSONResponse(_wording(connection.scope, detail), status, headers)
 
     def _hold(self) -> float:
         """Pace a flood of refusals: clients that retry at once would leave no CPU to detect."""
@@ -61,12 +52,6 @@ class ErrorReplies:
         due = max(self._next_refusal, earliest) + 1 / REFUSALS_A_SECOND
         self._next_refusal = min(due, now + LONGEST_HOLD)
         return self._next_refusal - now
-
-
-def route_path(scope: Scope) -> str:
-    """The request's path, less the prefix under which a proxy shows the server."""
-    path: str = scope["path"].removeprefix(scope.get("root_path", ""))
-    return path
 
 
 def _without_slash(scope: Scope) -> str | None:
@@ -78,8 +63,9 @@ def _without_slash(scope: Scope) -> str | None:
     return f"/{quote(scope['path'].strip('/'))}" + (f"?{query}" if query else "")
 
 
-def _wording(path: str, detail: str) -> dict[str, object]:
+def _wording(scope: Scope, detail: str) -> dict[str, object]:
     """Each protocol's clients look for the cause under their own key."""
+    path = scope["path"].removeprefix(scope.get("root_path", ""))
     if path.startswith("/v1/"):
         return {"success": False, "error": detail}
     return {"error" if path.startswith("/v2") else "detail": detail}

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from time import monotonic
 from typing import Self
 
-from lookonce_models.errors import UnavailableError
+from lookonce_models.errors import TooLargeError, UnavailableError
 
 SECONDS_UNTIL_STALLED = 1.0
 
@@ -72,3 +72,9 @@ class Share:
 
     def __exit__(self, *_: object) -> None:
         self.hold(0)
+
+
+def check_size(size: int, limit: int) -> None:
+    """Refuse an image of more than `limit` bytes."""
+    if size > limit:
+        raise TooLargeError(f"the image is too large: the limit is {limit:,} bytes")

@@ -7,12 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 
 from lookonce_models.api.results import Result
-from lookonce_models.detector import Detector
-from lookonce_models.errors import LookonceError, UnavailableError, WouldWaitError, drop_traceback
-from lookonce_models.imaging.fitting import Frame
+from lookonce_models.errors import LookonceError, UnavailableError, drop_traceback
+from lookonce_models.imaging.decoding import OpenedImage
 from lookonce_models.options import Options
-from lookonce_models.pipeline import answer
-from lookonce_models.utils.arrays import Floats
+from lookonce_models.pipeline import Pipeline
 from lookonce_server.inference.cpu_affinity import CpuAffinity
 from lookonce_server.inference.scheduler import Batch, Job, Scheduler
 from lookonce_server.inference.watchdog import Watchdog
@@ -28,16 +26,19 @@ log = logging.getLogger("lookonce")
 
 
 class Batcher:
+    """Takes one model's images through its pipeline, on threads that the scheduler directs."""
+
     def __init__(
-        self, detector: Detector, metrics: Metrics, affinity: CpuAffinity, watchdog: Watchdog
+        self, pipeline: Pipeline, metrics: Metrics, affinity: CpuAffinity, watchdog: Watchdog
     ) -> None:
-        self.detector, self._metrics, self._watchdog = detector, metrics, watchdog
+        self.pipeline, self._metrics, self._watchdog = pipeline, metrics, watchdog
         self.failures = 0
-        self._scheduler, self._affinity = Scheduler(affinity.cores, detector.backend), affinity
-        threads = affinity.cores + detector.backend.concurrency
+        self._scheduler, self._affinity = Scheduler(affinity.cores, pipeline.backend), affinity
+        threads = affinity.cores + pipeline.backend.concurrency
         self._threads = ThreadPoolExecutor(threads, "lookonce", affinity.unpin)
         # Huge images take turns here, so that they do not tie up the other threads.
         self._huge_image_thread = ThreadPoolExecutor(1, "lookonce-huge", affinity.unpin)
+        self._huge_images: dict[Job, OpenedImage] = {}
 
     @property
     def broken(self) -> bool:
@@ -46,8 +47,10 @@ class Batcher:
     def submit(
         self, read: Callable[[], bytes], options: Options, *, is_live: bool = False
     ) -> asyncio.Future[Result]:
-        """Cancelling the future drops whatever work on the image has not begun."""
-        job = Job(read, options, asyncio.get_running_loop().create_future(), is_live)
+        """Queue an image. Cancelling the future drops whatever work on the image has not begun."""
+        job = Job(
+            options, read=read, future=asyncio.get_running_loop().create_future(), is_live=is_live
+        )
         self._metrics.queue_depth.inc()
         job.future.add_done_callback(lambda _: self._close(job))
         self._scheduler.add(job)
@@ -56,6 +59,7 @@ class Batcher:
 
     def _close(self, job: Job) -> None:
         job.read = bytes  # A job that is still queued must not keep its image alive.
+        self._huge_images.pop(job, None)
         self._scheduler.close(job)
         self._metrics.queue_depth.dec()
 
@@ -69,9 +73,9 @@ class Batcher:
             while task := self._scheduler.next_task():
                 if isinstance(task, Job):
                     with self._failing_only([task]):
-                        self._decode(task)
+                        self._open(task)
                     continue
-                with self._failing_only([job for job, _ in task]):
+                with self._failing_only(task):
                     self._run(task)
                     # Batches form only under load. A lone image is best left to find any core.
                     if len(task) > 1 and not is_pinned:
@@ -80,64 +84,58 @@ class Batcher:
 
     @contextmanager
     def _failing_only(self, jobs: Sequence[Job]) -> Iterator[None]:
-        """A fault that nothing expected must cost neither a thread nor an answer."""
+        """A fault, expected or not, must cost neither a thread nor an answer."""
         try:
             yield
+        except LookonceError as error:
+            self._settle([(job, error) for job in jobs])
         except BaseException:  # A panic in a Rust library is no `Exception`.
             log.exception("Unexpected error in a batcher")
             cause = "an unexpected error stopped this request; see the server log"
             self._settle([(job, UnavailableError(cause)) for job in jobs])
 
-    def _decode(self, job: Job, *, may_wait: bool = False) -> None:
-        if job.future.cancelled():
-            return
-        job.stopwatch.lap("queue")
-        try:
+    def _open(self, job: Job) -> None:
+        if not job.future.cancelled():
+            job.stopwatch.lap("queue")
             with self._watchdog.watch("a decoder", DECODING_ALLOWANCE):
-                frame = self.detector.prepare(job.read(), may_wait=may_wait)
-        except WouldWaitError:
-            self._huge_image_thread.submit(self._decode_huge, job)
-        except LookonceError as error:
-            self._settle([(job, error)])
-        else:
-            job.stopwatch.lap("decode")
-            self._scheduler.add_decoded(job, frame)
+                opened = self.pipeline.open(job.read())
+            if opened.is_huge:
+                self._huge_images[job] = opened
+                self._huge_image_thread.submit(self._decode_huge, job)
+            else:
+                self._decode(job, opened)
 
     def _decode_huge(self, job: Job) -> None:
         with self._failing_only([job]):
-            self._decode(job, may_wait=True)
-            self._wake_thread()
+            if (opened := self._huge_images.pop(job, None)) and not job.future.cancelled():
+                job.stopwatch.lap("queue")
+                self._decode(job, opened)
+                self._wake_thread()
+
+    def _decode(self, job: Job, opened: OpenedImage) -> None:
+        with self._watchdog.watch("a decoder", DECODING_ALLOWANCE):
+            self.pipeline.preprocess(job, opened)
+        self._scheduler.add_decoded(job)
 
     def _run(self, batch: Batch) -> None:
-        if not (batch := [(job, frame) for job, frame in batch if not job.future.cancelled()]):
+        if not (batch := [job for job in batch if not job.future.cancelled()]):
             return
-        for job, _ in batch:
-            job.stopwatch.lap("queue")
         try:
-            tensors = [frame.tensor for _, frame in batch]
-            alone = self._scheduler.unanswered <= len(batch)
             with self._watchdog.watch("a batch"):
-                outputs = self.detector.backend.run(tensors, alone=alone)
-            rows = list(zip(batch, outputs, strict=True))
+                self.pipeline.infer(batch, alone=self._scheduler.unanswered <= len(batch))
         except Exception:
             log.exception("The backend failed on a batch of %d", len(batch))
             self.failures += 1
-            self._metrics.engine_failures.inc()
+            self._metrics.backend_failures.inc()
             cause = "the backend failed on this batch; see the server log"
-            self._settle([(job, UnavailableError(cause)) for job, _ in batch])
-            return
-        self.failures = 0
-        for job, _ in batch:
-            job.stopwatch.lap("inference")
-        self._settle(
-            [(job, self._finish(job, frame, row, len(batch))) for (job, frame), row in rows]
-        )
+            self._settle([(job, UnavailableError(cause)) for job in batch])
+        else:
+            self.failures = 0
+            self._settle([(job, self._finish(job)) for job in batch])
 
-    def _finish(self, job: Job, frame: Frame, output: Floats, size: int) -> Result | Exception:
-        card = self.detector.card
-        job.stopwatch.lap("queue")
+    def _finish(self, job: Job) -> Result | Exception:
         try:
-            return answer(output, frame, card, job.options, size, job.stopwatch)
+            return self.pipeline.result(job)
         except LookonceError as error:
             return error
 

@@ -4,20 +4,23 @@ import asyncio
 import logging
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from lookonce_models import embedded
+from lookonce_models.api.queries import Query
 from lookonce_models.backends import sessions
-from lookonce_models.backends.devices import usable_cores
-from lookonce_models.detector import Detector
+from lookonce_models.backends.devices import Placement, usable_cores
 from lookonce_models.errors import LookonceError, ModelError, UnavailableError, UnknownModelError
-from lookonce_server.http.schemas import Query
+from lookonce_models.labels import read_labels, relabelled
+from lookonce_models.loading.identify import Hints
+from lookonce_models.loading.loader import load
+from lookonce_models.pipeline import Pipeline
 from lookonce_server.inference.batcher import Batcher
 from lookonce_server.inference.cpu_affinity import CpuAffinity
 from lookonce_server.inference.watchdog import Watchdog
 from lookonce_server.metrics import Metrics
-from lookonce_server.settings import Settings
+from lookonce_server.settings import ModelSettings, Settings
 
 Version = tuple[int, int, int] | None
 # A white pixel, to try a backend with.
@@ -28,14 +31,16 @@ log = logging.getLogger("lookonce")
 
 @dataclass
 class Entry:
-    source: str
+    """A served model, with the last versions of its file that were tried and seen."""
+
+    model: ModelSettings
     batcher: Batcher
     tried: Version
     seen: Version
 
 
 class ModelRegistry:
-    """A model goes by the name on its card, or by its file's where two cards share a name."""
+    """A model goes by its given name, or its card's, or its file's where two cards agree."""
 
     def __init__(
         self, settings: Settings, metrics: Metrics, watchdog: Watchdog, names: Sequence[str] = ()
@@ -44,13 +49,13 @@ class ModelRegistry:
         self._affinity = CpuAffinity(settings.cores or usable_cores())
         # While a model is built for a GPU, every batch waits for it.
         self.is_blocking_batches = False
-        versions = [_version(source) for source in settings.models]
-        detectors = [self._load(source) for source in settings.models]
-        names = names or _names(settings.models, [each.card.name for each in detectors])
-        models = zip(names, settings.models, versions, detectors, strict=True)
+        versions = [_version(model.source) for model in settings.models]
+        pipelines = [self._load(model) for model in settings.models]
+        names = names or _names(settings.models, [each.card.name for each in pipelines])
+        models = zip(names, settings.models, versions, pipelines, strict=True)
         self._entries = {
-            name: Entry(source, self._serve(detector, name), version, version)
-            for name, source, version, detector in models
+            name: Entry(model, self._serve(pipeline, name), version, version)
+            for name, model, version, pipeline in models
         }
 
     @property
@@ -70,7 +75,7 @@ class ModelRegistry:
         if entry := self._entries.get(name):
             return entry.batcher
         for entry in self._entries.values():
-            if not name or name == Path(entry.source).stem:
+            if not name or name == Path(entry.model.source).stem:
                 return entry.batcher
         if name == embedded.NAME:
             return self.batchers[0]
@@ -79,12 +84,12 @@ class ModelRegistry:
     def choose(self, query: Query) -> Batcher:
         """The query's model, once it is sure that the model has the query's classes."""
         batcher = self.find(query.model)
-        query.class_ids(batcher.detector.card.labels)
+        query.class_ids(batcher.pipeline.card.labels)
         return batcher
 
     async def reload_changed(self) -> None:
         for entry in self._entries.values():
-            version = _version(entry.source)
+            version = _version(entry.model.source)
             # A file that has changed since the last look may still be being copied.
             if version and version == entry.seen and version != entry.tried:
                 entry.tried = version
@@ -96,48 +101,51 @@ class ModelRegistry:
                     await entry.batcher.submit(lambda: PROBE, Query())
 
     async def _replace(self, entry: Entry) -> None:
-        self.is_blocking_batches = entry.batcher.detector.backend.provider != sessions.CPU
+        self.is_blocking_batches = entry.batcher.pipeline.backend.provider != sessions.CPU
         try:
-            detector = await asyncio.to_thread(self._load, entry.source)
+            pipeline = await asyncio.to_thread(self._load, entry.model)
         except Exception as error:  # No file, however odd, may end the watch on the others.
             log.error("Keeping the old model: %s", error)
             return
         finally:
             self.is_blocking_batches = False
         # Requests under way hold the old batcher, whose threads end when the last lets go.
-        old = entry.batcher.detector
+        old = entry.batcher.pipeline
         self._metrics.mark_model(old, in_use=False)
-        entry.batcher = self._serve(detector, old.card.name)
+        entry.batcher = self._serve(pipeline, old.card.name)
 
-    def _load(self, source: str) -> Detector:
+    def _load(self, model: ModelSettings) -> Pipeline:
         settings = self._settings
-        detector = Detector(
-            source,
-            device=settings.device,
-            size=settings.size,
-            family=settings.family,
-            labels=settings.labels,
-            gpu=settings.gpu,
-            cores=settings.cores,
-            max_batch=settings.max_batch,
-            max_pixels=settings.max_pixels,
+        own = model.model_dump(exclude_none=True)
+        hints = Hints(
+            model.size or settings.size,
+            model.family or settings.family,
+            read_labels(model.labels or settings.labels),
+            shared={"size", "labels"} - own.keys() if len(settings.models) > 1 else (),
         )
-        log.info("Loaded %s: %s", source, detector.choice)
-        return detector
+        placement = Placement(settings.device, settings.gpu, settings.cores, settings.max_batch)
+        loaded = load(model.source, placement, hints)
+        log.info("Loaded %s: %s", model.source, loaded.choice)
+        # Labels that are given for this very model outrank its file's.
+        card = relabelled(loaded.card, hints.labels if model.labels else None)
+        return Pipeline(card, loaded.backend, settings.max_pixels)
 
-    def _serve(self, detector: Detector, name: str) -> Batcher:
-        detector.card = detector.card.model_copy(update={"name": name})
-        self._metrics.mark_model(detector, in_use=True)
-        return Batcher(detector, self._metrics, self._affinity, self._watchdog)
+    def _serve(self, pipeline: Pipeline, name: str) -> Batcher:
+        pipeline = replace(pipeline, card=pipeline.card.model_copy(update={"name": name}))
+        self._metrics.mark_model(pipeline, in_use=True)
+        return Batcher(pipeline, self._metrics, self._affinity, self._watchdog)
 
 
-def _names(sources: Sequence[str], claimed: Sequence[str]) -> list[str]:
+def _names(models: Sequence[ModelSettings], on_cards: Sequence[str]) -> list[str]:
+    claimed = [model.name or name for model, name in zip(models, on_cards, strict=True)]
     names = [
-        Path(source).stem if claimed.count(name) > 1 and source != embedded.NAME else name
-        for source, name in zip(sources, claimed, strict=True)
+        Path(model.source).stem
+        if claimed.count(name) > 1 and not model.name and model.source != embedded.NAME
+        else name
+        for model, name in zip(models, claimed, strict=True)
     ]
     if repeated := [name for name in names if names.count(name) > 1]:
-        raise ModelError(f"two models are named {repeated[0]}; rename one of the files")
+        raise ModelError(f"two models are named {repeated[0]}; rename a file, or give one a name")
     return names
 
 

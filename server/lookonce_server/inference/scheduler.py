@@ -10,32 +10,30 @@ from time import perf_counter
 from lookonce_models.api.results import Result
 from lookonce_models.backends import sessions
 from lookonce_models.backends.backend import Backend
-from lookonce_models.imaging.fitting import Frame
-from lookonce_models.options import Options
-from lookonce_models.utils.stopwatch import Stopwatch
+from lookonce_models.pipeline import Task
 
 # A batch stops growing once its first image has waited this long for others to be decoded.
 SECONDS_TO_GATHER = 0.05
 
 
-@dataclass(slots=True)
-class Job:
+@dataclass(slots=True, eq=False, kw_only=True)
+class Job(Task):
+    """A pipeline's task that a client is waiting for."""
+
     # Returns the image file. It runs on a thread, so that unpacking a body blocks no one.
     read: Callable[[], bytes]
-    options: Options
     future: asyncio.Future[Result]
     # A stream's frame, which loses its worth while it waits.
     is_live: bool = False
-    stopwatch: Stopwatch = field(default_factory=Stopwatch)
 
 
-Batch = list[tuple[Job, Frame]]
+Batch = list[Job]
 
 
 @dataclass(slots=True, eq=False)
 class Queue:
     undecoded: deque[Job] = field(default_factory=deque)
-    decoded: deque[tuple[Job, Frame]] = field(default_factory=deque)
+    decoded: deque[Job] = field(default_factory=deque)
     unanswered: int = 0
     gather_until: float = 0.0
 
@@ -66,11 +64,11 @@ class Scheduler:
         queue.unanswered += 1
         queue.undecoded.append(job)
 
-    def add_decoded(self, job: Job, frame: Frame) -> None:
+    def add_decoded(self, job: Job) -> None:
         queue = self._queue_of(job)
         if not queue.decoded:
             queue.gather_until = perf_counter() + SECONDS_TO_GATHER
-        queue.decoded.append((job, frame))
+        queue.decoded.append(job)
 
     def close(self, job: Job) -> None:
         """The job has been answered or cancelled."""

@@ -1,7 +1,6 @@
 """Divide a large machine among several server processes."""
 
 from contextlib import suppress
-from dataclasses import replace
 
 from lookonce_models.backends import gpus
 from lookonce_models.backends.devices import usable_cores
@@ -26,6 +25,8 @@ def divide(settings: Settings) -> list[Settings]:
     else:
         count = settings.workers or -(-cores // CORES_A_WORKER)
     return [
-        replace(settings, cores=len(range(index, cores, count)) or 1, gpu=index % (gpu_count or 1))
+        settings.model_copy(
+            update={"cores": len(range(index, cores, count)) or 1, "gpu": index % (gpu_count or 1)}
+        )
         for index in range(count)
     ]

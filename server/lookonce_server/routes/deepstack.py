@@ -3,12 +3,13 @@
 from fastapi import APIRouter, Request
 from fastapi.responses import JSONResponse
 
+from lookonce_models.api.queries import Query
 from lookonce_models.api.results import Detection
 from lookonce_models.labels import COCO_SPELLINGS
 from lookonce_models.options import MOST_DETECTIONS
 from lookonce_server.http.auth import check_key
 from lookonce_server.http.bodies import Form, off_loop_if_large, parse_form
-from lookonce_server.http.schemas import Query, parse_query
+from lookonce_server.http.query import parse_query
 from lookonce_server.service import Service
 
 CONFIDENCE = 0.4

@@ -5,10 +5,12 @@ from typing import Any
 
 from fastapi import APIRouter, Request, Response
 
+from lookonce_models.api.queries import Query
 from lookonce_models.api.results import Result
 from lookonce_server.http.auth import check_key
 from lookonce_server.http.bodies import unpack
-from lookonce_server.http.schemas import EncodedImage, Problem, Query, parse_query
+from lookonce_server.http.query import parse_query
+from lookonce_server.http.schemas import EncodedImage, Problem
 from lookonce_server.service import Service
 
 FILE = {"type": "string", "format": "binary"}

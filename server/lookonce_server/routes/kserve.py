@@ -2,9 +2,10 @@
 
 from fastapi import APIRouter, Request, Response
 
+from lookonce_models.api.queries import Query
 from lookonce_server.http.auth import check_key
 from lookonce_server.http.bodies import off_loop_if_large
-from lookonce_server.http.schemas import Query, parse_query
+from lookonce_server.http.query import parse_query
 from lookonce_server.routes import kserve_tensors
 from lookonce_server.service import Service
 
@@ -76,4 +77,4 @@ async def infer(request: Request) -> Response:
 def _served_name(request: Request, model: str) -> str:
     service = Service.of(request)
     check_key(request, service.settings)
-    return service.registry.find(model).detector.card.name
+    return service.registry.find(model).pipeline.card.name

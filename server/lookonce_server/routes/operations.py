@@ -18,13 +18,13 @@ async def models(request: Request) -> ModelList:
     """The card of each model being served."""
     service = Service.of(request)
     check_key(request, service.settings)
-    detectors = (batcher.detector for batcher in service.registry.batchers)
+    pipelines = (batcher.pipeline for batcher in service.registry.batchers)
     return ModelList(
         models=[
             ServedModel(
                 **dict(each.card), provider=each.backend.provider, max_batch=each.backend.max_batch
             )
-            for each in detectors
+            for each in pipelines
         ]
     )
 

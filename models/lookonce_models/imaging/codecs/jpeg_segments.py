@@ -3,7 +3,6 @@
 import re
 import struct
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -16,13 +15,11 @@ JFIF, EXIF, PROFILE, ADOBE = 0xE0, 0xE1, 0xE2, 0xEE
 FRAMES = {*range(0xC0, 0xD0)} - {HUFFMAN, 0xC8, 0xCC}
 TABLES = {HUFFMAN, 0xCC, 0xDB, RESTART_INTERVAL}
 METADATA = {*range(0xE0, 0xF0), 0xFE}
-SKIPPABLE = (TABLES | METADATA) - {EXIF, PROFILE}
 EXIF_NAME, XMP_NAME = b"Exif\0\0", b"http://ns.adobe.com/xap/1.0/\0"
 PROFILE_NAME = b"ICC_PROFILE\0"
 # Any marker but a restart marker, which belongs to a scan's coded data.
 MARKER = re.compile(rb"\xff[^\x00\x01\xd0-\xd7\xff]")
 SEGMENT, FRAME = struct.Struct(">BBH"), struct.Struct(">xHHB")
-MAX_BARE_SEGMENTS = 16
 # 100 MiB of metadata fill 1,600.
 MAX_SEGMENTS = 4096
 
@@ -58,28 +55,6 @@ class Header:
         """The pixels that are coded together, when all components are in one scan."""
         across, down = zip(*self.sampling, strict=True)
         return (8 * max(across), 8 * max(down)) if len(across) > 1 else (8, 8)
-
-
-def bare_size(data: bytes) -> Size | None:
-    """The size of a colour JPEG with one baseline scan, no EXIF and no profile.
-
-    Video frames are like that, and too small to be worth the time that `read_header` takes.
-    """
-    at, size = len(START), None
-    with suppress(struct.error):
-        for _ in range(MAX_BARE_SEGMENTS if data.startswith(START) else 0):
-            prefix, marker, length = SEGMENT.unpack_from(data, at)
-            if prefix != 0xFF:
-                break
-            if marker == SCAN:
-                return size if data[at + 4 : at + 5] == b"\3" else None
-            if marker == BASELINE:
-                height, width, channels = FRAME.unpack_from(data, at + SEGMENT.size)
-                size = (width, height) if width and height and channels == 3 else None
-            elif marker not in SKIPPABLE:
-                break
-            at += 2 + length
-    return None
 
 
 def read_header(data: bytes) -> Header:

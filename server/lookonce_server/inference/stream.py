@@ -1,0 +1,91 @@
+"""One stream's state, without its socket: its options, its newest frame and its tracks."""
+
+import asyncio
+import weakref
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from lookonce_models.api.queries import StreamQuery
+from lookonce_models.api.results import StreamResult
+from lookonce_models.errors import LookonceError, drop_traceback
+from lookonce_models.pipeline import Pipeline
+from lookonce_models.postprocess.tracking import Tracker
+from lookonce_server.http.limiter import Share, check_size
+from lookonce_server.inference.registry import ModelRegistry
+from lookonce_server.metrics import Metrics
+
+
+@dataclass(frozen=True, slots=True)
+class Frame:
+    """A frame's image file, or why it was refused, which is told in its turn."""
+
+    number: int
+    data: bytes | LookonceError
+    query: StreamQuery
+
+
+class Stream:
+    """Holds two frames at most, out of `memory`: the one being answered, and the newest since."""
+
+    def __init__(
+        self, registry: ModelRegistry, metrics: Metrics, memory: Share, max_frame_bytes: int
+    ) -> None:
+        self._registry, self._metrics = registry, metrics
+        self._memory, self._max_frame_bytes = memory, max_frame_bytes
+        self._query = StreamQuery()
+        self._tracker: Tracker | None = None
+        self._tracked_by: weakref.ref[Pipeline] | None = None
+        self._newest: asyncio.Queue[Frame] = asyncio.Queue(1)
+        self._received = self._dropped = 0
+
+    def change(self, options: Mapping[str, object]) -> None:
+        """Change some options for later frames. If one is wrong, none changes."""
+        query = StreamQuery.parse({**dict(self._query), **options})
+        self._registry.choose(query)
+        if query.track and not self._tracker:
+            self._tracker = Tracker()
+        self._query = query
+
+    def add(self, data: bytes) -> None:
+        """Take a frame, and drop the one that was waiting."""
+        if self._newest.full():
+            self._release(self._newest.get_nowait())
+            self._dropped += 1
+            self._metrics.dropped.inc()
+        self._newest.put_nowait(Frame(self._received, self._admit(data), self._query))
+        self._received += 1
+
+    async def next_answer(self) -> tuple[int, StreamResult | LookonceError]:
+        """Wait for a frame, and give its number with its result or its error."""
+        frame = await self._newest.get()
+        try:
+            if isinstance(data := frame.data, LookonceError):
+                raise data
+            batcher = self._registry.choose(frame.query)
+            result = await batcher.submit(lambda: data, frame.query, is_live=True)
+        except LookonceError as error:
+            drop_traceback(error)
+            self._metrics.bad_frames.inc()
+            return frame.number, error
+        finally:
+            self._release(frame)
+        if self._tracker and frame.query.track:
+            # Another model's class ids mean other things.
+            if not self._tracked_by or self._tracked_by() is not batcher.pipeline:
+                self._tracked_by = weakref.ref(batcher.pipeline)
+                self._tracker.reset()
+            await asyncio.to_thread(self._tracker.follow, result)
+        return frame.number, StreamResult(**dict(result), frame=frame.number, dropped=self._dropped)
+
+    def _admit(self, data: bytes) -> bytes | LookonceError:
+        try:
+            check_size(len(data), self._max_frame_bytes)
+            self._memory.hold(self._memory.held + len(data))
+        except LookonceError as error:
+            drop_traceback(error)
+            return error
+        return data
+
+    def _release(self, frame: Frame) -> None:
+        if isinstance(frame.data, bytes):
+            self._memory.hold(self._memory.held - len(frame.data))

@@ -1,0 +1,134 @@
+"""Gather the settings: a flag outranks a variable, and a variable the configuration file."""
+
+import os
+import re
+from collections.abc import Mapping
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any, get_origin
+
+import yaml
+from pydantic import ValidationError
+from pydantic_settings import BaseSettings, EnvSettingsSource
+
+from lookonce_models.errors import OptionError
+from lookonce_models.utils.files import read_text
+from lookonce_server.settings import Settings, flag_of
+
+PREFIX = "LOOKONCE_"
+VARIABLE = re.compile(r"\$(\$?)\{(\w+)\}")
+# A key of the file is a field's name or its flag, with dashes or underscores.
+FIELD_OF = {
+    key.replace("-", "_"): field
+    for field in Settings.model_fields
+    for key in (field, flag_of(field))
+}
+
+Place = tuple[str | int, ...]
+
+
+class _FromVariables(Settings, BaseSettings, frozen=True):
+    """The same fields, in the form that pydantic-settings reads variables for."""
+
+
+class _Variables(EnvSettingsSource):
+    def decode_complex_value(self, field_name: str, field: Any, value: Any) -> Any:
+        """A list is separated by spaces, where pydantic-settings would want JSON."""
+        return value.split()
+
+
+def read_settings(flags: Mapping[str, object], config: Path | None = None) -> Settings:
+    """Join the flags that were given, by field, with the variables and the `config` file."""
+    file = ConfigurationFile(config) if config else None
+    variables = {
+        FIELD_OF[key]: value
+        for key, value in _Variables(
+            _FromVariables, env_prefix=PREFIX, env_prefix_target="all"
+        )().items()
+        # An empty variable counts as unset, except where that would open the server.
+        if value or key == "api_key"
+    }
+    try:
+        return Settings.model_validate({**(file.values if file else {}), **variables, **flags})
+    except ValidationError as error:
+        [fault, *_] = error.errors(include_input=False)
+        field, *inner = fault["loc"]
+        field = FIELD_OF[str(field)]
+        if field in flags:
+            where = f"--{flag_of(field)}"
+        elif field in variables or not file:
+            where = variable_of(field)
+        else:
+            where = file.describe((field, *inner))
+        cause = "no such key" if fault["type"] == "extra_forbidden" else fault["msg"]
+        raise OptionError(f"{where}: {cause.removeprefix('Value error, ')}") from None
+
+
+def variable_of(field: str) -> str:
+    """A field's environment variable."""
+    return PREFIX + flag_of(field).upper().replace("-", "_")
+
+
+class ConfigurationFile:
+    """A YAML file's values by field, and the line of each. They stay text, for pydantic to type."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._lines: dict[Place, int] = {}
+        try:
+            root = yaml.compose(read_text(path), yaml.SafeLoader)
+        except yaml.MarkedYAMLError as error:  # Its own text quotes the line, which may be a key.
+            line = error.problem_mark.line + 1 if error.problem_mark else 1
+            raise OptionError(f"{path}:{line}: {error.problem}") from None
+        except yaml.YAMLError as error:
+            raise OptionError(f"{path}: {error}") from None
+        if root and not isinstance(root, yaml.MappingNode):
+            raise OptionError(f"{path}:1: expected keys and values, such as `port: 8000`")
+        self.values: dict[str, Any] = (
+            self._mapping(root, ()) if isinstance(root, yaml.MappingNode) else {}
+        )
+        for field, value in self.values.items():
+            if get_origin(Settings.model_fields[field].annotation) is tuple:
+                self.values[field] = value if isinstance(value, list) else [value]
+
+    def describe(self, place: Place) -> str:
+        """The file, line and key of a value, or of the nearest one around it."""
+        while place not in self._lines:
+            place = place[:-1]
+        key = next(part for part in reversed(place) if isinstance(part, str))
+        return f"{self._path}:{self._lines[place]}: {key}"
+
+    def _mapping(self, node: yaml.MappingNode, place: Place) -> dict[str, Any]:
+        values: dict[str, Any] = {}
+        for key_node, value_node in node.value:
+            key = str(key_node.value)
+            key = key if place else FIELD_OF.get(key.replace("-", "_"), key)
+            is_repeated = (*place, key) in self._lines
+            self._lines[(*place, key)] = key_node.start_mark.line + 1
+            if is_repeated:
+                raise OptionError(f"{self.describe((*place, key))}: the key is given twice")
+            if not place and key not in Settings.model_fields:
+                advice = "".join(
+                    f"; did you mean {each}?" for each in get_close_matches(key, FIELD_OF, 1)
+                )
+                raise OptionError(f"{self.describe((key,))}: no such key{advice}")
+            # A key with no value is unset. That must not happen to the API key by accident.
+            if not value_node.tag.endswith(":null"):
+                values[key] = self._value(value_node, (*place, key))
+            elif key == "api_key":
+                values[key] = ""
+        return values
+
+    def _value(self, node: yaml.Node, place: Place) -> object:
+        self._lines.setdefault(place, node.start_mark.line + 1)
+        if isinstance(node, yaml.MappingNode):
+            return self._mapping(node, place)
+        if isinstance(node, yaml.SequenceNode):
+            return [self._value(each, (*place, index)) for index, each in enumerate(node.value)]
+
+        def expand(match: re.Match[str]) -> str:
+            if not match[1] and match[2] not in os.environ:
+                raise OptionError(f"{self.describe(place)}: the variable {match[2]} is not set")
+            return match[0][1:] if match[1] else os.environ[match[2]]
+
+        return VARIABLE.sub(expand, node.value)
