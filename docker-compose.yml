@@ -5,6 +5,8 @@ name: lookonce
 x-server: &server
   environment:
     - LOOKONCE_API_KEY
+    # The names that Prometheus uses. `localhost` and addresses are always allowed.
+    - LOOKONCE_ALLOW_HOST=${LOOKONCE_ALLOW_HOST:-} lookonce lookonce-gpu
   read_only: true
   tmpfs: [/tmp]
   cap_drop: [ALL]

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Mapping
 from difflib import get_close_matches
-from itertools import chain
 from typing import Self
 
 from pydantic import BaseModel, Field, ValidationError, field_validator
@@ -16,9 +15,11 @@ SYNONYMS = {
     **dict.fromkeys(("conf", "score", "threshold", "thresh", "thres"), "confidence"),
     **dict.fromkeys(("nms", "overlap"), "iou"),
     **dict.fromkeys(("class", "labels"), "classes"),
-    **dict.fromkeys(("det", "topk"), "max_detections"),
+    **dict.fromkeys(("det", "detections", "results", "boxes", "topk", "top"), "max_detections"),
 }
-SIMILAR = 0.75
+QUALIFIERS = {"min", "minimum", "max", "maximum", "num", "k", "name", "names", "filter"}
+# Short names are near one another by chance, as `mode` is to `model`.
+SIMILAR, SHORTEST_MISSPELT = 0.8, 4
 
 
 class Options(BaseModel, frozen=True, extra="forbid"):
@@ -58,10 +59,14 @@ class Options(BaseModel, frozen=True, extra="forbid"):
     @classmethod
     def nearest(cls, name: str) -> str | None:
         """The option that a mistyped name, or another tool's name, stands for."""
-        name, options = name[:50].casefold(), list(cls.model_fields)
-        words = [SYNONYMS.get(word, word) for word in re.findall("[a-z]+", name)]
-        within = (word for word in words if word in options)
-        return next(chain(within, get_close_matches(name, options, 1, SIMILAR)), None)
+        name, options = name[:50], list(cls.model_fields)
+        words = [word.lower() for word in re.findall("[A-Z]?[a-z]+|[A-Z]+", name)]
+        meant = [SYNONYMS.get(word, word) for word in words if word not in QUALIFIERS]
+        # With a word of its own, as `camera_model` has, a name is no option.
+        if meant and set(meant) <= set(options):
+            return meant[0]
+        close = get_close_matches(name.lower(), options, 1, SIMILAR)
+        return close[0] if close and len(name) > SHORTEST_MISSPELT else None
 
     def class_ids(self, labels: tuple[str, ...]) -> list[int]:
         """The ids that `classes` names; empty if it does not filter."""

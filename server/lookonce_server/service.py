@@ -24,6 +24,8 @@ QUEUE_ROUNDS, SHORTEST_QUEUE = 8, 64
 SECONDS_BETWEEN_TICKS = 1.0
 # A hung worker fails its health checks for this long first, so that traffic can move away.
 SECONDS_BEFORE_REPLACING = 5.0
+# Batches wait while a new model is built for the GPU, which takes TensorRT minutes.
+GPU_BUILD_ALLOWANCE = 30
 
 log = logging.getLogger("lookonce")
 
@@ -62,8 +64,8 @@ class Service:
         return [asyncio.create_task(_repeat(step)) for step in steps]
 
     async def _watch_for_stalls(self) -> None:
-        if not self.registry.is_blocking_batches:
-            self._watchdog.tick(SECONDS_BETWEEN_TICKS)
+        allowance = GPU_BUILD_ALLOWANCE if self.registry.is_blocking_batches else 1
+        self._watchdog.tick(SECONDS_BETWEEN_TICKS / allowance)
         if self.replace_worker and (stall := self._watchdog.stall(SECONDS_BEFORE_REPLACING)):
             log.error("Replacing this worker, because %s", stall)
             logs.flush()
@@ -100,7 +102,9 @@ class Service:
                     chunks.append(chunk)
         except TimeoutError:
             if deadline.when() == 0:
-                raise UnavailableError("the upload was slow, and its room was needed") from None
+                raise UnavailableError(
+                    "the upload had stalled or was large, and its room was needed"
+                ) from None
             raise TooSlowError(f"the body did not arrive within {seconds:g} s") from None
         share.hold(size)
         return b"".join(chunks)

@@ -7,6 +7,7 @@ from PIL import Image
 
 from lookonce_models.imaging.decoding import decode
 from tests.models.image_files import deep_png, error_of, saved, to_decoded
+from tests.support import encoded
 
 
 def tiff(**options):
@@ -73,7 +74,7 @@ def test_a_dark_full_range_image_is_not_ruined(small, mode):
     # Fine steps cannot be told from 14 bits. They are brightened, but not clipped.
     fine = widened(small.convert(mode), 16) // 6
     assert np.abs(decode(deep_png(fine)).pixels - fine / 64).max() < 1
-    fine[0, 0] = 65_535
+    fine[0] = 65_535  # A lamp.
     assert (decode(deep_png(fine)).pixels == fine >> 8).all()
 
 
@@ -86,3 +87,13 @@ def test_alpha_that_is_zero_everywhere_is_ignored(small, kind, mode):
     options = {"exact": True, "lossless": True} if kind == "WEBP" else {}
     assert error_of(decode(saved(image, kind, **options)).pixels, image) == 0
     assert error_of(to_decoded(np.asarray(image.convert("RGBA"))).pixels, image) == 0
+
+
+@pytest.mark.parametrize("bits", [10, 12])
+def test_a_hot_pixel_does_not_decide_the_depth(small, bits):
+    grey = np.asarray(small.convert("L"))
+    deep = grey.astype(np.uint16) << bits - 8 | 1
+    deep[0, 0] = 65_535
+    for image in (encoded(deep, "PNG"), Image.fromarray(deep.astype(np.int32))):
+        pixels = to_decoded(image).pixels[..., 0]
+        assert (pixels[0, 0], pixels[1:].tolist()) == (255, grey[1:].tolist())

@@ -10,7 +10,7 @@ import pytest
 from websockets.frames import Frame, Opcode
 
 from lookonce_loadtest import servers
-from lookonce_server.http import connections, stream_connections
+from lookonce_server.http import connection_limits, connections, stream_connections
 from tests.support import eventually, metric
 
 MIB = 2**20
@@ -131,7 +131,7 @@ def test_unfinished_messages_give_way(capped, jpeg, is_fragmented):
 )
 def test_a_head_has_a_deadline(rig, monkeypatch, caplog, sent):
     monkeypatch.setattr(connections, "SECONDS_FOR_HEADERS", 0.2)
-    monkeypatch.setattr(connections, "_last_warnings", {})
+    monkeypatch.setattr(connection_limits, "_last_warnings", {})
     with connected(rig()) as connection:
         connection.sendall(sent)
         assert read_to_end(connection).count(b"HTTP/1.1") <= 1
@@ -153,8 +153,8 @@ def test_a_slow_answer_is_no_silence_but_a_refused_body_that_stalls_is(rig, jpeg
 
 
 def test_a_stream_that_stops_reading_loses_its_place(rig, jpeg, monkeypatch):
-    monkeypatch.setattr(connections, "SECONDS_BETWEEN_CHECKS", 0.05)
-    monkeypatch.setattr(connections, "SECONDS_TO_READ", 0.2)
+    monkeypatch.setattr(connection_limits, "SECONDS_BETWEEN_CHECKS", 0.05)
+    monkeypatch.setattr(connection_limits, "SECONDS_TO_READ", 0.2)
     server = rig(models=("default",))
     with opened_stream(server) as stream:
 
@@ -184,3 +184,33 @@ def test_a_flood_of_messages_is_read_at_the_allowed_rate_and_none_is_lost(rig, j
         monkeypatch.setattr(stream_connections, "MESSAGES_A_SECOND", 10**9)
         clock[0] = 1
         eventually(lambda: taken() == 3000)
+
+
+def test_many_small_fields_are_refused(capped):
+    with connected(capped) as connection:
+        connection.sendall(b"GET / HTTP/1.1\r\n" + b"a:\r\n" * 202)
+        assert connection.recv(999).startswith(b"HTTP/1.1 431")
+
+
+def test_pipelined_requests_are_all_answered_and_not_read_far_ahead(capped, jpeg):
+    post = b"POST /detect HTTP/1.1\r\nContent-Length: %d\r\n\r\n%b" % (len(jpeg), jpeg)
+    with connected(capped) as connection:
+        connection.sendall(post * 20 + b"GET /healthz HTTP/1.1\r\nConnection: close\r\n\r\n")
+        assert read_to_end(connection).count(b"HTTP/1.1 200") == 21
+
+    large = b"GET /openapi.json HTTP/1.1\r\nCookie: %b\r\n\r\n" % (b"a" * 60_000)
+    with connected(capped) as connection:
+        connection.settimeout(1)
+        with pytest.raises(TimeoutError):  # noqa: PT012
+            for _ in range(20_000):
+                connection.sendall(large)
+        assert detects(capped, jpeg)
+
+
+def test_an_idle_stream_keeps_no_frame(capped):
+    message = frame(bytes(30 * MIB))
+    with ExitStack() as stack:
+        for _ in range(12):
+            stream = stack.enter_context(opened_stream(capped))
+            stream.sendall(message)
+            assert b"not a readable image" in stream.recv(999)

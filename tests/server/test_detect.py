@@ -1,4 +1,5 @@
 import base64
+import json
 
 import pytest
 import schemathesis
@@ -94,7 +95,9 @@ def test_options_in_a_form_or_in_json_apply(http, jpeg, options, labels):
     options, image = options | {"model": "free"}, {"image": base64.b64encode(jpeg).decode()}
     for body in (
         {"files": {"image": jpeg, "left_blank": b""}, "data": options | {"id": "7", "iou": ""}},
-        {"json": image | options | {"camera": "door"}},
+        {"json": image | options | {"camera_model": "A", "mode": "High", "event_score": 1}},
+        {"files": {"image": jpeg}, "data": {"options": json.dumps(options)}},
+        {"json": image | options | {"iou": 0.5}, "params": {"iou": "0.50"}},
         {"json": image | {"options": options}},
     ):
         assert {each.label for each in detections(http.post("/detect", **body))} == labels
@@ -122,6 +125,8 @@ def test_options_in_a_form_or_in_json_apply(http, jpeg, options, labels):
         ("", {"files": {"a": b"1", "b": (None, b"\xff\xd8")}}, 400, "2 files"),
         ("conf=0.9", {}, 422, "did you mean confidence?"),
         ("iou_threshold=0.9", {}, 422, "did you mean iou?"),
+        ("", {"json": {"image": "", "scoreThreshold": 1}}, 422, "did you mean confidence?"),
+        ("", {"json": {"image": "", "top_k": 1}}, 422, "did you mean max_detections?"),
         ("max_det=1", {}, 422, "did you mean max_detections?"),
         ("Clases=dog", {}, 422, "did you mean classes?"),
         ("track=true", {}, 422, "no option 'track'; there is confidence, iou"),

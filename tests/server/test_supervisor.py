@@ -3,6 +3,7 @@ import re
 import shutil
 import signal
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import httpx
@@ -97,3 +98,27 @@ def test_a_worker_that_hangs_is_replaced(free_model, jpeg, tmp_path, workers):
         wait_for_lines(server, "Serving on", workers + 1)
         assert "because a batch has run for over 1 s" in server.log.read_text()
         assert httpx.post(f"{server.url}/detect", content=jpeg, timeout=60).is_success
+
+
+@pytest.mark.parametrize(
+    ("ending", "seconds_waited", "timeout"), [(signal.SIGINT, 0.5, 60), (signal.SIGTERM, None, 2)]
+)
+def test_a_hung_server_that_is_told_to_stop_ends_for_good(
+    free_model, tmp_path, ending, seconds_waited, timeout
+):
+    (tmp_path / "hanging.py").write_text(HANGING)
+    flags = ["serve", "--model", free_model, "--inference-timeout", timeout]
+    with (
+        servers.running(
+            "hanging", *flags, ready="/readyz", env={"PYTHONPATH": str(tmp_path)}
+        ) as server,
+        httpx.Client(base_url=server.url) as http,
+        ThreadPoolExecutor() as pool,
+    ):
+        request = pool.submit(
+            httpx.post, f"{server.url}/detect", content=PROBE, timeout=seconds_waited
+        )
+        eventually(lambda: request.done() if seconds_waited else metric(http, "queue_depth"))
+        server.process.send_signal(ending)
+        server.process.wait(20)
+        assert "Traceback" not in server.log.read_text()

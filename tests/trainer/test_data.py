@@ -65,3 +65,10 @@ def test_a_crowded_grid_is_told_with_remedies_that_work(reach):
     assert advice().startswith("68% of the objects")
     assert advice(size=size) is advice(boxes=boxes) is None
     assert None not in (advice(size=size - 64), advice(boxes=boxes - 1))
+
+
+def test_a_set_without_a_val_has_a_share_held_out_beside_one_that_has(few, tmp_path):
+    divided = write_shapes(tmp_path, {"train": 4, "val": 2})
+    training, validation = read_data([few, divided], Recipe(holdout=0.25), False)
+    assert [few in each.path.parents for each in validation.samples] == [False, False, True]
+    assert len(training.samples) == 7

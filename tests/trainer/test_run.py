@@ -112,5 +112,8 @@ def test_a_run_whose_int8_fails_leaves_fp32_and_eval_scores_what_it_held_out(
     for split in (None, "held-out"):
         scored = read_for_scoring(data, split, out / "model.onnx").samples
         assert {each.path for each in scored} == {each.path for each in run.validation.samples}
+    data = data.rename(tmp_path / "moved")
+    with (data / "data.yaml").open("a") as file:
+        file.write("val: train\n")
     report = cli("eval", "--data", data, "--model", out / "model.onnx", "--json").stdout
     assert json.loads(report)["images"] == 2

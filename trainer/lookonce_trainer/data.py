@@ -1,6 +1,7 @@
 """Divide the user's data into images to learn from and images to check on."""
 
 from collections.abc import Sequence
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -28,13 +29,18 @@ def read_data(
     With `whole_trainval`, a `val` that is part of a `trainval` is learnt from like the rest.
     `known` are the classes of a run that is resumed.
     """
-    learn, check = [], []
+    learn, check, with_val = [], [], []
     for path in paths:
         splits = find_splits(path)
         # An image that is cut short must stop the run now, and not hours into it.
         learn.append(read_dataset(path, FOR_TRAINING, splits, decode=True))
+        with_val.append(False)
         if "val" in splits and not (whole_trainval and "trainval" in splits):
-            check.append(read_dataset(path, ["val"], splits, decode="trainval" not in splits))
+            val = read_dataset(path, ["val"], splits, decode="trainval" not in splits)
+            # A `val` that names all the training images, as COCO128's does, is none.
+            if whole_trainval or not _paths(learn[-1]) <= _paths(val):
+                check.append(val)
+                with_val[-1] = True
     everything = merge([*learn, *check])
     # Format 1 took Roboflow's supercategory for a class, which the run then keeps.
     if set(everything.labels) < set(known):
@@ -47,14 +53,22 @@ def read_data(
     samples = everything.samples
     count = sum(len(dataset.samples) for dataset in learn)
     training, validation = samples[:count], samples[count:]
-    if not whole_trainval:
+    has_val = np.repeat(with_val, [len(dataset.samples) for dataset in learn])
+    if whole_trainval:  # Format 1 also held nothing out as soon as one set had a `val`.
+        has_val[:] = bool(validation)
+    else:
         held_out = {sample.path for sample in validation}
-        unseen = [sample for sample in training if sample.path not in held_out]
-        # A `val` that names all the training images, as COCO128's does, is none.
-        training, validation = (unseen, validation) if unseen else (training, [])
-    if not validation:
-        # The choice ignores the run's seed, so that runs are compared on the same images.
-        shuffled = [training[index] for index in np.random.default_rng(0).permutation(count)]
-        count = min(int(recipe.holdout * count), MOST_HELD_OUT)
-        training, validation = shuffled[count:], shuffled[:count]
+        is_unseen = np.array([sample.path not in held_out for sample in training])
+        training, has_val = list(compress(training, is_unseen)), has_val[is_unseen]
+
+    # The choice ignores the run's seed, so that runs are compared on the same images.
+    others = list(compress(training, ~has_val))
+    shuffled = [others[index] for index in np.random.default_rng(0).permutation(len(others))]
+    count = min(int(recipe.holdout * len(others)), MOST_HELD_OUT)
+    training = [*compress(training, has_val), *shuffled[count:]]
+    validation += shuffled[:count]
     return Dataset(everything.labels, training), Dataset(everything.labels, validation)
+
+
+def _paths(dataset: Dataset) -> set[Path]:
+    return {sample.path for sample in dataset.samples}

@@ -13,6 +13,8 @@ from lookonce_exporter.networks.layers import Normalise
 from lookonce_models.card import Card
 from lookonce_models.labels import KNOWN
 
+# The largest layer of YOLOv4 at 2,048 pixels has half as many.
+MOST_VALUES = 2**28
 PLAIN_LAYERS: dict[str, Callable[[Section, torch.Size, Weights], nn.Module]] = {
     "convolutional": layers.convolutional,
     "connected": layers.connected,
@@ -38,15 +40,19 @@ class DarknetNetwork(nn.Module):
         # For each layer, its inputs' places in the list of the image and every layer's output.
         self.sources: list[list[int]] = []
 
-        # A blank image gives every shape, and finds every mismatch at its line.
-        results = [torch.zeros(1, 3, self.size[1], self.size[0])]
+        # An image without data gives every shape, and finds every mismatch at its line.
+        _check_room(net, 3 * self.size[0] * self.size[1])
+        results = [torch.empty(1, 3, self.size[1], self.size[0], device="meta")]
         for section in body:
             try:
                 sources = _sources(section, len(self.layers))
                 layer = self._build(section, results[-1].shape[1:], weights)
-                results.append(layer(*(results[source] for source in sources)))
-            except (RuntimeError, ValueError, IndexError, TypeError) as error:
+                shapes = {name: each.to("meta") for name, each in layer.state_dict().items()}
+                inputs = tuple(results[source] for source in sources)
+                results.append(torch.func.functional_call(layer, shapes, inputs))
+            except (RuntimeError, ValueError, IndexError, TypeError, ArithmeticError) as error:
                 raise section.fault(f"does not fit its input: {error}") from None
+            _check_room(section, results[-1].numel())
             section.check_all_read()
             self.layers.append(layer)
             self.sources.append(sources)
@@ -93,6 +99,11 @@ class DarknetNetwork(nn.Module):
             grid=head.side if is_grid else None,
             boxes=head.boxes if is_grid else None,
         )
+
+
+def _check_room(section: Section, values: int) -> None:
+    if values > MOST_VALUES:
+        raise section.fault(f"has {values:,} values for an image; the limit is {MOST_VALUES:,}")
 
 
 def _sources(section: Section, index: int) -> list[int]:

@@ -7,6 +7,7 @@ from contextlib import closing, nullcontext
 from dataclasses import dataclass
 
 import cv2
+import numpy as np
 from PIL import Image
 
 from lookonce_models.imaging.codecs.jpeg import jpeg_pixels, memory_needed
@@ -23,6 +24,7 @@ HUGE = 32_000_000
 # A JPEG is counted by its memory, which may be far less than its pixels suggest.
 HUGE_JPEG_BYTES = 3 * HUGE
 ONE_HUGE_IMAGE = threading.Lock()
+LAST_BYTES = 512
 
 # Callers run one image per core, so threads within one would only get in each other's way.
 cv2.setNumThreads(0)
@@ -82,13 +84,15 @@ def _open_jpeg(data: bytes, at_least: int | None, max_pixels: int) -> OpenedImag
 
 def _open_other(data: bytes, at_least: int | None, max_pixels: int) -> OpenedImage:
     image = open_image(data, max_pixels)
-    _check_ending(data, image.format)
 
     def decode_other() -> DecodedImage:
         with closing(image):  # This frees its pixels before the next huge image may start.
             needs_more = is_deep_colour(image) and is_dark(image)
             low = low_bytes(open_image(data, max_pixels)) if needs_more else None
-            return from_pillow(image, at_least, low)
+            decoded = from_pillow(image, at_least, low)
+        if image.format in ("WEBP", "AVIF", "HEIF") and data.endswith(bytes(2 * LAST_BYTES)):
+            _check_zeros_are_data(data, decoded, at_least, max_pixels)
+        return decoded
 
     pixels = math.prod(getattr(image, "stored_size", image.size))
     return OpenedImage(
@@ -106,10 +110,21 @@ def from_pillow(
     )
 
 
-def _check_ending(data: bytes, kind: str | None) -> None:
-    """A copy that reserves its space first leaves a file of full length, which ends in zeros."""
-    # Metadata, which may be padded with zeros, comes last in a WebP.
-    if kind in ("WEBP", "AVIF", "HEIF") and data.endswith(bytes(1024)) and b"EXIF" not in data:
+def _check_zeros_are_data(
+    data: bytes, decoded: DecodedImage, at_least: int | None, max_pixels: int
+) -> None:
+    """A copy that reserves its space first leaves zeros, but so does a flat end of an image.
+
+    Only in a whole file does the decoder need the last of them.
+    """
+    if b"EXIF" in data:  # Metadata, which may be padded with zeros, comes last in a WebP.
+        return
+    try:
+        with closing(open_image(data[:-LAST_BYTES] + b"\xa5" * LAST_BYTES, max_pixels)) as changed:
+            is_same = np.array_equal(from_pillow(changed, at_least).pixels, decoded.pixels)
+    except (OSError, ValueError, RuntimeError):
+        return
+    if is_same:
         raise ValueError("it ends in zeros")
 
 

@@ -16,6 +16,8 @@ from lookonce_models.errors import ImageError
 
 STRIP_ROWS = 512
 DEPTHS = (8, 10, 12, 14, 16)
+# Hot pixels, and text that a camera stamps on, may lie above the depth that the rest has.
+STRAY_SHARE = 0.002
 OTHER_BYTE = {"B": "L", "L": "B", "N": "B" if sys.byteorder == "little" else "L"}
 
 Samples = NDArray[np.uint16]
@@ -44,23 +46,24 @@ class Strips:
             yield samples << 8 | np.asarray(next(lows)) if lows else samples
 
     def _bits_used(self) -> list[int]:
-        """For each channel. The brightest sample decides, so nothing is ever clipped."""
+        """For each channel: the fewest that hold nearly every sample."""
         channels = len(self._image.getbands())
         if self._tags.get(Tag.BitsPerSample) == (12,):
             return [12]
-        peak = alpha_peak = 0
+        above, count, alpha_peak = np.zeros(len(DEPTHS)), 0, 0
         colours, was_8_bits = 3 if self._image.mode == "RGBA" else channels, True
         for samples in self._samples():
             colour = samples[..., :colours]
-            peak = max(peak, int(colour.max()))
+            above += [np.count_nonzero(colour > 2**bits - 1) for bits in DEPTHS]
+            count += colour.size
             alpha_peak = max(alpha_peak, int(samples[..., -1].max()))
             # An 8-bit image that was widened to the full range is just dark.
             was_8_bits = was_8_bits and not ((colour % 257).any() and (colour % 256).any())
-        bits = 16 if was_8_bits else _depth(peak)
+        bits = 16 if was_8_bits else DEPTHS[int((above <= STRAY_SHARE * count).argmax())]
         return [bits] * colours + [max(bits, _depth(alpha_peak))] * (channels - colours)
 
     def _narrowed(self, samples: Samples, bits: list[int]) -> Image.Image:
-        narrow = (samples >> np.array(bits, np.uint16) - 8).astype(np.uint8)
+        narrow = np.minimum(samples >> np.array(bits, np.uint16) - 8, 255).astype(np.uint8)
         if self._tags.get(Tag.PhotometricInterpretation) == 0:  # Zero is white.
             narrow = ~narrow
         if "transparency" in self._image.info:
@@ -76,9 +79,9 @@ def is_deep_colour(image: ImageFile) -> bool:
 
 
 def is_dark(image: Image.Image) -> bool:
-    """Whether the high bytes of 16-bit colour leave the top two bits unused."""
+    """Whether the high bytes of 16-bit colour nearly all leave the top two bits unused."""
     counts = np.reshape(image.histogram(), (-1, 256))
-    return not counts[:3, 64:].any()
+    return bool(counts[:3, 64:].sum() <= STRAY_SHARE * counts[:3].sum())
 
 
 def low_bytes(image: ImageFile) -> Image.Image:

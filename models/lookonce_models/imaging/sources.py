@@ -28,6 +28,8 @@ def open_any(
         with reading():
             data = _unread_file(image)
         if not data:
+            if image.mode == "I" and 0 <= (deep := np.asarray(image)).min() <= deep.max() < 2**16:
+                image = Image.fromarray(deep.astype(np.uint16))
             return OpenedImage(image.size, image, partial(from_pillow, image, at_least))
         image = data
     return open_file(file_bytes(image), at_least, max_pixels)

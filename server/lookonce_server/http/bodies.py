@@ -13,6 +13,7 @@ from typing import Concatenate, ParamSpec, TypeVar
 
 import pybase64
 from pydantic import ValidationError
+from pydantic_core import from_json
 from python_multipart import FormParser
 from python_multipart.multipart import Field, File, parse_options_header
 
@@ -26,7 +27,7 @@ URL_SAFE = bytes.maketrans(b"-_", b"+/")
 FORM_TYPES = (b"multipart/form-data", b"application/x-www-form-urlencoded")
 MOST_PARTS = 32
 IMAGE_FIELDS = ("image", "file")
-GROUPS = ("options", "parameters", "params", "settings")
+GROUPS = ("options", "parameters", "params", "settings", "config")
 # A smaller body is unpacked sooner than a thread could be handed it.
 LARGE_BODY = 2**19
 
@@ -59,7 +60,9 @@ class Form:
         # A browser sends an empty file for each input that was left blank.
         files = [data for data in self.files if data] or self.files[:1]
         if len(files) > 1:
-            raise ImageError(f"the form has {len(files)} files; send one image a request")
+            raise ImageError(
+                f"the form has {len(files)} files; send one image, and options as plain fields"
+            )
         if not files:
             raise ImageError("the form has no file")
         return files[0]
@@ -83,7 +86,7 @@ async def unpack(body: bytes, content_type: str) -> Upload:
         return await off_loop_if_large(_from_json, body)
     if content_type[:10].lower() == "multipart/" and body[:8].lstrip().startswith(b"--"):
         form = await off_loop_if_large(parse_form, body, content_type)
-        return Upload(form.image, form.fields)
+        return Upload(form.image, _ungrouped(form.fields))
     return Upload(lambda: body)
 
 
@@ -122,10 +125,18 @@ def _from_json(body: bytes) -> Upload:
     fields = list((sent.model_extra or {}).items())
     if len(fields) > MOST_PARTS:
         raise ImageError(f"the JSON has more than {MOST_PARTS} fields")
-    # Options are also looked for one level down, as in {"options": {"confidence": 0.5}}.
-    groups = [value for name, value in fields if name in GROUPS and isinstance(value, dict)]
-    fields += [pair for group in groups for pair in islice(group.items(), MOST_PARTS)]
-    return Upload(partial(from_base64, sent.image), fields)
+    return Upload(partial(from_base64, sent.image), _ungrouped(fields))
+
+
+def _ungrouped(fields: Fields) -> Fields:
+    """Options may also stand one level down, as in {"options": {"confidence": 0.5}}."""
+    found = list(fields)
+    for name, group in fields:
+        if name.lower() in GROUPS:
+            with suppress(ValueError):
+                group = from_json(group[:LARGE_BODY]) if isinstance(group, str) else group
+            found += islice(group.items(), MOST_PARTS) if isinstance(group, dict) else ()
+    return found
 
 
 def from_base64(text: bytes) -> bytes:

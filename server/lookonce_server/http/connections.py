@@ -1,84 +1,44 @@
 """uvicorn's HTTP protocol, with the bounds on headers, silence and connections that it lacks."""
 
 import asyncio
-import logging
-from contextlib import suppress
-from functools import cache
+from collections.abc import Sized
 from time import monotonic
 
+from uvicorn.protocols.http.flow_control import FlowControl
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
-MOST_HEADER_BYTES = 64 * 1024
+from lookonce_server.http.connection_limits import ReadDeadline, most_connections, warn_of_closing
+
+# Parsed, a tiny field takes twenty times its bytes.
+MOST_HEADER_BYTES, MOST_FIELDS = 64 * 1024, 200
 MOST_PIPELINED_REQUESTS = 1000
-MOST_CONNECTIONS = 10_000
-# For models, metrics' files and the event loop, which accepts a burst before we see any of it.
-SPARE_DESCRIPTORS = 128
-SECONDS_FOR_HEADERS, SECONDS_TO_READ, SECONDS_BETWEEN_CHECKS = 10.0, 10.0, 1.0
+SECONDS_FOR_HEADERS = 10.0
 # Longer than a load balancer's usual minute, so that it is the one to close.
 SECONDS_IDLE = 75
-SECONDS_BETWEEN_WARNINGS = 10
 TOO_LARGE = (
     b"HTTP/1.1 431 Request Header Fields Too Large\r\n"
     b"content-type: application/json\r\nconnection: close\r\n\r\n"
-    b'{"detail":"the headers are too large: the limit is %d bytes"}' % MOST_HEADER_BYTES
+    b'{"detail":"the headers are too large: the limit is %d bytes, in %d fields"}'
+    % (MOST_HEADER_BYTES, MOST_FIELDS)
 )
 
-log = logging.getLogger("lookonce")
-_last_warnings: dict[str, float] = {}
 
+class PipelineFlow(FlowControl):
+    """Reads no further while requests wait their turn. uvicorn would read on at each reply."""
 
-def warn_of_closing(cause: str) -> None:
-    """A flood of connections must not become a flood of lines."""
-    if monotonic() >= _last_warnings.get(cause, float("-inf")) + SECONDS_BETWEEN_WARNINGS:
-        _last_warnings[cause] = monotonic()
-        log.warning("Closing connections %s", cause)
+    def __init__(self, transport: asyncio.Transport, pipeline: Sized) -> None:
+        super().__init__(transport)
+        self._pipeline = pipeline
 
-
-@cache
-def most_connections() -> int:
-    """Raise the process's limit on open files as far as it may go, and keep within it."""
-    with suppress(ImportError):  # Windows has no such limit.
-        import resource
-
-        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-        wanted = MOST_CONNECTIONS + SPARE_DESCRIPTORS
-        with suppress(ValueError, OSError):
-            if 0 <= soft < wanted:
-                allowed = wanted if hard == resource.RLIM_INFINITY else min(wanted, hard)
-                resource.setrlimit(resource.RLIMIT_NOFILE, (allowed, hard))
-                soft = allowed
-        if 0 <= soft < wanted:
-            return max(soft - SPARE_DESCRIPTORS, soft // 2)
-    return MOST_CONNECTIONS
-
-
-class ReadDeadline:
-    """Cuts off a client that has stopped reading, for which even `close` would wait for ever."""
-
-    def __init__(self, transport: asyncio.Transport) -> None:
-        self._transport, self._unsent, self._seconds = transport, 0, 0.0
-        self._check_later()
-
-    def cancel(self) -> None:
-        self._timer.cancel()
-
-    def _check_later(self) -> None:
-        self._timer = asyncio.get_running_loop().call_later(SECONDS_BETWEEN_CHECKS, self._check)
-
-    def _check(self) -> None:
-        unsent = self._transport.get_write_buffer_size()
-        is_stuck = unsent >= self._unsent > 0
-        self._unsent, self._seconds = unsent, (self._seconds + SECONDS_BETWEEN_CHECKS) * is_stuck
-        if self._seconds < SECONDS_TO_READ:
-            self._check_later()
-        else:
-            warn_of_closing(f"that read nothing for {SECONDS_TO_READ:g} s")
-            self._transport.abort()
+    def resume_reading(self) -> None:
+        if not len(self._pipeline):
+            super().resume_reading()
 
 
 class HttpProtocol(HttpToolsProtocol):
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
+        self.flow = PipelineFlow(transport, self.pipeline)
         self._read_deadline = ReadDeadline(transport)
         # Bytes since the parser last gave a whole head or a part of a body.
         self._unparsed = 0
@@ -98,7 +58,7 @@ class HttpProtocol(HttpToolsProtocol):
     def data_received(self, data: bytes) -> None:
         self._unparsed += len(data)
         super().data_received(data)
-        if self._unparsed > MOST_HEADER_BYTES:
+        if self._unparsed > MOST_HEADER_BYTES or len(self.headers or ()) > MOST_FIELDS:
             self._refuse_head()
         elif len(self.pipeline) > MOST_PIPELINED_REQUESTS:
             self._cut_off(f"that sent {MOST_PIPELINED_REQUESTS:,} requests ahead of their replies")
@@ -108,12 +68,10 @@ class HttpProtocol(HttpToolsProtocol):
         self._began, self._head_is_due = monotonic(), True
 
     def on_headers_complete(self) -> None:
-        # One read may hold a body as well, so the head is measured only if it could be too large.
-        if self._unparsed > MOST_HEADER_BYTES:
-            fields = (len(name) + len(value) for name, value in self.headers)
-            if len(self.url) + sum(fields) > MOST_HEADER_BYTES:
-                self._refuse_head()
-                raise ValueError("the headers are too large")  # This stops the parser.
+        size = len(self.url) + sum(len(name) + len(value) for name, value in self.headers)
+        if size > MOST_HEADER_BYTES or len(self.headers) > MOST_FIELDS:
+            self._refuse_head()
+            raise ValueError("the headers are too large")  # This stops the parser.
         self._unparsed, self._head_is_due = 0, False
         super().on_headers_complete()
 
@@ -158,7 +116,7 @@ class HttpProtocol(HttpToolsProtocol):
 
     def _refuse_head(self) -> None:
         if not self.transport.is_closing():
-            warn_of_closing(f"that sent over {MOST_HEADER_BYTES:,} bytes of headers")
+            warn_of_closing("whose headers are too large")
             self.transport.write(TOO_LARGE)
             self.transport.close()
 

@@ -6,7 +6,8 @@ from typing import Self
 
 from lookonce_models.errors import TooLargeError, UnavailableError
 
-SECONDS_UNTIL_STALLED = 1.0
+# A sender has stalled if it takes longer than this for so many bytes.
+SECONDS_UNTIL_STALLED, PROGRESS_BYTES = 1.0, 16 * 1024
 
 
 class Limiter:
@@ -25,8 +26,10 @@ class Limiter:
         if excess <= 0:
             return []
         stalled_before, yielding = monotonic() - SECONDS_UNTIL_STALLED, []
-        for sender in sorted(self.senders - {asker}, key=lambda each: (each.changed, -each.held)):
-            if sender.changed < stalled_before or sender.held > max(claim, amount):
+        for sender in sorted(
+            self.senders - {asker}, key=lambda each: (each.progressed, -each.held)
+        ):
+            if sender.progressed < stalled_before or sender.held > max(claim, amount):
                 yielding.append(sender)
                 if (excess := excess - sender.held) <= 0:
                     return yielding
@@ -40,7 +43,8 @@ class Share:
     """What one client holds of a limit. As a context manager, it gives all back at the end."""
 
     def __init__(self, limiter: Limiter) -> None:
-        self._limiter, self.held, self.changed = limiter, 0, 0.0
+        self._limiter, self.held = limiter, 0
+        self._progress, self.progressed = 0, 0.0
         self._give_way: Callable[[], object] | None = None
 
     def hold(
@@ -56,7 +60,9 @@ class Share:
             for sender in limiter.check(amount - self.held, self, max(amount, expected)):
                 sender.stop()
         limiter.used += amount - self.held
-        self.held, self.changed, self._give_way = amount, monotonic(), give_way
+        if not self.held or abs(amount - self._progress) >= PROGRESS_BYTES:
+            self._progress, self.progressed = amount, monotonic()
+        self.held, self._give_way = amount, give_way
         if give_way and amount:
             limiter.senders.add(self)
         else:

@@ -7,9 +7,10 @@ from typing import Any
 
 from starlette.status import WS_1013_TRY_AGAIN_LATER
 from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIOProtocol
+from websockets.frames import Frame
 
 from lookonce_models.errors import UnavailableError
-from lookonce_server.http.connections import ReadDeadline, warn_of_closing
+from lookonce_server.http.connection_limits import ReadDeadline, warn_of_closing
 from lookonce_server.http.limiter import Limiter, Share
 
 # A stream is read no faster than these allow, after a burst of a second's worth.
@@ -49,6 +50,18 @@ class StreamProtocol(WebSocketsSansIOProtocol):
         if self._pause and not self.transport.is_closing():
             self.transport.pause_reading()
         return message
+
+    def handle_bytes(self, event: Frame) -> None:
+        super().handle_bytes(event)
+        event.data = b""  # The parser keeps its last frame until the next one is whole.
+
+    def handle_text(self, event: Frame) -> None:
+        super().handle_text(event)
+        event.data = b""
+
+    def handle_cont(self, event: Frame) -> None:
+        super().handle_cont(event)
+        event.data = b""
 
     def send_receive_event_to_app(self) -> None:
         self._unfinished.hold(0)

@@ -4,6 +4,7 @@ import gc
 import json
 import logging
 import os
+import signal
 import socket
 import sys
 from collections.abc import Callable
@@ -14,7 +15,8 @@ from fastapi import FastAPI
 
 from lookonce_models.errors import LookonceError
 from lookonce_server.app import create_app
-from lookonce_server.http.connections import SECONDS_IDLE, HttpProtocol, most_connections
+from lookonce_server.http.connection_limits import most_connections
+from lookonce_server.http.connections import SECONDS_IDLE, HttpProtocol
 from lookonce_server.http.stream_connections import StreamProtocol
 from lookonce_server.process import listeners, logs, workers
 from lookonce_server.process.supervisor import Names, Supervisor
@@ -50,8 +52,7 @@ def _serve_alone(settings: Settings) -> None:
         state = json.dumps([listener.getsockname()[1], service.registry.names])
         os.execve(sys.executable, sys.orig_argv, os.environ | {RESTART: state})
 
-    service.replace_worker = restart
-    _run(app, listener, settings)
+    _run(app, listener, settings, restart)
 
 
 def _work(
@@ -61,11 +62,9 @@ def _work(
     try:
         app = _warm_app(settings, names)
         service: Service = app.state.service
-        # An ordinary exit would wait for the thread that hangs.
-        service.replace_worker = partial(os._exit, 1)
         listener = listen()
         report(service.registry.names)
-        _run(app, listener, settings)
+        _run(app, listener, settings, restart=None)
     except LookonceError as error:
         log.error("%s", error)
         sys.exit(1)
@@ -81,9 +80,22 @@ def _warm_app(settings: Settings, names: Names) -> FastAPI:
     return create_app(settings, names)
 
 
-def _run(app: FastAPI, listener: socket.socket, settings: Settings) -> None:
+def _run(
+    app: FastAPI, listener: socket.socket, settings: Settings, restart: Callable[[], None] | None
+) -> None:
+    """No way out of here is an ordinary exit, which would wait for a thread that hangs."""
+    server = uvicorn.Server(configure(app, settings))
+
+    def replace_worker() -> None:
+        if restart and not server.should_exit:
+            restart()
+        os._exit(1)
+
+    app.state.service.replace_worker = replace_worker
+    # uvicorn raises its signal again once it has stopped, and that then ends the process.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
     log.info("Serving on %s", listeners.url_of(listener))
-    uvicorn.Server(configure(app, settings)).run([listener])
+    server.run([listener])
 
 
 def configure(app: FastAPI, settings: Settings) -> uvicorn.Config:

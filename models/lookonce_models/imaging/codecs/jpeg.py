@@ -10,7 +10,12 @@ from PIL.JpegImagePlugin import JpegImageFile
 
 from lookonce_models.imaging.codecs.jpeg_scans import MAX_STRAY_BYTES, Scan, joined, whole_scans
 from lookonce_models.imaging.codecs.jpeg_segments import END, Header
-from lookonce_models.imaging.codecs.jpeg_strays import check_only_strays, restart_intervals
+from lookonce_models.imaging.codecs.jpeg_strays import (
+    HOLE,
+    check_only_strays,
+    has_hole,
+    restart_intervals,
+)
 from lookonce_models.imaging.formats import Size
 from lookonce_models.utils.arrays import Pixels
 
@@ -21,10 +26,12 @@ LOOKAHEAD = b"\xff\0" * 8
 def jpeg_pixels(data: bytes, header: Header, reduction: int) -> Pixels:
     """RGB, or CMYK if it has four components."""
     size, is_cmyk = header.size, len(header.sampling) == 4
-    if header.has_one_scan:
+    if header.has_one_scan and data.find(HOLE, header.length) < 0:
         with suppress(ValueError):
             return turbo_pixels(data, size, reduction, is_cmyk)
     scans = whole_scans(data, header)
+    if any(has_hole(scan, header) for scan in scans):
+        raise ValueError("a part of it is all zeros")
     data = joined(scans)
     try:
         return turbo_pixels(data, size, reduction, is_cmyk)

@@ -37,6 +37,7 @@ class Header:
     sampling: list[Size]  # For each component.
     is_interleaved: bool
     info: dict[str, bytes]  # Under Pillow's names.
+    length: int
 
     @property
     def is_progressive(self) -> bool:
@@ -58,9 +59,10 @@ class Header:
 
 
 def read_header(data: bytes) -> Header:
-    frame, exif, profile, info = None, [], [], {}
+    frame, exif, profile, info, length = None, [], [], {}, len(START)
     for segment in segments(data):
-        _, marker, body = segment
+        before, marker, body = segment
+        length += len(before) + SEGMENT.size + len(body)
         if marker in FRAMES:
             frame = frame or segment
         elif marker == EXIF and body.startswith(EXIF_NAME):
@@ -72,16 +74,18 @@ def read_header(data: bytes) -> Header:
         elif marker == SCAN and frame:
             # Each part of a profile starts with its number and the count of parts.
             info["icc_profile"] = b"".join(part[2:] for part in sorted(profile))
-            return _header(frame, segment, info | {"exif": b"".join(exif)})
+            return _header(frame, segment, info | {"exif": b"".join(exif)}, length)
     raise ValueError("it ends before its pixels")
 
 
-def _header(frame: Segment, scan: Segment, info: dict[str, bytes]) -> Header:
+def _header(frame: Segment, scan: Segment, info: dict[str, bytes], length: int) -> Header:
     height, width, count = FRAME.unpack_from(frame.body)
     sampling = [divmod(factors, 16) for factors in frame.body[FRAME.size + 1 :: 3]]
     if not (width and height and len(sampling) == count in (1, 3, 4) and all(map(all, sampling))):
         raise ValueError("its frame header is invalid")
-    return Header(frame.marker, (width, height), sampling, scan.body[:1] == bytes([count]), info)
+    return Header(
+        frame.marker, (width, height), sampling, scan.body[:1] == bytes([count]), info, length
+    )
 
 
 def segments(data: bytes) -> Iterator[Segment]:

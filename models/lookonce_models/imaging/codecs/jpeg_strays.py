@@ -32,8 +32,6 @@ def check_only_strays(scans: list[Scan], header: Header, warning: ValueError) ->
     found = STRAYS.search(str(warning))
     if not found:
         raise warning
-    if any(_has_hole(scan, header) for scan in scans):
-        raise ValueError("a part of it is all zeros")
     pieces = restart_intervals(scans[0], header) if header.has_one_scan else []
     if pieces:
         for piece in pieces:
@@ -76,7 +74,7 @@ def restart_intervals(scan: Scan, header: Header) -> list[Scan]:
     return list(map(Scan, heads, split[::2]))
 
 
-def _has_hole(scan: Scan, header: Header) -> bool:
+def has_hole(scan: Scan, header: Header) -> bool:
     """Zeros decode as blocks, and by chance may leave only a few bytes over.
 
     They are real only in a flat area: in a progressive file's scans of DC coefficients, or with
