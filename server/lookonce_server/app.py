@@ -13,7 +13,7 @@ from lookonce_server.http.site_guard import SiteGuard
 from lookonce_server.process import logs
 from lookonce_server.routes import deepstack, detect, kserve, operations, page, stream
 from lookonce_server.service import Service
-from lookonce_server.settings import MIB, Settings
+from lookonce_server.settings import Settings
 
 DESCRIPTION = """
 Real-time object detection.
@@ -22,7 +22,6 @@ Real-time object detection.
 is JSON that changes the settings. A reply is that of `/detect`, plus `frame` and `dropped`.
 When images come faster than answers, the newest wins.
 """
-RECYCLED_BYTES = 30 * MIB
 
 
 def create_app(settings: Settings, names: Sequence[str] = ()) -> FastAPI:
@@ -31,7 +30,6 @@ def create_app(settings: Settings, names: Sequence[str] = ()) -> FastAPI:
     `names` are what other workers call the models, whatever their cards now say.
     """
     service = Service(settings, names)
-    _keep_freed_memory()
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
@@ -71,11 +69,3 @@ def create_app(settings: Settings, names: Sequence[str] = ()) -> FastAPI:
         "apiKey": {"type": "http", "scheme": "bearer"}
     }
     return app
-
-
-def _keep_freed_memory() -> None:
-    """Keep an image's buffers for the next one, which would otherwise fault them in again.
-
-    Once glibc has freed a block this large, it recycles all smaller ones (see `man mallopt`).
-    """
-    bytes(RECYCLED_BYTES)

@@ -189,10 +189,3 @@ def test_a_damaged_jpeg_without_metadata_keeps_to_its_size_and_the_limit(small, 
         decoded = decode(bytes(data), max_pixels=10_000)
         assert decoded.pixels.shape == (decoded.height, decoded.width, 3)
         assert decoded.width * decoded.height <= 10_000
-
-
-@given(st.integers(1, 300), st.integers(1, 300))
-def test_the_warp_is_the_usual_resize(rows, columns):
-    pixels = np.random.default_rng(0).integers(256, size=(rows, columns, 3), dtype=np.uint8)
-    warped, usual = (resize(pixels, 64, 96, warp=warp).astype(int) for warp in (True, False))
-    assert np.abs(warped - usual).max() <= 1

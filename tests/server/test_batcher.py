@@ -11,7 +11,6 @@ from lookonce import Detector
 from lookonce_models.errors import ImageError
 from lookonce_models.options import Options
 from lookonce_server.inference.batcher import Batcher
-from lookonce_server.inference.cpu_affinity import CpuAffinity
 from lookonce_server.inference.watchdog import Watchdog
 from lookonce_server.metrics import Metrics
 from tests.graphs import brightness_model
@@ -80,7 +79,7 @@ def test_every_image_gets_its_own_answer_in_any_mix(tmp_path):
     detector, sizes = Detector(brightness_model(tmp_path / "x.onnx"), device="cpu", cores=2), set()
 
     async def mix(fates):
-        batcher = Batcher(detector.pipeline, Metrics(), CpuAffinity(2), Watchdog(30))
+        batcher = Batcher(detector.pipeline, Metrics(), 2, Watchdog(30))
         futures = []
         for number, fate in enumerate(fates, start=1):
             grey = np.full((number, number), 10 * number, np.uint8)

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
-from cv2.typing import MatLike
 
 from lookonce_models.card import Card
 from lookonce_models.imaging.decoding import DecodedImage
@@ -30,8 +29,7 @@ def fit(image: DecodedImage, card: Card) -> Input:
     if card.resize != "stretch":
         scale = min(width / image.width, height / image.height)
         width, height = (max(1, round(side * scale)) for side in (image.width, image.height))
-    # Other tools' models, which take floats, get the resize that their own scripts use.
-    pixels = resize(image.pixels, width, height, warp=card.input_type == "uint8")
+    pixels = resize(image.pixels, width, height)
     if (width, height) != (card.width, card.height):
         if card.resize == "letterbox":
             left, top = (card.width - width) // 2, (card.height - height) // 2
@@ -56,7 +54,7 @@ def _as_tensor(pixels: Pixels, card: Card) -> Tensor:
     return tensor
 
 
-def resize(pixels: Pixels, width: int, height: int, *, warp: bool = False) -> Pixels:
+def resize(pixels: Pixels, width: int, height: int) -> Pixels:
     """Bilinear, in steps of at most 2.5×: one long step would skip pixels and alias."""
     rows, columns = pixels.shape[:2]
     while columns > 2.5 * width or rows > 2.5 * height:
@@ -65,12 +63,4 @@ def resize(pixels: Pixels, width: int, height: int, *, warp: bool = False) -> Pi
         pixels = np.asarray(cv2.resize(pixels, (columns, rows)), np.uint8)
     if (columns, rows) == (width, height):
         return pixels
-    return np.asarray((_warp if warp else cv2.resize)(pixels, (width, height)), np.uint8)
-
-
-def _warp(pixels: Pixels, size: tuple[int, int]) -> MatLike:
-    """`cv2.resize` to within one level, in three quarters of the time."""
-    across, down = pixels.shape[1] / size[0], pixels.shape[0] / size[1]
-    to_source = np.array([[across, 0, (across - 1) / 2], [0, down, (down - 1) / 2]])
-    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-    return cv2.warpAffine(pixels, to_source, size, flags=flags, borderMode=cv2.BORDER_REPLICATE)
+    return np.asarray(cv2.resize(pixels, (width, height)), np.uint8)

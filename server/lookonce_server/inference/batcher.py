@@ -4,14 +4,13 @@ import asyncio
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 
 from lookonce_models.api.results import Result
 from lookonce_models.errors import LookonceError, UnavailableError, drop_traceback
 from lookonce_models.imaging.decoding import OpenedImage
 from lookonce_models.options import Options
 from lookonce_models.pipeline import Pipeline
-from lookonce_server.inference.cpu_affinity import CpuAffinity
 from lookonce_server.inference.scheduler import Batch, Job, Scheduler
 from lookonce_server.inference.watchdog import Watchdog
 from lookonce_server.metrics import Metrics
@@ -29,15 +28,14 @@ class Batcher:
     """Takes one model's images through its pipeline, on threads that the scheduler directs."""
 
     def __init__(
-        self, pipeline: Pipeline, metrics: Metrics, affinity: CpuAffinity, watchdog: Watchdog
+        self, pipeline: Pipeline, metrics: Metrics, cores: int, watchdog: Watchdog
     ) -> None:
         self.pipeline, self._metrics, self._watchdog = pipeline, metrics, watchdog
         self.failures = 0
-        self._scheduler, self._affinity = Scheduler(affinity.cores, pipeline.backend), affinity
-        threads = affinity.cores + pipeline.backend.concurrency
-        self._threads = ThreadPoolExecutor(threads, "lookonce", affinity.unpin)
+        self._scheduler = Scheduler(cores, pipeline.backend)
+        self._threads = ThreadPoolExecutor(cores + pipeline.backend.concurrency, "lookonce")
         # Huge images take turns here, so that they do not tie up the other threads.
-        self._huge_image_thread = ThreadPoolExecutor(1, "lookonce-huge", affinity.unpin)
+        self._huge_image_thread = ThreadPoolExecutor(1, "lookonce-huge")
         self._huge_images: dict[Job, OpenedImage] = {}
 
     @property
@@ -68,18 +66,13 @@ class Batcher:
             self._threads.submit(self._work)
 
     def _work(self) -> None:
-        with ExitStack() as pinning:
-            is_pinned = False
-            while task := self._scheduler.next_task():
-                if isinstance(task, Job):
-                    with self._failing_only([task]):
-                        self._open(task)
-                    continue
+        while task := self._scheduler.next_task():
+            if isinstance(task, Job):
+                with self._failing_only([task]):
+                    self._open(task)
+            else:
                 with self._failing_only(task):
                     self._run(task)
-                    # Batches form only under load. A lone image is best left to find any core.
-                    if len(task) > 1 and not is_pinned:
-                        is_pinned = pinning.enter_context(self._affinity.pin())
                 self._scheduler.end_batch()
 
     @contextmanager

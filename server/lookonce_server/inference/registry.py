@@ -17,7 +17,6 @@ from lookonce_models.loading.identify import Hints
 from lookonce_models.loading.loader import load
 from lookonce_models.pipeline import Pipeline
 from lookonce_server.inference.batcher import Batcher
-from lookonce_server.inference.cpu_affinity import CpuAffinity
 from lookonce_server.inference.watchdog import Watchdog
 from lookonce_server.metrics import Metrics
 from lookonce_server.settings import ModelSettings, Settings
@@ -46,7 +45,7 @@ class ModelRegistry:
         self, settings: Settings, metrics: Metrics, watchdog: Watchdog, names: Sequence[str] = ()
     ) -> None:
         self._settings, self._metrics, self._watchdog = settings, metrics, watchdog
-        self._affinity = CpuAffinity(settings.cores or usable_cores())
+        self._cores = settings.cores or usable_cores()
         # While a model is built for a GPU, every batch waits for it.
         self.is_blocking_batches = False
         versions = [_version(model.source) for model in settings.models]
@@ -133,7 +132,7 @@ class ModelRegistry:
     def _serve(self, pipeline: Pipeline, name: str) -> Batcher:
         pipeline = replace(pipeline, card=pipeline.card.model_copy(update={"name": name}))
         self._metrics.mark_model(pipeline, in_use=True)
-        return Batcher(pipeline, self._metrics, self._affinity, self._watchdog)
+        return Batcher(pipeline, self._metrics, self._cores, self._watchdog)
 
 
 def _names(models: Sequence[ModelSettings], on_cards: Sequence[str]) -> list[str]:
