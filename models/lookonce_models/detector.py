@@ -1,6 +1,7 @@
 """Detect objects in this process."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from lookonce_models import embedded
@@ -12,7 +13,6 @@ from lookonce_models.labels import read_labels
 from lookonce_models.loading.identify import Hints
 from lookonce_models.loading.loader import load
 from lookonce_models.options import Options
-from lookonce_models.pipeline import Pipeline
 
 
 class Detector:
@@ -35,7 +35,7 @@ class Detector:
         hints = Hints(size, family, read_labels(labels))
         loaded = load(model, Placement(device, gpu, cores, max_batch), hints)
         self.card, self.backend, self.choice = loaded.card, loaded.backend, loaded.choice
-        self.pipeline = Pipeline(self.card, self.backend, max_pixels)
+        self.pipeline = replace(loaded, max_pixels=max_pixels)
         self._callers: list[None] = []
 
     def detect(self, image: ImageLike, **options: object) -> Result:

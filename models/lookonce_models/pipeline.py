@@ -43,6 +43,8 @@ class Pipeline:
 
     card: Card
     backend: Backend
+    # Says, for people, which device it is on and why.
+    choice: str = ""
     max_pixels: int = MAX_PIXELS
 
     def run(self, image: ImageLike, options: Options, *, alone: bool = False) -> Task:

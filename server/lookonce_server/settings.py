@@ -83,8 +83,3 @@ class Settings(BaseModel, frozen=True, extra="forbid", validate_by_name=True):
     inference_timeout: float = Field(30, gt=0, description="Seconds until a batch counts as hung.")
     # Each worker is given its own, so without a description this is no flag.
     gpu: int = Field(0, ge=0)
-
-
-def flag_of(field: str) -> str:
-    """A field's flag, without the dashes in front."""
-    return str(Settings.model_fields[field].validation_alias or field).replace("_", "-")

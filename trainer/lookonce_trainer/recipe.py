@@ -1,30 +1,36 @@
 """Everything that decides what a training run learns."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import BaseModel, Field, PositiveFloat, PositiveInt
+from pydantic import BaseModel, BeforeValidator, Field, PositiveFloat, PositiveInt
 
 from lookonce_models.card import Card
 from lookonce_models.errors import OptionError
+from lookonce_models.labels import read_labels
 
 
 class Recipe(BaseModel, frozen=True, extra="forbid"):
-    network: str = "resnet18.a1_in1k"
-    # `pretrained` (the backbone only), `scratch`, `default` or the path of a checkpoint.
-    start: str = "pretrained"
-    # The share of the starting network's multiply-adds to keep.
-    shrink: float | None = Field(None, gt=0, lt=1)
-    # If set, the only classes to learn, in this order.
-    labels: tuple[str, ...] | None = None
-    loss: Literal["tuned", "paper"] | None = None
-    epochs: PositiveInt = 20
-    batch: int = Field(32, ge=2)
-    size: PositiveInt = 448
-    boxes: PositiveInt = 2
-    learning_rate: PositiveFloat = 0.002
-    mosaic: float = Field(0.4, ge=0, le=1)
-    holdout: float = Field(0.1, ge=0, lt=1)
-    seed: int = Field(0, ge=0)
+    """Each field is a flag of `lookonce train`."""
+
+    network: str = Field(
+        "resnet18.a1_in1k", description="A timm backbone, yolov1, fast-yolo or yolov1-vgg16."
+    )
+    start: str = Field(
+        "pretrained", description="`pretrained` backbone, `scratch`, `default`, or a checkpoint."
+    )
+    shrink: float | None = Field(None, gt=0, lt=1, description="Share of --start's work to keep.")
+    labels: Annotated[tuple[str, ...] | None, BeforeValidator(read_labels)] = Field(
+        None, description="Learn only these classes: `voc`, `coco` or a file."
+    )
+    loss: Literal["tuned", "paper"] | None = Field(None, description="`tuned` or `paper`.")
+    epochs: PositiveInt = Field(20, description="Passes over the data.")
+    batch: int = Field(32, ge=2, description="Images in a step.")
+    size: PositiveInt = Field(448, description="Input size. S is a 64th of it.")
+    boxes: PositiveInt = Field(2, description="B: boxes that a cell predicts.")
+    learning_rate: PositiveFloat = Field(0.002, description="At its peak.")
+    mosaic: float = Field(0.4, ge=0, le=1, description="Share of images made of four photos.")
+    holdout: float = Field(0.1, ge=0, lt=1, description="Share to check on, if there is no val.")
+    seed: int = Field(0, ge=0, description="For the weights and augmentation.")
 
     def loss_for(self, card: Card) -> str:
         """The paper's networks run at one size only, and end in a linear layer."""

@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import get_args
@@ -18,20 +17,12 @@ from lookonce_models.card import Card
 from lookonce_models.errors import DeviceError, ModelError, OptionError, UnknownModelError
 from lookonce_models.loading import checks
 from lookonce_models.loading.identify import NO_HINTS, Hints, identify
+from lookonce_models.pipeline import Pipeline
 
 log = logging.getLogger("lookonce")
 
 
-@dataclass(frozen=True)
-class Model:
-    """A warmed backend. `choice` says, for people, which device it is on and why."""
-
-    card: Card
-    backend: Backend
-    choice: str
-
-
-def load(source: str | Path, placement: Placement, hints: Hints = NO_HINTS) -> Model:
+def load(source: str | Path, placement: Placement, hints: Hints = NO_HINTS) -> Pipeline:
     """Open an ONNX file, or the embedded model, on the best device that `placement` allows."""
     device = placement.device
     if device not in get_args(Device):
@@ -51,13 +42,13 @@ def load(source: str | Path, placement: Placement, hints: Hints = NO_HINTS) -> M
                 raise DeviceError(f"{for_cuda.name} is int8, which is for the CPU; export fp16")
             cuda_card, backend = _on_gpu(for_cuda, cuda_card, placement)
             why = "because it works here" if device == "auto" else why
-            return Model(cuda_card, backend, f"{cuda_card.precision} on {gpu}, {why}")
+            return Pipeline(cuda_card, backend, f"{cuda_card.precision} on {gpu}, {why}")
         except (DeviceError, ModelError) as error:
             if device != "auto":
                 raise DeviceError(f"{gpu} is unavailable: {error}") from None
             why = f"because {gpu} is unavailable: {error}"
     card, backend = _proven(CpuBackend, for_cpu, card, placement)
-    return Model(card, backend, f"{card.precision} on the CPU, {why}")
+    return Pipeline(card, backend, f"{card.precision} on the CPU, {why}")
 
 
 def _on_gpu(path: Path, card: Card, placement: Placement) -> tuple[Card, Backend]:

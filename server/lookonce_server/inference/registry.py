@@ -127,7 +127,7 @@ class ModelRegistry:
         log.info("Loaded %s: %s", model.source, loaded.choice)
         # Labels that are given for this very model outrank its file's.
         card = relabelled(loaded.card, hints.labels if model.labels else None)
-        return Pipeline(card, loaded.backend, settings.max_pixels)
+        return replace(loaded, card=card, max_pixels=settings.max_pixels)
 
     def _serve(self, pipeline: Pipeline, name: str) -> Batcher:
         pipeline = replace(pipeline, card=pipeline.card.model_copy(update={"name": name}))

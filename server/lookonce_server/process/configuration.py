@@ -13,16 +13,13 @@ from pydantic_settings import BaseSettings, EnvSettingsSource
 
 from lookonce_models.errors import OptionError
 from lookonce_models.utils.files import read_text
-from lookonce_server.settings import Settings, flag_of
+from lookonce_server.settings import Settings
 
 PREFIX = "LOOKONCE_"
 VARIABLE = re.compile(r"\$(\$?)\{(\w+)\}")
-# A key of the file is a field's name or its flag, with dashes or underscores.
-FIELD_OF = {
-    key.replace("-", "_"): field
-    for field in Settings.model_fields
-    for key in (field, flag_of(field))
-}
+# A field's flag, with underscores. In the file, either that or the field's name is its key.
+FLAG_OF = {name: str(each.validation_alias or name) for name, each in Settings.model_fields.items()}
+FIELD_OF = {key: field for field, flag in FLAG_OF.items() for key in (field, flag)}
 
 Place = tuple[str | int, ...]
 
@@ -55,18 +52,13 @@ def read_settings(flags: Mapping[str, object], config: Path | None = None) -> Se
         field, *inner = fault["loc"]
         field = FIELD_OF[str(field)]
         if field in flags:
-            where = f"--{flag_of(field)}"
+            where = "--" + FLAG_OF[field].replace("_", "-")
         elif field in variables or not file:
-            where = variable_of(field)
+            where = PREFIX + FLAG_OF[field].upper()
         else:
             where = file.describe((field, *inner))
         cause = "no such key" if fault["type"] == "extra_forbidden" else fault["msg"]
         raise OptionError(f"{where}: {cause.removeprefix('Value error, ')}") from None
-
-
-def variable_of(field: str) -> str:
-    """A field's environment variable."""
-    return PREFIX + flag_of(field).upper().replace("-", "_")
 
 
 class ConfigurationFile:

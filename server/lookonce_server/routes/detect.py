@@ -1,6 +1,5 @@
 """POST /detect."""
 
-from functools import lru_cache, partial
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
@@ -47,8 +46,6 @@ PROBLEMS: dict[int | str, dict[str, Any]] = {
 }
 
 router = APIRouter()
-# A client repeats the same few queries.
-_parse_query = lru_cache(64)(partial(parse_query, Query))
 
 
 @router.post("/detect", response_model=Result, responses=PROBLEMS, openapi_extra=REQUEST)
@@ -56,10 +53,8 @@ async def detect(request: Request) -> Response:
     """Find the objects in one image, sent as the raw body, a multipart file or base64 JSON."""
     service = Service.of(request)
     check_key(request, service.settings)
-    query = _parse_query(request.scope["query_string"])
     async with service.body_of(request) as body:
         upload = await unpack(body, request.headers.get("content-type", ""))
-        if upload.fields:
-            query = parse_query(Query, request.scope["query_string"], upload.fields)
+        query = parse_query(Query, request.scope["query_string"], upload.fields)
         [result] = await service.detect(request, [upload.read], query)
     return Response(result.model_dump_json(), media_type="application/json")
