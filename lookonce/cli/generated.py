@@ -41,7 +41,7 @@ def _flag(name: str, field: FieldInfo) -> Parameter:
         None,
         f"--{flag}/--no-{flag}" if is_switch else f"--{flag}",
         help=field.description,
-        metavar="VALUE" if kind is str else None,
+        metavar=None if kind is field.annotation and kind is not str else "VALUE",
         show_default=isinstance(field.default, str | int | float) and str(field.default),
         rich_help_panel="Limits" if name.startswith("max_") or name.endswith("_timeout") else None,
     )
