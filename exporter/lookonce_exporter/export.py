@@ -26,7 +26,10 @@ CHECKED_IMAGES, BATCH = 16, 3
 
 
 def export_embedded_int8(card: Card, out: Path) -> None:
-    """That file is calibrated already, and was checked on real photos."""
+    """Write the embedded int8 file under this card.
+
+    That file is calibrated already, and was checked on real photos.
+    """
     with replacing(out) as draft:
         draft.write_bytes(_with_card(onnx.load(embedded.INT8), card, "int8"))
 
@@ -37,14 +40,17 @@ def _with_card(model: onnx.ModelProto, card: Card, kind: Precision) -> bytes:
 
 
 class Exporter:
-    """`photos` calibrate int8, and should be like those that the model will see."""
+    """Writes one network at any precision.
+
+    `photos` calibrate int8, and should be like those that the model will see.
+    """
 
     def __init__(self, network: nn.Module, card: Card, photos: Sequence[Path] = ()) -> None:
         self._network, self._card = network.eval(), card
         self._calibration = calibration.inputs_from(photos, card)
 
     def export(self, out: Path, kind: Precision) -> float:
-        """Return the file's relative difference from PyTorch."""
+        """Write the file, and return its relative difference from PyTorch."""
         return self.write(self.graph(kind), out, kind)
 
     def graph(self, kind: Precision) -> onnx.ModelProto:

@@ -12,7 +12,10 @@ from lookonce_models.loading import checksum
 
 
 def with_checksum(model: onnx.ModelProto) -> bytes:
-    """Protobuf merges messages that follow one another, so the checksum can come last."""
+    """The model's bytes, with their checksum.
+
+    Protobuf merges messages that follow one another, so the checksum can come last.
+    """
     for stale in [each for each in model.metadata_props if each.key == checksum.KEY]:
         model.metadata_props.remove(stale)
     ending = onnx.ModelProto()

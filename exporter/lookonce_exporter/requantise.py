@@ -34,7 +34,7 @@ class Measurement:
 def requantise(
     source: Path, out: Path, hints: Hints, photos: Sequence[Path], dataset: Dataset | None
 ) -> tuple[Measurement, Measurement]:
-    """Return how the file does on the CPU, before and after."""
+    """Write the file in int8, and return how it does on the CPU before and after."""
     card = identify(source, hints)
     if card.precision == "int8":
         raise ModelError(f"{source} is int8 already; start from its fp32 or fp16 export")

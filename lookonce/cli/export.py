@@ -34,7 +34,7 @@ def export(
         bool, Option("--random-weights", help="Export an untrained network, to time it.")
     ] = False,
 ) -> None:
-    """Write a model as one ONNX file, checked against its source."""
+    """Write the file, and return its relative difference from PyTorch."""
     from lookonce_exporter.export import Exporter, export_embedded_int8
     from lookonce_exporter.graph.calibration import photos_in
     from lookonce_exporter.sources import open_network

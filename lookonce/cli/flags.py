@@ -18,7 +18,7 @@ ApiKey = Annotated[str | None, Option(help="The server's key.", envvar="LOOKONCE
 
 
 def plot_file(path: Path | None) -> Path | None:
-    """Find what would stop a plot now, and not after the work."""
+    """Check a plot's file name now, and not after the work."""
     if path:
         from matplotlib.backend_bases import FigureCanvasBase
 

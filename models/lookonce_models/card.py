@@ -22,7 +22,10 @@ class _Version(BaseModel, frozen=True):
 
 
 class Card(_Version, frozen=True):
-    """Stored as JSON in the metadata of every ONNX file and checkpoint that lookonce writes."""
+    """What a model file says about itself.
+
+    Stored as JSON in the metadata of every ONNX file and checkpoint that lookonce writes.
+    """
 
     name: str
     labels: tuple[str, ...] = Field(min_length=1, description="Class names, by `class_id`.")

@@ -60,6 +60,9 @@ def explain(error: ValidationError) -> str:
 
 
 def drop_traceback(error: Exception) -> None:
-    """A traceback holds the image, in a cycle that only a rare full collection frees."""
+    """Clear the traceback of one of our errors.
+
+    A traceback holds the image, in a cycle that only a rare full collection frees.
+    """
     if isinstance(error, LookonceError):
         error.__traceback__ = error.__context__ = None

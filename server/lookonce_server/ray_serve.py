@@ -27,12 +27,15 @@ class Replica:
         return self._app
 
     def check_health(self) -> None:
-        """Ray replaces a replica when this raises."""
+        """Raise if this replica is unhealthy, which makes Ray replace it."""
         self._app.state.service.check_health()
 
 
 def build(arguments: Mapping[str, Any]) -> Application:
-    """`arguments` are fields of `Settings`. The API key may also come from the environment."""
+    """The application for `serve run`.
+
+    `arguments` are fields of `Settings`. The API key may also come from the environment.
+    """
     # Ray does the listening, so a replica must take its address for a public one unless told.
     given = {"api_key": os.environ.get("LOOKONCE_API_KEY"), "host": "0.0.0.0", **arguments}
     application: Application = Replica.bind(Settings.model_validate(given))  # type: ignore[attr-defined]

@@ -59,7 +59,7 @@ class Service:
         self.registry.check_health()
 
     def start_background_tasks(self) -> list[asyncio.Task[None]]:
-        """A task for each, so that one which waits holds up no other."""
+        """Start the watchdog, the metrics and reloading, each as its own task."""
         steps = (self._watch_for_stalls, self._update_metrics, self.registry.reload_changed)
         return [asyncio.create_task(_repeat(step)) for step in steps]
 

@@ -12,7 +12,10 @@ from lookonce_trainer.schedule import Schedule
 
 
 class Batches(Dataset[tuple[Tensor, Tensor]]):
-    """A batch depends on the seed and the step alone, so a resumed run sees the same ones."""
+    """Each step's augmented batch.
+
+    A batch depends on the seed and the step alone, so a resumed run sees the same ones.
+    """
 
     def __init__(self, samples: list[Sample], recipe: Recipe, schedule: Schedule) -> None:
         self.samples, self.recipe, self.schedule = samples, recipe, schedule

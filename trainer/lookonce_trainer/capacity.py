@@ -11,7 +11,10 @@ CHECKED_IMAGES, MOST_BOXES = 300, 16
 
 
 def crowding_advice(samples: Sequence[Sample], card: Card, reach: int) -> str | None:
-    """`reach` is how many cells from its own an object may be predicted."""
+    """A warning with remedies, if too many objects find no room in the grid.
+
+    `reach` is how many cells from its own an object may be predicted.
+    """
     samples = samples[:: len(samples) // CHECKED_IMAGES or 1]
     side, boxes = card.layout
     objects = sum(len(sample.xyxy) for sample in samples) or 1

@@ -21,7 +21,10 @@ TEACHER_WEIGHT = 8.0
 
 
 class Learner:
-    """With a `teacher`, the network also learns to give that one's features."""
+    """Takes training steps, and keeps the running average of the weights.
+
+    With a `teacher`, the network also learns to give that one's features.
+    """
 
     def __init__(
         self,

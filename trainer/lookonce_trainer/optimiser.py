@@ -90,7 +90,10 @@ class Optimiser:
 
 
 class WithoutBf16(TorchFunctionMode):
-    """PyTorch's Muon always turns to bf16, which would take most of a step where it is emulated."""
+    """Keeps tensors in fp32 where code asks for bf16.
+
+    PyTorch's Muon always turns to bf16, which would take most of a step where it is emulated.
+    """
 
     def __torch_function__(
         self,

@@ -4,7 +4,7 @@ import torch
 
 
 def has_bf16(device: str) -> bool:
-    """Emulated bf16 is several times slower than fp32."""
+    """Whether the device has bf16 instructions. Emulated, it is several times slower than fp32."""
     if device == "cuda":
         return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     return bool(torch.cpu.get_capabilities().get("avx512_bf16"))

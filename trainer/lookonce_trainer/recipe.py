@@ -10,7 +10,7 @@ from lookonce_models.labels import read_labels
 
 
 class Recipe(BaseModel, frozen=True, extra="forbid"):
-    """Each field is a flag of `lookonce train`."""
+    """A run's settings. Each field is a flag of `lookonce train`."""
 
     network: str = Field(
         "resnet18.a1_in1k", description="A timm backbone, yolov1, fast-yolo or yolov1-vgg16."
@@ -33,7 +33,10 @@ class Recipe(BaseModel, frozen=True, extra="forbid"):
     seed: int = Field(0, ge=0, description="For the weights and augmentation.")
 
     def loss_for(self, card: Card) -> str:
-        """The paper's networks run at one size only, and end in a linear layer."""
+        """The name of the loss for this network.
+
+        The paper's networks run at one size only, and end in a linear layer.
+        """
         is_linear = card.size_step is None
         if self.loss == "tuned" and is_linear:
             raise OptionError(f"{card.network} has a linear output, so it needs the paper's loss")

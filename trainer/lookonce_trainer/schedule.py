@@ -35,7 +35,7 @@ class Schedule:
         return unit * max(1, round(self.card.layout[0] * sizes[step % len(sizes)] / 7))
 
     def teacher_share(self, step: int) -> float:
-        """A teacher fades out, so that the labels can take the network past it."""
+        """The teacher's weight, from 1 to 0, so that the labels can take the network past it."""
         return max(0, 1 - step / (FULL_SIZE_FROM * self.steps))
 
     def allows_mosaic(self, step: int) -> bool:

@@ -101,7 +101,10 @@ def dropout(section: Section, shape: torch.Size, weights: Weights) -> nn.Module:
 
 
 class Reorg(nn.Module):
-    """Not a plain space-to-depth: Darknet reads its input as if it had the output's proportions."""
+    """Darknet's `[reorg]` layer.
+
+    Not a plain space-to-depth: Darknet reads its input as if it had the output's proportions.
+    """
 
     def __init__(self, section: Section, shape: torch.Size, weights: Weights) -> None:
         super().__init__()

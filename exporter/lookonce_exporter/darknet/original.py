@@ -37,7 +37,10 @@ def sections() -> list[Section]:
 
 
 def mend(given: list[Section]) -> None:
-    """Darknet's own cfg for these weights says 3 boxes, where they have 2."""
+    """Make a cfg fit the released weights.
+
+    Darknet's own cfg for these weights says 3 boxes, where they have 2.
+    """
     connected, detection = given[-2:]
     if (connected.text("output", ""), detection.text("num", "")) == ("1715", "3"):
         connected.options["output"] = ("1470", connected.line)

@@ -47,7 +47,10 @@ class Weights:
         return len(self._values)
 
     def take(self, *shape: int) -> Tensor:
-        """Past the end it gives stand-ins, so that `check_used_up` can say how much is missing."""
+        """The next weights, in this shape.
+
+        Past the end it gives stand-ins, so that `check_used_up` can say how much is missing.
+        """
         start, self._taken = self._taken, self._taken + math.prod(shape)
         if self._taken > len(self._values):
             return torch.ones(shape)

@@ -15,7 +15,10 @@ TO_PLANES, TO_PIXELS = [0, 3, 1, 2], [0, 2, 3, 1]
 
 
 def regroup(graph: onnx.GraphProto, width: int) -> None:
-    """For a graph whose first convolution reads its uint8 pixels. Any other is left as it is."""
+    """Make the first convolution read four pixels as twelve channels.
+
+    For a graph whose first convolution reads its uint8 pixels. Any other is left as it is.
+    """
     conv = next(node for node in graph.node if node.op_type == "Conv")
     given = {each.name: helper.get_attribute_value(each) for each in conv.attribute}
     makers = {name: node for node in graph.node for name in node.output}

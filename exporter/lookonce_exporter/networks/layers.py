@@ -21,7 +21,10 @@ class Normalise(nn.Module):
 
     @classmethod
     def for_timm(cls, backbone: nn.Module) -> Self:
-        """Also rewrite the backbone's first layer, which expects a mean and spread by channel."""
+        """The normalisation that a timm backbone needs.
+
+        Also rewrite the backbone's first layer, which expects a mean and spread by channel.
+        """
         config = resolve_model_data_config(backbone)
         means, spreads = (255 * torch.tensor(config[key]).view(3, 1, 1) for key in ("mean", "std"))
         normalise = cls(round(means.mean().item()), spreads.mean().item())

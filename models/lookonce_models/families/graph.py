@@ -10,7 +10,10 @@ STRIDES = (8, 16, 32)
 
 @dataclass(frozen=True)
 class Graph:
-    """`outputs` are by name, for a black image of width × height, without the batch axis."""
+    """Another tool's file, as its metadata and outputs show it.
+
+    `outputs` are by name, for a black image of width × height, without the batch axis.
+    """
 
     metadata: Mapping[str, str]
     width: int

@@ -12,7 +12,7 @@ from lookonce_models.utils.arrays import Tensors
 
 
 class Yolo9000(Family):
-    """The graph has walked its WordTree, so each box has one class."""
+    """Decodes boxes that have one class each, since the graph has walked its WordTree."""
 
     name = "yolo9000"
 

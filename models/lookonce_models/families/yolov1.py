@@ -14,7 +14,7 @@ from lookonce_models.utils.arrays import Floats, Tensors
 
 
 class YoloV1(Family):
-    """A box is a candidate for every class that scores enough."""
+    """Decodes a YOLOv1 grid. A box is a candidate for every class that scores enough."""
 
     name = "yolov1"
 

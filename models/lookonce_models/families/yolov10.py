@@ -6,7 +6,7 @@ from lookonce_models.families.yolo9000 import Yolo9000
 
 
 class YoloV10(Yolo9000):
-    """The graph has chosen its boxes already."""
+    """Decodes boxes that the graph has chosen already."""
 
     name, hints, needs_nms = "yolov10", ("yolov10", "yolo26"), False
 

@@ -11,7 +11,7 @@ from lookonce_models.utils.arrays import Tensors
 
 
 class YoloV5(Family):
-    """Three boxes for each cell."""
+    """Decodes rows of boxes, three for each cell."""
 
     name = "yolov5"
     hints: ClassVar[tuple[str, ...]] = ("yolov5", "yolov6", "yolov7")
@@ -29,7 +29,7 @@ class YoloV5(Family):
 
 
 class YoloV6(YoloV5):
-    """One box for each cell."""
+    """Decodes rows of boxes, one for each cell."""
 
     name = "yolov6"
     hints: ClassVar[tuple[str, ...]] = ("yolov6", "yolov5")

@@ -9,7 +9,7 @@ from lookonce_models.utils.arrays import Tensors
 
 
 class YoloV8(Family):
-    """One box for each cell, in columns."""
+    """Decodes columns of boxes, one for each cell."""
 
     name, hints = "yolov8", ("yolov8", "yolov9", "yolo11", "yolov12")
 

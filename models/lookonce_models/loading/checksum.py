@@ -11,7 +11,10 @@ KEY, LENGTH = "lookonce_sha256", 64
 
 
 def verify(path: Path, metadata: Mapping[str, str], digest: Callable[[], str]) -> None:
-    """Other tools' files, and those of format 1, have no checksum."""
+    """Raise if the file does not match its checksum.
+
+    Other tools' files, and those of format 1, have no checksum.
+    """
     if KEY in metadata and metadata[KEY] != digest():
         raise ModelError(
             f"{path} is damaged: it does not match its checksum. Copy or export it again; "
@@ -20,5 +23,5 @@ def verify(path: Path, metadata: Mapping[str, str], digest: Callable[[], str]) -
 
 
 def of_onnx(data: bytes) -> str:
-    """An ONNX file ends with its checksum, which covers all the bytes before it."""
+    """The checksum of an ONNX file: it covers all but itself, the last bytes."""
     return hashlib.sha256(memoryview(data)[:-LENGTH]).hexdigest()

@@ -24,7 +24,7 @@ cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
 
 
 class Video:
-    """`source` is a file, a camera's number, or a stream's URL."""
+    """Reads frames from a file, a camera's number, or a stream's URL."""
 
     def __init__(self, source: Path | int | str) -> None:
         self._capture = cv2.VideoCapture(source if isinstance(source, int) else str(source))
@@ -37,7 +37,7 @@ class Video:
         self.length = max(0, int(self._capture.get(cv2.CAP_PROP_FRAME_COUNT))) or None
 
     def frames(self) -> Iterator[Pixels]:
-        """Upright, in RGB order."""
+        """Each frame, upright and in RGB order."""
         count, seconds = 0, 0.0
         try:
             while (frame := self._capture.read()[1]) is not None:

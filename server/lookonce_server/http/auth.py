@@ -9,7 +9,10 @@ from lookonce_server.settings import Settings
 
 
 def check_key(connection: HTTPConnection, settings: Settings, also: bytes = b"") -> None:
-    """`also` is a key that came some other way, for clients that cannot set a header."""
+    """Refuse a client that lacks the API key.
+
+    `also` is a key that came some other way, for clients that cannot set a header.
+    """
     if not has_key(connection, settings, also):
         raise UnauthorizedError("the API key is missing or wrong; send `Authorization: Bearer KEY`")
 

@@ -49,7 +49,10 @@ class Form:
     fields: list[tuple[str, str]] = field(default_factory=list)
 
     def add_field(self, name: str, value: bytes) -> None:
-        """Some clients give an upload no file name, which makes it a field."""
+        """Keep a field as text, or as a file if it is one.
+
+        Some clients give an upload no file name, which makes it a field.
+        """
         if name not in IMAGE_FIELDS:
             with suppress(UnicodeDecodeError):
                 self.fields.append((name, value.decode()))
@@ -74,14 +77,17 @@ async def off_loop_if_large(
     *args: Rest.args,
     **kwargs: Rest.kwargs,
 ) -> Parsed:
-    """A body may hold options, so it is parsed before it is queued."""
+    """Parse a body, on a thread if it is large."""
     if len(body) > LARGE_BODY:
         return await asyncio.to_thread(parse, body, *args, **kwargs)
     return parse(body, *args, **kwargs)
 
 
 async def unpack(body: bytes, content_type: str) -> Upload:
-    """The body's own first bytes decide, because clients label raw images as anything."""
+    """Find the image and the fields in a raw, JSON or multipart body.
+
+    The body's own first bytes decide, because clients label raw images as anything.
+    """
     if JSON_START.match(body):
         return await off_loop_if_large(_from_json, body)
     if content_type[:10].lower() == "multipart/" and body[:8].lstrip().startswith(b"--"):
@@ -91,7 +97,7 @@ async def unpack(body: bytes, content_type: str) -> Upload:
 
 
 def parse_form(body: bytes, content_type: str) -> Form:
-    """Parse in memory: the server writes no image to disk."""
+    """Parse a form in memory, since the server writes no image to disk."""
     form, parts = Form(), 0
 
     def keep(part: Field | File) -> None:
@@ -140,7 +146,10 @@ def _ungrouped(fields: Fields) -> Fields:
 
 
 def from_base64(text: bytes) -> bytes:
-    """Takes what encoders write: line breaks, either alphabet, no padding, or a data URL."""
+    """Decode base64.
+
+    Takes what encoders write: line breaks, either alphabet, no padding, or a data URL.
+    """
     if prefix := DATA_URL_START.match(text):
         text = text[prefix.end() :]
     with suppress(ValueError):  # Most text needs no cleaning, which takes longer than decoding.

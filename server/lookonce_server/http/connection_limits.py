@@ -16,7 +16,7 @@ _last_warnings: dict[str, float] = {}
 
 
 def warn_of_closing(cause: str) -> None:
-    """A flood of connections must not become a flood of lines."""
+    """Log why connections are being closed, but not for each one of a flood."""
     if monotonic() >= _last_warnings.get(cause, float("-inf")) + SECONDS_BETWEEN_WARNINGS:
         _last_warnings[cause] = monotonic()
         log.warning("Closing connections %s", cause)

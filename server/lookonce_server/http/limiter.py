@@ -11,7 +11,7 @@ SECONDS_UNTIL_STALLED, PROGRESS_BYTES = 1.0, 16 * 1024
 
 
 class Limiter:
-    """Only the event loop touches it, so it needs no lock."""
+    """Bounds the sum of its shares. Only the event loop touches it, so it needs no lock."""
 
     def __init__(self, limit: int, what: str) -> None:
         self.limit, self.what, self.used = limit, what, 0

@@ -17,10 +17,11 @@ LOCAL_NAMES = ("localhost", "*.localhost")
 
 
 class SiteGuard:
-    """CORS only hides a reply, and does not apply to WebSockets at all.
+    """Refuses a foreign `Origin` or `Host`.
 
-    A site can also point its own name at 127.0.0.1, and so become the server's origin. Only `Host`
-    shows that. Starlette's check of it knows no IPv6 literals and does not name its cause.
+    CORS only hides a reply, and does not apply to WebSockets at all. A site can also point its own
+    name at 127.0.0.1, and so become the server's origin. Only `Host` shows that. Starlette's check
+    of it knows no IPv6 literals and does not name its cause.
     """
 
     def __init__(self, app: ASGIApp, settings: Settings, replies: ErrorReplies) -> None:

@@ -20,7 +20,7 @@ PIECE = 16 * 1024
 
 
 class StreamProtocol(WebSocketsSansIOProtocol):
-    """A message that is still arriving counts against `stream_bytes`."""
+    """Paces a stream, and counts a message that is still arriving against `stream_bytes`."""
 
     def __init__(self, stream_bytes: Limiter, **arguments: Any) -> None:
         super().__init__(**arguments)

@@ -39,7 +39,10 @@ class Entry:
 
 
 class ModelRegistry:
-    """A model goes by its given name, or its card's, or its file's where two cards agree."""
+    """Loads the served models, finds them by name, and reloads those whose file changes.
+
+    A model goes by its given name, or its card's, or its file's where two cards agree.
+    """
 
     def __init__(
         self, settings: Settings, metrics: Metrics, watchdog: Watchdog, names: Sequence[str] = ()
@@ -70,7 +73,10 @@ class ModelRegistry:
             raise UnavailableError("a backend keeps failing; see the server log")
 
     def find(self, name: str) -> Batcher:
-        """By name, by file name, or as `default`: the embedded model, or else the first."""
+        """The batcher of the named model.
+
+        By name, by file name, or as `default`: the embedded model, or else the first.
+        """
         if entry := self._entries.get(name):
             return entry.batcher
         for entry in self._entries.values():

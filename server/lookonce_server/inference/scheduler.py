@@ -39,7 +39,9 @@ class Queue:
 
 
 class Scheduler:
-    """No thread idles while there is work, so a lone image never waits.
+    """Gives each free thread its next task.
+
+    No thread idles while there is work, so a lone image never waits.
 
     With more to decode, a batch is gathered first. That pays even where the network gains nothing:
     decoding evicts the interpreter from the caches, and a batch pays for its return only once.
@@ -71,7 +73,7 @@ class Scheduler:
         queue.decoded.append(job)
 
     def close(self, job: Job) -> None:
-        """The job has been answered or cancelled."""
+        """Stop counting a job that has been answered or cancelled."""
         self._queue_of(job).unanswered -= 1
 
     def claim_thread(self) -> bool:
@@ -82,7 +84,10 @@ class Scheduler:
             return wanted
 
     def next_task(self) -> Job | Batch | None:
-        """A batch must be followed by `end_batch`. None sends the thread to rest."""
+        """A job to decode, a batch to run, or None.
+
+        A batch must be followed by `end_batch`. None sends the thread to rest.
+        """
         with self._lock:
             for queue in self._run_order:
                 if size := self._batch_size(queue):

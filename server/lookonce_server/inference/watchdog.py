@@ -6,7 +6,10 @@ from threading import get_ident
 
 
 class Watchdog:
-    """Time goes by in ticks, so that a process which was suspended finds nothing overdue."""
+    """Times the work that threads have under way.
+
+    Time goes by in ticks, so that a process which was suspended finds nothing overdue.
+    """
 
     def __init__(self, timeout: float) -> None:
         self._timeout, self._now = timeout, 0.0
@@ -14,7 +17,7 @@ class Watchdog:
 
     @contextmanager
     def watch(self, what: str, allowance: float = 1) -> Iterator[None]:
-        """The block is overdue after `allowance` times the timeout."""
+        """Time a block, which is overdue after `allowance` times the timeout."""
         self._running[get_ident()] = what, self._now, allowance * self._timeout
         try:
             yield

@@ -30,7 +30,7 @@ class _FromVariables(Settings, BaseSettings, frozen=True):
 
 class _Variables(EnvSettingsSource):
     def decode_complex_value(self, field_name: str, field: Any, value: Any) -> Any:
-        """A list is separated by spaces, where pydantic-settings would want JSON."""
+        """Split a list at its spaces, where pydantic-settings would want JSON."""
         return value.split()
 
 

@@ -24,7 +24,7 @@ WHOLE_WRITE = getattr(select, "PIPE_BUF", 512)
 
 
 class JsonFormatter(logging.Formatter):
-    """A record's `fields`, if it was logged with `extra={"fields": ...}`, join its line."""
+    """Formats a record as JSON, with any `extra={"fields": ...}`."""
 
     def format(self, record: logging.LogRecord) -> str:
         entry = {
@@ -90,7 +90,7 @@ class DroppingHandler(logging.Handler):
 
 
 def log_as_json(level: Level, logger: str | None = None) -> None:
-    """Take over one logger, or by default all of them."""
+    """Make one logger, or by default all of them, write JSON lines."""
     handler, target = DroppingHandler(), logging.getLogger(logger)
     handler.setFormatter(JsonFormatter())
     target.handlers, target.propagate = [handler], False
@@ -107,7 +107,7 @@ def dropped_lines() -> int:
 
 
 def flush() -> None:
-    """Needed before a process ends by a signal, or is replaced."""
+    """Wait briefly for the log to be written, as before a process ends by a signal."""
     for handler in _handlers():
         handler.flush()
 

@@ -49,7 +49,7 @@ class Supervisor:
         self._names: Names = ()
 
     def run(self) -> None:
-        """Return only by an exception, which SIGTERM and SIGHUP also raise."""
+        """Keep the workers running, until an error, SIGTERM or SIGHUP raises."""
         for name in ("SIGTERM", "SIGHUP"):
             number = getattr(signal, name, None)
             if number and signal.getsignal(number) != signal.SIG_IGN:  # As under `nohup`.

@@ -32,7 +32,10 @@ async def models(request: Request) -> ModelList:
 @router.get("/healthz", responses={503: {"model": Problem}})
 @router.get("/readyz", responses={503: {"model": Problem}})
 async def health(request: Request) -> Health:
-    """Nothing is answered until every model is warm, so both fail only if work fails or hangs."""
+    """Whether the server can answer.
+
+    Nothing is answered until every model is warm, so both fail only if work fails or hangs.
+    """
     Service.of(request).check_health()
     return Health(status="ok")
 

@@ -19,7 +19,7 @@ FEATURE_WEIGHT = 0.3
 
 
 def light_stem_for(network: BackboneYolo, device: str) -> LightStem | None:
-    """An untrained one, unless the backbone is no ResNet or has one already."""
+    """An untrained light stem, unless the backbone is no ResNet or has one already."""
     layers = dict(network.backbone.named_children())
     if tuple(layers)[:5] != RESNET_EARLY_LAYERS or isinstance(layers["conv1"], LightStem):
         return None
