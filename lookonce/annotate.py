@@ -16,12 +16,14 @@ from lookonce_models.postprocess.tracking import Tracker
 from lookonce_models.utils.parallel import in_order
 from lookonce_models.video.opencv import Video, VideoFile
 
-# Faults of one input, which leave the others worth doing.
+# Faults of one source, which leave the others worth doing.
 BAD_INPUT = (ImageError, TooLargeError)
 
 
 @dataclass(frozen=True)
 class Outcome:
+    """The result or error for an image, or for frame `frame` of a video's `frames`."""
+
     source: Source
     result: Result | Exception
     frame: int | None = None

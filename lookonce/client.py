@@ -29,7 +29,7 @@ class _Base(Generic[Http]):
         timeout: float = 30.0,
         retries: int = 5,
     ) -> None:
-        """A busy server is tried `retries` more times, after the wait that it asks for."""
+        """Use the server at `url`. If it is busy, wait as it asks, up to `retries` times."""
         authorization = f"Bearer {api_key}".encode()
         # WebSocket headers are text with one character for each byte.
         self._headers = {"Authorization": authorization.decode("latin-1")} if api_key else {}
@@ -43,7 +43,10 @@ class _Base(Generic[Http]):
 
 
 class Client(_Base[httpx.Client]):
-    """Threads may share one. Options are those of `Detector.detect`, and `model`."""
+    """Detect objects through a lookonce server.
+
+    Threads may share one. Options are those of `Detector.detect`, and `model`.
+    """
 
     _http_type = httpx.Client
 
@@ -58,7 +61,7 @@ class Client(_Base[httpx.Client]):
         return Result.model_validate_json(protocol.checked(response))
 
     def stream(self, frames: Iterable[ImageLike], **options: object) -> Iterator[StreamResult]:
-        """Answer each frame in turn over one WebSocket. `track=True` follows the objects."""
+        """Yield each frame's result in turn, over one WebSocket. `track=True` adds track ids."""
         url = protocol.stream_url(self._url, frames, options)
         with ExitStack() as stack:
             with protocol.reaching(self._url):

@@ -22,7 +22,7 @@ LONGEST_WAIT = 60.0
 
 
 def encode(image: ImageLike) -> bytes:
-    """A file goes as it is. Pixels go as a JPEG fine enough to leave the detections alone."""
+    """The bytes to send: a file as it is, or pixels as a JPEG that keeps the detections."""
     if not isinstance(image, np.ndarray | Image.Image):
         return file_bytes(image)
     from lookonce_models.imaging.sources import open_any  # Only pixels need OpenCV.
@@ -34,6 +34,7 @@ def encode(image: ImageLike) -> bytes:
 
 
 def parameters(options: Mapping[str, object], kind: type[Query] = Query) -> httpx.QueryParams:
+    """Validate the options, and make a query string of those that are set."""
     return httpx.QueryParams(kind.parse(options).model_dump(exclude_unset=True))
 
 
@@ -45,6 +46,7 @@ def stream_url(base: httpx.URL, frames: object, options: Mapping[str, object]) -
 
 
 def seconds_until_retry(response: httpx.Response) -> float | None:
+    """The wait that a busy server asks for, or None if the response is final."""
     after = response.headers.get("retry-after", "")
     if response.status_code not in (429, 503) or not after.isdecimal():
         return None
@@ -53,6 +55,7 @@ def seconds_until_retry(response: httpx.Response) -> float | None:
 
 
 def checked(response: httpx.Response) -> bytes:
+    """The body of a successful response. Any other raises its error."""
     if not response.is_success:
         raise _error(response.status_code, response.content)
     return response.content
@@ -67,7 +70,7 @@ def stream_result(message: str | bytes) -> StreamResult:
 
 @contextmanager
 def reaching(url: httpx.URL) -> Iterator[None]:
-    """Turn the network's errors into ours."""
+    """Turn connection errors and refused handshakes into lookonce's errors."""
     try:
         yield
     except InvalidStatus as error:

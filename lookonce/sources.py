@@ -15,7 +15,7 @@ WRITTEN_AS_THEY_CAME = (".jpg", ".jpeg", ".png", ".webp", ".mp4")
 
 @dataclass(frozen=True)
 class Source:
-    """`location` is a file, a camera's number, or a stream's URL."""
+    """A file, a camera's number or a stream's URL to read, and where its annotated copy goes."""
 
     location: Path | int | str
     target: Path | None
@@ -35,6 +35,7 @@ class Source:
 
 
 def find_sources(arguments: Sequence[str], out: Path | None) -> list[Source]:
+    """Expand the arguments into sources, each with a target of its own if there is an `out`."""
     found = [each for argument in arguments for each in _expand(argument)]
     if out is None:
         return [Source(source, None) for source, _ in found]
@@ -47,7 +48,8 @@ def find_sources(arguments: Sequence[str], out: Path | None) -> list[Source]:
             name = name.with_name(name.name + added)
         target, copies = out / name, 1
         while str(target).casefold() in taken:
-            target = (out / name).with_stem(f"{name.stem}-{(copies := copies + 1)}")
+            copies += 1
+            target = (out / name).with_stem(f"{name.stem}-{copies}")
         if _identity(target) in originals:
             raise OptionError(f"--out would overwrite the input {target}; choose another folder")
         taken.add(str(target).casefold())
@@ -71,5 +73,5 @@ def _expand(argument: str) -> Iterator[tuple[Path | int | str, Path]]:
 
 
 def _identity(path: Path) -> tuple[int, int] | None:
-    """The same for every link to a file."""
+    """The device and inode, which are the same for every link to a file."""
     return (path.stat().st_dev, path.stat().st_ino) if path.exists() else None

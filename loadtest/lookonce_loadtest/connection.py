@@ -26,7 +26,7 @@ class Connection(asyncio.Protocol):
         return not self._transport.is_closing()
 
     async def exchange(self, request: bytes) -> tuple[int, bytes]:
-        """The status and body of the reply."""
+        """Send a request, and return the status and body of the reply."""
         self._reply = asyncio.get_running_loop().create_future()
         self._transport.write(request)
         return await self._reply

@@ -14,6 +14,7 @@ OBJECTS = ((4, 2, 11), (3, 3, 1), (1, 5, 6))
 
 
 def write_free_network(path: Path) -> Path:
+    """Write an ONNX model whose output is a constant."""
     card = Card(name="free", network="constant", labels=VOC, trained=False)
     grid = np.zeros((1, *card.output_shape), np.float32)
     for row, column, class_id in OBJECTS:

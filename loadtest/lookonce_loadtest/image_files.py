@@ -28,7 +28,7 @@ def synthetic_images() -> tuple[bytes, ...]:
 
 
 def at_size(data: bytes, size: tuple[int, int], kind: str = "JPEG") -> bytes:
-    """A photo enlarged, with a sensor's noise, so that it has the bytes of a real one that size."""
+    """Enlarge a photo and add sensor noise, so that it has the bytes of a real one that size."""
     enlarged = np.asarray(Image.open(io.BytesIO(data)).convert("RGB").resize(size))
     noise = np.random.default_rng(0).integers(-5, 6, (*enlarged.shape[:2], 1), np.int16)
     return encode(Image.fromarray((enlarged + noise).clip(0, 255).astype(np.uint8)), kind)

@@ -9,7 +9,7 @@ Body = Literal["raw", "multipart", "base64", "v2"]
 
 @dataclass(frozen=True)
 class Plan:
-    """Without a `rate`, each client sends when its last answer is back."""
+    """A load test's settings. Without a `rate`, each client sends when its last answer is back."""
 
     url: str
     images: tuple[bytes, ...]

@@ -28,7 +28,10 @@ class Summary(BaseModel):
 
 
 class Recorder:
-    """Ignores the warm-up. Answers to late requests count for latency, but not for throughput."""
+    """Counts what happens to each request after the warm-up.
+
+    Answers that come after the end count for latency, but not for throughput.
+    """
 
     def __init__(self, plan: Plan) -> None:
         self._plan = plan

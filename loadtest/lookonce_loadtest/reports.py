@@ -10,7 +10,7 @@ from lookonce_loadtest.recorder import Summary
 
 
 def print_table(summaries: Sequence[Summary]) -> None:
-    """One column for each level of load."""
+    """Print a table with one column for each level of load."""
     columns = [_figures(summary) for summary in summaries]
     table = Table("", *(Column(_title(summary), justify="right") for summary in summaries))
     for name in dict.fromkeys(name for column in columns for name in column):
@@ -19,6 +19,7 @@ def print_table(summaries: Sequence[Summary]) -> None:
 
 
 def plot_sweep(summaries: Sequence[Summary], path: Path) -> None:
+    """Plot latency against throughput."""
     from matplotlib.figure import Figure
 
     answered = [summary for summary in summaries if summary.answered]

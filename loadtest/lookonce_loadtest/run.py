@@ -22,7 +22,10 @@ else:
 
 
 def run_load(plan: Plan) -> Summary:
-    """A URL without a path gets lookonce's own for the plan. A `ws://` URL is always a stream."""
+    """Send the plan's load, and sum up the answers.
+
+    A URL without a path gets lookonce's own for the plan. A `ws://` URL is always a stream.
+    """
     url = urlsplit(plan.url if "://" in plan.url else f"http://{plan.url}")
     if url.scheme not in ("http", "https", "ws", "wss") or not url.hostname:
         raise OptionError(f"expected a URL such as http://127.0.0.1:8000; got {plan.url}")

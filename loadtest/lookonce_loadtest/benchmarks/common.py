@@ -4,17 +4,13 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
-from time import perf_counter
 from typing import TypeVar
 
 from lookonce_loadtest import image_files
 from lookonce_loadtest.plan import Plan
 from lookonce_loadtest.recorder import Summary
 from lookonce_loadtest.run import run_load
-from lookonce_models.detector import Detector
 from lookonce_models.errors import UnavailableError
-from lookonce_models.loading.checks import probes
-from lookonce_models.utils.parallel import in_order
 
 SMALL, FULL_HD, TWELVE_MEGAPIXELS = "500 px", "1080p", "12 MP"
 CLIENTS = 16
@@ -33,6 +29,7 @@ def photos_by_size(folder: Path) -> dict[str, tuple[bytes, ...]]:
 
 
 def measure(plan: Plan) -> Summary:
+    """Run the plan after a warm-up. Raises if any request fails."""
     summary = run_load(replace(plan, warm_up=plan.seconds / 4))
     if summary.errors or not summary.answered:
         raise UnavailableError(f"requests failed during the benchmark: {summary.errors}")
@@ -50,16 +47,8 @@ def throughput(plan: Plan, images: tuple[bytes, ...]) -> float:
 
 
 def lone_latency(plan: Plan) -> float:
+    """The median latency of a single client, in ms."""
     return measure(replace(plan, clients=1, seconds=plan.seconds / 2)).latency_ms["p50"]
-
-
-def network_rate(detector: Detector, batch: int, seconds: float) -> float:
-    """The images a second that the backend runs, with nothing around it."""
-    backend, blank = detector.backend, probes(detector.card)[0]
-    began = perf_counter()
-    batches = iter(lambda: perf_counter() < began + seconds, False)
-    runs = in_order(lambda _: len(backend.run([blank] * batch)), batches, backend.concurrency)
-    return sum(runs) / (perf_counter() - began)
 
 
 def print_row(*cells: object) -> None:

@@ -28,6 +28,7 @@ CLIENTS = 128
 
 
 def verify(images: Path, device: Device, seconds: float) -> bool:
+    """Print the GPU's figures, and return whether its difference and delay are within limits."""
     photos = common.photos_by_size(images)
     tested, reference = Detector(device=device), Detector(embedded.FP16, device="cpu")
     tensors = [
@@ -50,7 +51,7 @@ def verify(images: Path, device: Device, seconds: float) -> bool:
 def exercise(
     backend: Backend, reference: Backend, tensors: Sequence[Tensors], batches: int
 ) -> tuple[float, float]:
-    """The worst relative difference of any image's output, and the worst delay in ms."""
+    """The worst relative difference of any input's output, and the worst delay in ms."""
     expected = _rows([reference.run([each], alone=True)[0] for each in tensors])
     chance, times, worst = random.Random(0), defaultdict(list), 0.0
     for _ in range(batches):

@@ -1,4 +1,4 @@
-"""The same photos through every way in."""
+"""Measure every interface on the same photos."""
 
 import subprocess
 import sys
@@ -10,11 +10,13 @@ from itertools import cycle, islice, takewhile
 from pathlib import Path
 from statistics import median
 from time import perf_counter
+from typing import TypeVar
 
 from lookonce_loadtest import image_files, servers
 from lookonce_loadtest.benchmarks import common
 from lookonce_loadtest.plan import Plan
 from lookonce_models.detector import Detector
+from lookonce_models.loading.checks import probes
 from lookonce_models.utils.parallel import in_order
 
 CAMERAS, FILES = 32, 128
@@ -23,6 +25,7 @@ LONE = "Lone client, ms"
 # How to measure each cell of a row, by its column.
 Row = dict[str, Callable[[], float]]
 Photos = dict[str, tuple[bytes, ...]]
+Item = TypeVar("Item")
 
 
 def compare(images: Path, seconds: float, rounds: int) -> None:
@@ -42,6 +45,7 @@ def compare(images: Path, seconds: float, rounds: int) -> None:
 
 def _rows(base: Plan, photos: Photos) -> dict[str, Row]:
     detector, seconds = Detector(), base.seconds
+    in_process = partial(_calls_a_second, detector.detect, detector.backend.concurrency, seconds)
 
     def by_size(measure: Callable[[tuple[bytes, ...]], float]) -> Row:
         return {size: partial(measure, each) for size, each in photos.items()}
@@ -52,7 +56,7 @@ def _rows(base: Plan, photos: Photos) -> dict[str, Row]:
 
     network: dict[str, Row] = {
         f"the network alone, batches of {batch}": {
-            common.SMALL: partial(common.network_rate, detector, batch, seconds)
+            common.SMALL: partial(_network_rate, detector, batch, seconds)
         }
         for batch in (1, detector.backend.max_batch)
     }
@@ -64,17 +68,24 @@ def _rows(base: Plan, photos: Photos) -> dict[str, Row]:
         "Open Inference": served(replace(base, body="v2")),
         "`/stream`, 1 camera": served(replace(base, stream=True, clients=1)),
         f"`/stream`, {CAMERAS} cameras": served(replace(base, stream=True, clients=CAMERAS)),
-        "`Detector`, a thread a core": by_size(partial(_in_process, detector, seconds))
+        "`Detector`, a thread a core": by_size(in_process)
         | {LONE: lambda: median(detector.detect(data).timing_ms.total for data in base.images)},
         "`lookonce detect FOLDER`": by_size(_folder),
     }
 
 
-def _in_process(detector: Detector, seconds: float, photos: Sequence[bytes]) -> float:
+def _network_rate(detector: Detector, batch: int, seconds: float) -> float:
+    """The inputs a second that the backend runs, with nothing around it."""
+    backend, inputs = detector.backend, [probes(detector.card)[0]] * batch
+    return batch * _calls_a_second(backend.run, backend.concurrency, seconds, [inputs])
+
+
+def _calls_a_second(
+    work: Callable[[Item], object], threads: int, seconds: float, items: Sequence[Item]
+) -> float:
     began = perf_counter()
-    due = takewhile(lambda _: perf_counter() < began + seconds, cycle(photos))
-    results = in_order(detector.detect, due, detector.backend.concurrency)
-    return sum(1 for _ in results) / (perf_counter() - began)
+    due = takewhile(lambda _: perf_counter() < began + seconds, cycle(items))
+    return sum(1 for _ in in_order(work, due, threads)) / (perf_counter() - began)
 
 
 def _folder(photos: Sequence[bytes]) -> float:

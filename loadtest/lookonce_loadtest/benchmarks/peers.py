@@ -31,7 +31,10 @@ Best = Callable[[list[float]], float]
 def compare(
     images: Path, seconds: float, rounds: int, peer_models: Sequence[str], yolox: Path | None
 ) -> None:
-    """`peer_models` name what the peers serve. `yolox` is the file that the name yolox means."""
+    """Print each server's throughput and latency, and lookonce's ratio to the best peer.
+
+    `peer_models` name what the peers serve. `yolox` is the file that the name yolox means.
+    """
     comparison, ratios = Comparison(common.photos_by_size(images), seconds, rounds), {}
     common.print_heading(["The peers serve", "Server", *comparison.photos, "Lone client, ms"])
     with tempfile.TemporaryDirectory() as folder:

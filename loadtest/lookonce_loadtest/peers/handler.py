@@ -42,7 +42,7 @@ class Handler(Backend):
         self._stages = Pipeline(self._card, self)
 
     def decode(self, data: bytes) -> Task:
-        """Make the network's input of an image file."""
+        """Decode an image file into the network's input."""
         card, pixels = self._card, cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR_RGB)
         assert pixels is not None
         height, width = pixels.shape[:2]

@@ -26,7 +26,7 @@ class Peer:
 
 
 def peers_for(cores: int) -> list[Peer]:
-    """A worker a core gives the most throughput, and one worker on all cores the least latency."""
+    """Each peer's setups: a worker a core for throughput, and one on all cores for latency."""
     plain, wide = {"workers": cores}, {"threads": cores}
     batching, forked = plain | {"batch": BATCH}, {"processes": cores, "workers": 2}
     return [

@@ -7,7 +7,10 @@ from lookonce_models.utils.arrays import Tensors
 
 
 class Backend(Protocol):
-    """Thread-safe. Up to `concurrency` batches of up to `max_batch` are worth running at once."""
+    """Runs batches of inputs through a graph, from any thread.
+
+    Up to `concurrency` batches of up to `max_batch` are worth running at once.
+    """
 
     provider: str
     concurrency: int

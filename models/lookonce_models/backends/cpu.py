@@ -10,13 +10,16 @@ from lookonce_models.backends.io_binding import HOST, BindingSet
 from lookonce_models.card import Card
 from lookonce_models.utils.arrays import Tensors
 
-# Past this many threads, one image's convolutions stop getting faster.
+# Past this many threads, one input's convolutions stop getting faster.
 MOST_THREADS = 8
 MAX_BATCH = 4
 
 
 class CpuBackend:
-    """All cores on a lone image give the least latency; one core a batch, the most throughput."""
+    """Runs each batch on one core, or a batch that is alone on several.
+
+    The first gives the most throughput, and the second the least latency.
+    """
 
     provider = sessions.CPU
 

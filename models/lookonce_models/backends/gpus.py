@@ -17,7 +17,7 @@ class Usage:
 
 
 def count() -> int:
-    """The GPUs that CUDA will show this process. Raises the cause if there are none."""
+    """Count the GPUs that CUDA will show this process. Raises the cause if there are none."""
     try:
         pynvml.nvmlInit()
         present: int = pynvml.nvmlDeviceGetCount()
@@ -31,7 +31,7 @@ def count() -> int:
 
 
 def usage() -> list[Usage]:
-    """Empty until `count` has found a driver."""
+    """Each GPU's load and memory. The list is empty until `count` has found a driver."""
     found = []
     with suppress(pynvml.NVMLError):
         for index in range(pynvml.nvmlDeviceGetCount()):

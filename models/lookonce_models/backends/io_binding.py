@@ -77,5 +77,5 @@ class BindingSet:
 
 
 def _copy(tensor: Tensor) -> Tensor:
-    """The next batch overwrites the buffer. NumPy is slow on float16, so that is widened too."""
+    """Copy a buffer that the next batch overwrites, widening float16, on which NumPy is slow."""
     return tensor.astype(np.float32 if tensor.dtype.kind == "f" else tensor.dtype)

@@ -29,7 +29,7 @@ onnxruntime.disable_telemetry_events()
 
 
 def plain_session(path: Path) -> InferenceSession:
-    """Quick to open and slow to run: for looking at a file."""
+    """An unoptimised session, for inspecting a file: quick to open and slow to run."""
     options = _options(threads=1)
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.add_session_config_entry("session.disable_prepacking", "1")
@@ -48,14 +48,14 @@ def cpu_session(path: Path, card: Card, threads: int) -> InferenceSession:
 
 @cache
 def int8_saturates() -> bool:
-    """Without VNNI, ORT sums pairs of u8 × s8 products in 16 bits. Try it, rather than guess."""
+    """Test whether u8 × s8 products saturate. Without VNNI, ORT sums pairs of them in 16 bits."""
     session = _open(INT8_PRODUCT, _options(threads=1), [CPU])
     largest = {"a": np.full((16, 16), 255, np.uint8), "b": np.full((16, 16), 127, np.int8)}
     return bool((session.run(None, largest)[0] != 16 * 255 * 127).any())
 
 
 def load_cuda() -> None:
-    """Load the CUDA libraries, or raise what stands in the way."""
+    """Load the CUDA libraries, or raise a `DeviceError` that says why not."""
     if CUDA not in onnxruntime.get_available_providers():
         raise DeviceError("the installed ONNX Runtime was built without CUDA")
     # Asking the driver first spares a machine without a GPU from loading gigabytes of libraries.
@@ -93,7 +93,7 @@ def gpu_session(
 
 
 def engine_cache(path: Path, card: Card, batch: int) -> Path:
-    """ORT's own cache key ignores weights and shapes, so each case gets a folder to itself."""
+    """Make a folder for this case's TensorRT engine: ORT's cache key ignores weights and shapes."""
     with path.open("rb") as file:
         digest = hashlib.file_digest(file, "sha256").hexdigest()[:16]
     case = f"{digest}-{batch}x{card.height}x{card.width}-ort{onnxruntime.__version__}"

@@ -36,7 +36,7 @@ def read_dataset(
 ) -> Dataset:
     """Read the first of `splits` that the folder, `data.yaml` or COCO file at `path` has.
 
-    `available` spares finding its splits again. `decode` proves that every image is whole.
+    `available` is its splits, if they are already known. `decode` checks that every image is whole.
     """
     available = available or find_splits(path)
     if not available:

@@ -58,7 +58,7 @@ def find_splits(path: Path) -> Splits:
 
 
 def _may_be_coco(path: Path) -> bool:
-    """Tools leave small JSON files of their own. A large one is not read twice to find out."""
+    """Rule out the small JSON files that tools leave. A large one is not read twice to find out."""
     if not path.is_file() or not 0 < path.stat().st_size < LARGEST_OTHER_FILE:
         return True
     return bool(re.search(r'"(images|annotations|categories)"', read_text(path)))

@@ -30,7 +30,7 @@ class ImageIndex:
             self._by_stem[path.stem].append(path)
 
     def find(self, name: str, where: str, near: Iterable[str] = ()) -> Path:
-        """Among namesakes, take the one that shares most folder names with `name` and `near`."""
+        """Find the image of this stem that shares most folder names with `name` and `near`."""
         wanted = PureWindowsPath(name)  # It splits at either kind of slash.
         hints = {*wanted.parts, *near, "JPEGImages"}
         ranked = sorted(
@@ -44,7 +44,7 @@ class ImageIndex:
 
 
 def split_named_in(path: Path) -> str | None:
-    """The split that a path such as `valid/a.xml` or `instances_train2017.json` speaks of."""
+    """The split that a path such as `valid/a.xml` or `instances_train2017.json` names."""
     for part in (*path.parent.parts, path.stem):
         if found := SPLIT_NAME.search(part.lower()):
             return found[1]

@@ -1,4 +1,4 @@
-"""The list, beside a trained model, of the images that its run was checked on."""
+"""The list, beside a trained model, of the images that its run was validated on."""
 
 import hashlib
 import logging
@@ -17,7 +17,6 @@ from lookonce_models.utils.files import read_lines
 
 SPLIT, FILE = "held-out", "held-out.txt"
 
-
 log = logging.getLogger("lookonce")
 
 
@@ -28,7 +27,10 @@ def write_held_out(folder: Path, validation: Dataset) -> None:
 
 
 def read_for_scoring(data: Path, split: str | None, model: Path) -> Dataset:
-    """Without a `split`, a set that has no `test` gives what the model's run held out of it."""
+    """Read the split to score a model on.
+
+    Without a `split`, a set that has no `test` gives what the model's run held out of it.
+    """
     listing, splits = model.with_name(FILE), find_splits(data)
     if split == SPLIT and not listing.is_file():
         raise DatasetError(f"there is no {listing}; expected a --model that `train` wrote")

@@ -19,7 +19,7 @@ ROBOFLOW_SPLIT = re.compile(r"\.\./(train|valid|test)/images/?")
 
 
 class Locator:
-    """Reads the paths of one file in one way, so that they cannot lead to two data sets.
+    """Resolves all the paths of one file in one way, so that they cannot lead to two data sets.
 
     A reading is a folder, and the leading parts of a path that this folder replaces. `homes` are
     the folders known to belong to the data set, first that of the file. `base` is a YAML's `path:`.

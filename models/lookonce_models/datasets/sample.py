@@ -115,7 +115,7 @@ def make_sample(entry: Entry, *, decode: bool = False) -> Sample:
 
 
 def _without_repeats(annotations: list[Annotation]) -> list[Annotation]:
-    """A box written twice is one object, which is difficult only if every copy says so."""
+    """Merge boxes that are written twice. The object is difficult only if every copy says so."""
     kept: dict[object, Annotation] = {}
     for each in annotations:
         # Rounding lets a box equal the polygon that has the same corners.

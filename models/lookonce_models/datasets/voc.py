@@ -5,12 +5,7 @@ from pathlib import Path
 
 from lxml import etree
 
-from lookonce_models.datasets.common import (
-    SPLIT_NAME,
-    ImageIndex,
-    by_split,
-    number,
-)
+from lookonce_models.datasets.common import SPLIT_NAME, ImageIndex, by_split, number
 from lookonce_models.datasets.sample import Annotation, Entry, Listing, Splits
 from lookonce_models.errors import DatasetError
 from lookonce_models.utils.files import files_under, read_lines
@@ -22,10 +17,8 @@ def find_splits(root: Path) -> Splits:
     lists = files_under(root / "ImageSets" / "Main", [".txt"])
     # The other lists, such as `dog_train.txt`, are for VOC's classification task.
     if lists := [path for path in lists if "_" not in path.stem]:
-        names = (SPLIT_NAME.sub(r"\1", path.stem.lower()) for path in lists)
-        return {
-            name: partial(_read_listed, root, path) for name, path in zip(names, lists, strict=True)
-        }
+        named = {SPLIT_NAME.sub(r"\1", path.stem.lower()): path for path in lists}
+        return {name: partial(_read_listed, root, path) for name, path in named.items()}
     if nested := sorted(root.glob("*/ImageSets")):
         raise DatasetError(f"{root} holds data sets; name one, such as {nested[0].parent}")
     splits = by_split(files_under(root, [".xml"]), root)

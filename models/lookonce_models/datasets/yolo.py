@@ -23,15 +23,15 @@ def has_names_at_top(root: Path) -> bool:
 
 
 def find_splits(root: Path) -> Splits:
-    """Without a YAML, as labelImg, Label Studio and CVAT's YOLO 1.1 save them."""
+    """Find the splits of a set with no YAML, as labelImg, Label Studio and CVAT's YOLO 1.1 save."""
     files = [path for path in files_under(root, NAME_FILES) if path.name.lower() in NAME_FILES]
     if not files:
         return {}
     labels, splits = _agreed_names(files), by_split(files_under(root, SUFFIXES), root)
+    # labelImg saves its labels in any folder that the user picks, with `classes.txt`.
+    named = {path.parent: split_named_in(path.relative_to(root)) or WHOLE for path in files}
     found = Splits()
     for split, images in splits.items():
-        # labelImg saves its labels in any folder that the user picks, with `classes.txt`.
-        named = {path.parent: split_named_in(path.relative_to(root)) or WHOLE for path in files}
         folders = [folder for folder in named if named[folder] in (split, WHOLE)]
         shared = any(named[folder] == WHOLE for folder in folders)
         others = splits.values() if shared else [images]
@@ -42,6 +42,7 @@ def find_splits(root: Path) -> Splits:
 
 
 def distinct(names: Sequence[str], path: Path) -> tuple[str, ...]:
+    """The class names from the file at `path`. Raises if one is repeated."""
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise DatasetError(f"{path}: two classes are named {repeated[0]}")
     return tuple(names)
@@ -50,7 +51,7 @@ def distinct(names: Sequence[str], path: Path) -> tuple[str, ...]:
 def read_images(
     images: list[Path], labels: tuple[str, ...], saved_in: dict[Path, list[Path]]
 ) -> Listing:
-    """`saved_in` has, for some images, more folders in which their label file may be."""
+    """Read each image's label file. `saved_in` has, for some images, more folders to look in."""
     places = (_label_places(image, saved_in.get(image, [])) for image in images)
     files = [next(filter(Path.is_file, each), None) for each in places]
     if images and not any(files):
@@ -66,7 +67,7 @@ def read_images(
 
 
 def _agreed_names(files: list[Path]) -> tuple[str, ...]:
-    """labelImg adds each new class at the end, so an older list is the start of a newer one."""
+    """The longest list of names. labelImg appends new classes, so the others must be its start."""
     lists = {path: distinct(read_lines(path), path) for path in files}
     longest = max(files, key=lambda path: len(lists[path]))
     if not lists[longest]:

@@ -39,7 +39,7 @@ def read_rows(path: Path, classes: int) -> list[Annotation]:
 
 
 def _is_box(values: list[float], where: str, tracked: bool, polygons: bool) -> bool:
-    """`tracked` and `polygons` say which kinds of row the file is sure to have."""
+    """Whether a row is a box. `tracked` and `polygons` say which kinds the file is sure to have."""
     if len(values) == 4 or _is_tracked_box(values):
         return True
     if len(values) == 5 and (0 <= values[4] <= 1 or values[4].is_integer()):

@@ -31,7 +31,7 @@ class Description(BaseModel):
 
 
 def splits_described_in(files: Iterable[Path]) -> Splits:
-    """From the one of these files that describes a data set, if any does."""
+    """The splits from the one of these files that describes a data set, if any does."""
     found = [path for path in files if _describes_data(path)]
     found = [path for path in found if path.stem.lower() == "data"] or found
     if len(found) > 1:

@@ -1,4 +1,4 @@
-"""The paper's error analysis (after Hoiem et al.): what a class's top detections landed on."""
+"""The paper's error analysis (after Hoiem et al.): what a class's top detections overlap."""
 
 from collections import Counter
 
@@ -19,7 +19,7 @@ SIMILAR = (
 def diagnose(
     top: list[RankedDetection], class_id: int, labels: tuple[str, ...]
 ) -> dict[str, float]:
-    """The share of `top` that earns each verdict."""
+    """The share of `top` that gets each verdict."""
     names = [canonical(label) for label in labels]
     alike = set().union(*(group for group in SIMILAR if names[class_id] in group))
     similar = np.array([name in alike for name in names])

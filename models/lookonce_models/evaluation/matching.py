@@ -1,4 +1,4 @@
-"""Line up each class's detections with the labelled objects."""
+"""Match each class's detections to the labelled objects."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -25,7 +25,7 @@ class RankedDetection:
 def rank(
     samples: Sequence[Sample], found: Sequence[Detections], classes: int
 ) -> list[list[RankedDetection]]:
-    """Each class's guesses over all images, most confident first."""
+    """Each class's detections over all images, most confident first."""
     ranked: list[list[RankedDetection]] = [[] for _ in range(classes)]
     for sample, detections in zip(samples, found, strict=True):
         rows = zip(
@@ -50,9 +50,10 @@ def _crowd_shares(detections: Detections, sample: Sample) -> Floats:
 
 
 def voc_hits(ranked: list[RankedDetection], class_id: int) -> Flags:
-    """VOC's rule: a guess aims at the object it overlaps most, and only the first one hits.
+    """Which detections are true positives by VOC's rule.
 
-    Guesses at difficult objects and crowds count neither way, and are left out of the result.
+    Each is matched to the object that it overlaps most, and only an object's first match counts.
+    Detections of difficult objects and crowds count neither way, and are left out of the result.
     """
     hits, taken = [], set()
     for detection in ranked:
@@ -67,7 +68,7 @@ def voc_hits(ranked: list[RankedDetection], class_id: int) -> Flags:
 
 
 def coco_hits(ranked: list[RankedDetection], class_id: int, threshold: float) -> Flags:
-    """COCO's rule: a guess takes the best object that is still free."""
+    """Which detections are true positives by COCO's rule: each takes the best unmatched object."""
     hits = []
     free: dict[Sample, Flags] = {}
     for detection in ranked:

@@ -18,7 +18,7 @@ from lookonce_models.postprocess.detections import Detections
 from lookonce_models.utils.parallel import in_order
 from lookonce_models.utils.progress import progress
 
-# Average precision sweeps the threshold, so it needs the unsure detections too.
+# Average precision sweeps the threshold, so it needs the low-confidence detections too.
 OPTIONS = Options(confidence=0.001, max_detections=100)
 
 log = logging.getLogger("lookonce")

@@ -16,7 +16,7 @@ COCO_THRESHOLDS = np.linspace(0.5, 0.95, 10).tolist()
 
 
 class Report(BaseModel):
-    """Every figure is in percent. Classes with no object to find are left out."""
+    """A detector's scores on a data set, in percent. Classes with no object are left out."""
 
     images: int
     map: float
@@ -68,7 +68,6 @@ def precision_curve(hits: Flags, objects: int) -> list[float]:
     precision = np.append(100 * found / np.arange(1, len(hits) + 1), 0)
     best_from_here = np.maximum.accumulate(precision[::-1])[::-1]
     # Whole numbers, because 3/10 falls short of 3 × 0.1 in floating point.
-    curve: list[float] = best_from_here[
-        np.searchsorted(100 * found, np.arange(101) * objects)
-    ].tolist()
+    ranks = np.searchsorted(100 * found, np.arange(101) * objects)
+    curve: list[float] = best_from_here[ranks].tolist()
     return curve

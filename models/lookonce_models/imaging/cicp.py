@@ -60,7 +60,10 @@ TO_SRGB = np.interp(np.arange(STEPS + 1) / STEPS, _srgb(SIGNALS), np.arange(256)
 
 
 def conversion(primaries: Primaries | None, curve: Curve | None, peak: int) -> Conversion:
-    """`None` stands for sRGB's own. `peak` is the image's largest sample."""
+    """Make a function that converts pixels with these primaries and this curve to sRGB.
+
+    `None` stands for sRGB's own. `peak` is the image's largest sample.
+    """
     light = (curve or _srgb)(SIGNALS)
     table = (_compressed(light, light[peak]) * STEPS).astype(np.float32)
     matrix = np.linalg.solve(_to_xyz(SRGB), _to_xyz(primaries or SRGB))

@@ -8,6 +8,7 @@ from lookonce_models.utils.arrays import Pixels
 
 
 def opaque_pixels(image: Image.Image, reduction: int, low: Image.Image | None = None) -> Pixels:
+    """The pixels, composited on white and scaled down by `reduction`."""
     strips = Strips(image, low)
     # Some programs leave the fourth channel at zero. Nobody means an image to be invisible.
     has_alpha = image.has_transparency_data and any(map(_is_visible, strips))

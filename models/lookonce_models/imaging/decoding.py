@@ -46,7 +46,7 @@ class OpenedImage:
     size: Size
     metadata: Image.Image
     _decode: Callable[[], DecodedImage]
-    # Such images take turns, since each needs so much memory.
+    # Such images are decoded one at a time, since each needs so much memory.
     is_huge: bool = False
 
     def decode(self) -> DecodedImage:
@@ -58,7 +58,7 @@ class OpenedImage:
 def open_file(
     data: bytes, at_least: int | None = None, max_pixels: int = MAX_PIXELS
 ) -> OpenedImage:
-    """Read a header. Decoding then reduces the scale, if that leaves `at_least` pixels of width."""
+    """Read and check a header. Decoding may then scale down, to a width of `at_least` or more."""
     with reading():
         return (_open_jpeg if data.startswith(START) else _open_other)(data, at_least, max_pixels)
 
@@ -113,9 +113,9 @@ def from_pillow(
 def _check_zeros_are_data(
     data: bytes, decoded: DecodedImage, at_least: int | None, max_pixels: int
 ) -> None:
-    """A copy that reserves its space first leaves zeros, but so does a flat end of an image.
+    """Raise if the zeros that end the file are the unwritten part of an interrupted copy.
 
-    Only in a whole file does the decoder need the last of them.
+    A flat end of an image also gives zeros, but then the decoder needs the last of them.
     """
     if b"EXIF" in data:  # Metadata, which may be padded with zeros, comes last in a WebP.
         return

@@ -46,10 +46,10 @@ class Strips:
             yield samples << 8 | np.asarray(next(lows)) if lows else samples
 
     def _bits_used(self) -> list[int]:
-        """For each channel: the fewest that hold nearly every sample."""
-        channels = len(self._image.getbands())
+        """For each channel, the fewest bits that hold nearly every sample."""
         if self._tags.get(Tag.BitsPerSample) == (12,):
             return [12]
+        channels = len(self._image.getbands())
         above, count, alpha_peak = np.zeros(len(DEPTHS)), 0, 0
         colours, was_8_bits = 3 if self._image.mode == "RGBA" else channels, True
         for samples in self._samples():
@@ -60,7 +60,8 @@ class Strips:
             # An 8-bit image that was widened to the full range is just dark.
             was_8_bits = was_8_bits and not ((colour % 257).any() and (colour % 256).any())
         bits = 16 if was_8_bits else DEPTHS[int((above <= STRAY_SHARE * count).argmax())]
-        return [bits] * colours + [max(bits, _depth(alpha_peak))] * (channels - colours)
+        alpha_bits = next(depth for depth in DEPTHS if alpha_peak < 2**depth)
+        return [bits] * colours + [max(bits, alpha_bits)] * (channels - colours)
 
     def _narrowed(self, samples: Samples, bits: list[int]) -> Image.Image:
         narrow = np.minimum(samples >> np.array(bits, np.uint16) - 8, 255).astype(np.uint8)
@@ -73,7 +74,7 @@ class Strips:
 
 
 def is_deep_colour(image: ImageFile) -> bool:
-    """Pillow can tell only until it has loaded the image."""
+    """Whether the image has 16-bit colour. Pillow can tell only until it has loaded it."""
     can_be = image.format in ("PNG", "TIFF") and image.mode in ("RGB", "RGBA")
     return can_be and ";16" in _raw_mode(image.tile[0].args)
 
@@ -85,7 +86,7 @@ def is_dark(image: Image.Image) -> bool:
 
 
 def low_bytes(image: ImageFile) -> Image.Image:
-    """Load 16-bit colour as if its byte order were the other one."""
+    """Load the low bytes of 16-bit colour, by reading it in the other byte order."""
     if _raw_mode(image.tile[0].args) == "LA;16B":  # Pillow has no other order for this one.
         image.tile = [image.tile[0]._replace(args="RGBA")]
         _, grey, _, alpha = image.split()
@@ -107,10 +108,6 @@ def _tags(image: Image.Image) -> Mapping[int, object]:
 
 def _raw_mode(args: object) -> str:
     return str(args[0] if isinstance(args, tuple) else args)
-
-
-def _depth(peak: int) -> int:
-    return next(bits for bits in DEPTHS if peak < 2**bits)
 
 
 def _cut(image: Image.Image) -> Iterator[Image.Image]:

@@ -55,7 +55,7 @@ def _as_tensor(pixels: Pixels, card: Card) -> Tensor:
 
 
 def resize(pixels: Pixels, width: int, height: int) -> Pixels:
-    """Bilinear, in steps of at most 2.5×: one long step would skip pixels and alias."""
+    """Resize bilinearly, in steps of at most 2.5×: one long step would skip pixels and alias."""
     rows, columns = pixels.shape[:2]
     while columns > 2.5 * width or rows > 2.5 * height:
         columns = columns // 2 if columns > 2.5 * width else min(columns, width)

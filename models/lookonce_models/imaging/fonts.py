@@ -45,7 +45,7 @@ def _path_for(character: str) -> Path:
 
 @lru_cache(maxsize=8192)
 def _has(path: Path, character: str) -> bool:
-    """Pillow cannot list a font's characters, but draws the same sign for all that it lacks."""
+    """Whether a font has a character. Pillow has no list, but draws all missing ones alike."""
     try:
         font = FreeTypeFont(path, 16, layout_engine=Layout.BASIC)
         return bytes(font.getmask(character)) != bytes(font.getmask(NO_CHARACTER))

@@ -39,6 +39,7 @@ def check_count(count: int, most: int, what: str) -> None:
 
 
 def limited(parts: Iterable[Part], what: str, most: int = MAX_PARTS) -> Iterator[Part]:
+    """Yield the parts, and raise `TooLargeError` once there are more than `most`."""
     for count, part in enumerate(parts, 1):
         check_count(count, most, what)
         yield part

@@ -1,7 +1,7 @@
 """Convert pixels to sRGB, which models are trained on, from the colour space that a file states."""
 
 import io
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import lru_cache, partial
 from itertools import product
@@ -18,7 +18,7 @@ from lookonce_models.utils.arrays import Pixels
 
 MODES = {b"RGB ": "RGB", b"GRAY": "L", b"CMYK": "CMYK"}
 CICP_TAG = b"cicp\0\0\0\0"
-# A profile that moves none of these colours by more than a few levels is sRGB by another name.
+# A profile that moves none of these colours by more than a few levels is treated as sRGB.
 PROBE = np.array([list(product((0, 16, 64, 128, 192, 255), repeat=3))], np.uint8)
 UNNOTICED = 3
 
@@ -27,12 +27,12 @@ Info = Mapping[Any, Any]
 
 
 def to_srgb(pixels: Pixels, info: Info) -> Pixels:
-    """From [h, w, 3] RGB or [h, w, 4] CMYK. A broken or unfit profile is ignored, as viewers do."""
+    """Convert [h, w, 3] RGB or [h, w, 4] CMYK to sRGB. Like viewers, ignore an unusable profile."""
     profile = info.get("icc_profile")
     profile = profile if isinstance(profile, bytes) else b""
     check_count(len(profile), MAX_PROFILE_BYTES, "bytes in its colour profile")
     mode = MODES.get(profile[16:20])
-    convert: Callable[[Pixels], Pixels] | None
+    convert: Conversion | None
     if pixels.shape[2] == 4:
         convert = (_from_icc(profile) if mode == "CMYK" else None) or _from_plain_cmyk
     elif codes := _codes(info, profile):

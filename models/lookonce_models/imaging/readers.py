@@ -1,4 +1,4 @@
-"""Open a file with its format's reader, and check its size before any room is made for it.
+"""Open a file with its format's reader, and check its size before any pixels are allocated.
 
 `Image.open` cannot do this. Its pixel limit is one for the whole process, and is checked late.
 """
@@ -23,6 +23,8 @@ from lookonce_models.imaging.formats import FORMATS, Size, check_count, check_si
 
 # Pillow unpacks these in Python, a pixel at a time.
 MAX_RUN_LENGTH = 10_000_000
+# Videos start with the same box, but another brand.
+HEIF_BRANDS = (b"avi", b"hei", b"hev", b"mif", b"msf")
 
 
 def open_image(data: bytes, max_pixels: int) -> ImageFile:
@@ -42,7 +44,7 @@ def reading() -> Iterator[None]:
         raise TooLargeError(str(error)) from None
     except MemoryError:
         raise UnavailableError("there is not enough memory to decode the image") from None
-    # Each of Pillow's readers has its own idea of what to raise for a damaged file.
+    # Each of Pillow's readers raises different exceptions for a damaged file.
     except Exception as error:
         raise ImageError(f"the image is damaged or cut short: {error}") from None
 
@@ -55,7 +57,7 @@ def _open(data: bytes, max_pixels: int) -> ImageFile:
     if data.startswith(b"RIFF") and data[8:12] == b"WEBP":
         check_size(_webp_size(data), "WEBP", max_pixels)
         return WebPImageFile(io.BytesIO(data))
-    if data[4:8] == b"ftyp" and _is_heif(data):
+    if data[4:8] == b"ftyp" and data[8:11] in HEIF_BRANDS:
         return open_heif(data, max_pixels)
     if data.startswith(b"BM"):
         return _open_bmp(data)
@@ -64,11 +66,6 @@ def _open(data: bytes, max_pixels: int) -> ImageFile:
     if data.startswith((b"GIF87a", b"GIF89a")):
         return open_gif(data, max_pixels)
     raise ImageError(f"the data is not a readable image; expected one of {', '.join(FORMATS)}")
-
-
-def _is_heif(data: bytes) -> bool:
-    """Videos start with the same box, but another brand."""
-    return data[8:12].startswith((b"avi", b"hei", b"hev", b"mif", b"msf"))
 
 
 def _webp_size(data: bytes) -> Size:

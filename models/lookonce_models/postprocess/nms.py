@@ -23,10 +23,9 @@ def suppress(candidates: Detections, iou: float, limit: int) -> Detections:
         block = order[start : start + BLOCK]
         if len(kept):
             block = block[~_clashes(candidates[kept], candidates[block], iou).any(axis=0)]
+        remaining = candidates[block]
         survivors: list[int] = []
-        for rank, clashes in enumerate(
-            _clashes(candidates[block], candidates[block], iou).tolist()
-        ):
+        for rank, clashes in enumerate(_clashes(remaining, remaining, iou).tolist()):
             if not any(clashes[better] for better in survivors):
                 survivors.append(rank)
         kept = np.concatenate([kept, block[survivors]])

@@ -5,7 +5,7 @@ from functools import partial
 from lookonce_models.api.results import Result
 from lookonce_models.errors import OptionError
 
-# A track starts on a box this sure. Weaker ones only carry an existing track on.
+# A track starts on a box this confident. Weaker ones only extend an existing track.
 SURE = 0.35
 # As 1 − IoU. It is lenient, because an object moves far while frames are dropped.
 LARGEST_COST = 0.9
@@ -17,7 +17,7 @@ MOST_OBJECTS = 100
 
 
 class Tracker:
-    """Serves one stream or video, whose frames it must see in order."""
+    """Tracks the objects of one stream or video, whose frames it must see in order."""
 
     def __init__(self) -> None:
         try:

@@ -12,14 +12,14 @@ Answer = TypeVar("Answer")
 def in_order(
     work: Callable[[Item], Answer], items: Iterable[Item], threads: int
 ) -> Iterator[Answer]:
-    """Like `Executor.map`, but it reads only a little ahead, so memory stays flat."""
+    """Map `work` over `items` on threads. Unlike `Executor.map`, read only a little ahead."""
     pending: deque[Future[Answer]] = deque()
     with ThreadPoolExecutor(threads) as pool:
         source = iter(items)
         while True:
             try:
                 pending.append(pool.submit(work, next(source)))
-            except Exception as stop:  # What was read before the end, or a fault, still counts.
+            except Exception as stop:  # Items read before the end, or an error, still count.
                 yield from (future.result() for future in pending)
                 if isinstance(stop, StopIteration):
                     return

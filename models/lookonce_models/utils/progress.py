@@ -10,7 +10,7 @@ Item = TypeVar("Item")
 
 
 def progress(items: Iterable[Item], total: int, unit: str, done: int = 0) -> "tqdm[Item]":
-    """Lively on a terminal; in a log file, an update every quarter of a minute."""
+    """Wrap `items` in a progress bar. In a log file, it updates only every 15 seconds."""
     seconds = 0.2 if sys.stderr.isatty() else 15
     return tqdm(
         items,

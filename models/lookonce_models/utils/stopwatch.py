@@ -1,4 +1,4 @@
-"""Account for where one image's time went."""
+"""Time the stages that one image goes through."""
 
 from time import perf_counter
 
@@ -9,7 +9,7 @@ class Stopwatch:
         self._seconds = {"decode": 0.0, "queue": 0.0, "inference": 0.0, "postprocess": 0.0}
 
     def lap(self, stage: str) -> None:
-        """Charge the time since the previous lap to `stage`."""
+        """Add the time since the previous lap to `stage`."""
         now = perf_counter()
         self._seconds[stage] += now - self._last
         self._last = now

@@ -9,7 +9,7 @@ LONGEST_HEADER = 512
 
 
 def coded_sizes(data: memoryview) -> Iterator[Size]:
-    """For each unit (OBU). Only a sequence header has one; for the others it is 0×0."""
+    """The size that each unit (OBU) states. It is 0×0 for all but a sequence header."""
     at = 0
     while at < len(data):
         kind, is_extended, has_length = data[at] >> 3 & 15, data[at] >> 2 & 1, data[at] & 2

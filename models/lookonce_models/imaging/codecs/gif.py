@@ -1,4 +1,4 @@
-"""Open a GIF without making room for its pixels."""
+"""Open a GIF without allocating its pixels."""
 
 import io
 import struct
@@ -13,9 +13,9 @@ CONTROL, PROFILE = b"!\xf9", b"!\xff\x0bICCRGBG1012"
 
 
 def open_gif(data: bytes, max_pixels: int) -> GifImageFile:
-    """Pillow fills a canvas while it opens a GIF whose first frame is to be cleared afterwards.
+    """Open a copy of a GIF that has no disposal method, and a screen that holds the first frame.
 
-    So it gets a copy without that instruction, and with a screen that holds the frame.
+    Pillow fills a canvas while it opens a GIF whose first frame is to be cleared afterwards.
     """
     width, height, flags = SCREEN.unpack_from(data)
     start = SCREEN.size + (6 << (flags & 7) if flags & 128 else 0)

@@ -31,7 +31,7 @@ pillow_heif.register_heif_opener(thumbnails=False)
 
 
 class Avif(AvifImageFile):
-    """libavif leaves the crop, which comes before any turn, to its caller. Pillow skips it."""
+    """An AVIF that is cropped before any turn. libavif leaves that to Pillow, which skips it."""
 
     def __init__(self, data: bytes, aperture: memoryview) -> None:
         super().__init__(io.BytesIO(data))
@@ -83,7 +83,7 @@ def _contents(file: memoryview, meta: memoryview, items: set[int]) -> list[memor
 
 
 def _check_coded(streams: list[memoryview], image: Avif, max_pixels: int) -> None:
-    """libavif decodes whatever size the data has, and then scales it. libheif refuses that."""
+    """Limit the coded sizes. libavif decodes any size and then scales it; libheif refuses."""
     sizes = list(limited((size for each in streams for size in coded_sizes(each)), "AV1 units"))
     check_size(max(sizes, key=math.prod, default=(0, 0)), "AVIF", max_pixels)
     most = MAX_LAYERS * math.prod(image.stored_size) + SPARE_PIXELS
@@ -91,7 +91,7 @@ def _check_coded(streams: list[memoryview], image: Avif, max_pixels: int) -> Non
 
 
 def _crop(aperture: memoryview, size: Size) -> Crop:
-    """Four fractions give its size and how far it is off centre. Viewers ignore an invalid one."""
+    """The crop, from four fractions: its size and offset. Viewers ignore an invalid one."""
     with suppress(struct.error, ZeroDivisionError):
         terms = APERTURE.unpack_from(aperture)
         width, height, right, down = (terms[at] / terms[at + 1] for at in (0, 2, 4, 6))

@@ -35,6 +35,7 @@ def boxes(data: memoryview) -> Iterator[Box]:
 
 
 def find(data: memoryview, *path: bytes) -> memoryview:
+    """The body of the box at this path of nested types, which is empty if there is none."""
     for kind in path:
         data = next((body for each, body in boxes(data) if each == kind), NOTHING)
     return data

@@ -16,7 +16,6 @@ from lookonce_models.imaging.codecs.jpeg_strays import (
     has_hole,
     restart_intervals,
 )
-from lookonce_models.imaging.formats import Size
 from lookonce_models.utils.arrays import Pixels
 
 # libjpeg reads this far ahead. No block can be made of these bytes, whose bits are all ones.
@@ -24,28 +23,26 @@ LOOKAHEAD = b"\xff\0" * 8
 
 
 def jpeg_pixels(data: bytes, header: Header, reduction: int) -> Pixels:
-    """RGB, or CMYK if it has four components."""
-    size, is_cmyk = header.size, len(header.sampling) == 4
+    """Decode to RGB, or to CMYK if the file has four components."""
     if header.has_one_scan and data.find(HOLE, header.length) < 0:
         with suppress(ValueError):
-            return turbo_pixels(data, size, reduction, is_cmyk)
+            return _with_turbo(data, header, reduction)
     scans = whole_scans(data, header)
     if any(has_hole(scan, header) for scan in scans):
         raise ValueError("a part of it is all zeros")
     data = joined(scans)
     try:
-        return turbo_pixels(data, size, reduction, is_cmyk)
+        return _with_turbo(data, header, reduction)
     except ValueError as warning:
         if "subsampling" in str(warning):
             return _with_pillow(scans, header, reduction)
         check_only_strays(scans, header, warning)
-    return turbo_pixels(data, size, reduction, is_cmyk, strict=False)
+    return _with_turbo(data, header, reduction, strict=False)
 
 
-def turbo_pixels(
-    data: bytes, size: Size, reduction: int, is_cmyk: bool = False, *, strict: bool = True
-) -> Pixels:
-    width, height = -(-size[0] // reduction), -(-size[1] // reduction)
+def _with_turbo(data: bytes, header: Header, reduction: int, *, strict: bool = True) -> Pixels:
+    width, height = (math.ceil(side / reduction) for side in header.size)
+    is_cmyk = len(header.sampling) == 4
     pixels: Pixels = simplejpeg.decode_jpeg(
         data, "cmyk" if is_cmyk else "rgb", min_width=width, min_height=height, strict=strict
     )
@@ -54,7 +51,7 @@ def turbo_pixels(
 
 
 def memory_needed(header: Header, reduction: int) -> float:
-    """In bytes. With several scans, all coefficients are held until the last, at any scale."""
+    """The bytes that decoding takes. With several scans, it holds all coefficients at any scale."""
     pixels = math.prod(header.size)
     output = pixels / reduction**2 * max(3, len(header.sampling))
     if header.has_one_scan:

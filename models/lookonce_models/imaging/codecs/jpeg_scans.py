@@ -40,6 +40,7 @@ class Scan(NamedTuple):
 
 
 def whole_scans(data: bytes, header: Header) -> list[Scan]:
+    """The file's scans, with mended headers. Raises if any is missing."""
     parts = list(segments(data))
     bodies = [body for _, marker, body in parts if marker == SCAN]
     check_count(len(bodies), MAX_SCANS, "JPEG scans")

@@ -88,7 +88,7 @@ def _header(frame: Segment, scan: Segment, info: dict[str, bytes], length: int) 
 
 
 def segments(data: bytes) -> Iterator[Segment]:
-    """Up to the end marker. If that is missing, the last one's marker is 0."""
+    """The segments up to the end marker. If that is missing, the last one's marker is 0."""
     return limited(_segments(data), "JPEG segments", MAX_SEGMENTS)
 
 

@@ -75,10 +75,11 @@ def restart_intervals(scan: Scan, header: Header) -> list[Scan]:
 
 
 def has_hole(scan: Scan, header: Header) -> bool:
-    """Zeros decode as blocks, and by chance may leave only a few bytes over.
+    """Whether the scan has a run of zeros that cannot be real data.
 
-    They are real only in a flat area: in a progressive file's scans of DC coefficients, or with
-    tables whose shortest code is the end of a block.
+    Zeros decode as blocks, and by chance may leave only a few bytes over. They are real only in a
+    flat area: in a progressive file's scans of DC coefficients, or with tables whose shortest code
+    is the end of a block.
     """
     if HOLE not in scan.coded:
         return False
@@ -95,7 +96,7 @@ def has_hole(scan: Scan, header: Header) -> bool:
 
 
 def _count_strays(scans: list[Scan]) -> int:
-    """The few at the very end. Any other fault is raised."""
+    """Count the few stray bytes at the very end. Any other fault is raised."""
     try:
         simplejpeg.decode_jpeg(joined(scans), "gray", min_width=1, min_height=1)
     except ValueError as warning:

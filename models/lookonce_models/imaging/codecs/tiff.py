@@ -28,7 +28,7 @@ with suppress(OSError, AttributeError):
 
 class Tiff(TiffImageFile):
     def load_prepare(self) -> None:
-        """As Pillow's, without its pixel limit, which is below a phone's largest photo."""
+        """Allocate the pixels without Pillow's limit, which is below a phone's largest photo."""
         if self._im is None:
             self.im = _imaging.new(self.mode, self._tile_size)
         super().load_prepare()
@@ -51,7 +51,7 @@ def open_tiff(data: bytes, max_pixels: int) -> TiffImageFile:
 
 
 def _check_directory(data: bytes) -> None:
-    """What must be known before Pillow makes an object of each strip."""
+    """Check the tags before Pillow makes an object of each strip."""
     order = "<" if data.startswith(b"II") else ">"
     is_big = 43 in data[2:4]
     start, count, entry = ("8xQ", "Q", "HHQ8x") if is_big else ("4xI", "H", "HHI4x")
@@ -70,7 +70,7 @@ def _check_directory(data: bytes) -> None:
 
 
 def _check_raw(image: TiffImageFile) -> None:
-    """Pillow reads whichever uncompressed strips are listed, be they too few or too many."""
+    """Check that uncompressed strips match the size: Pillow reads however many are listed."""
     boxes = [tile.extents for tile in image.tile if tile.extents]
     area = sum((right - left) * (bottom - top) for left, top, right, bottom in boxes)
     if not 1 <= area / math.prod(image.size) <= 8:
