@@ -54,9 +54,8 @@ def release(request, tmp_path_factory, photos):
 def test_its_models_serve_and_its_checkpoints_export(release, photos, tmp_path):
     folder, expected = release
     weights, photo = folder / "models/lookonce_models/weights", photos / "motorbike.jpg"
-    assert Detector(weights / "default-int8.onnx").detect(photo).detections == expected.detections
     cli("export", weights / "default.safetensors", "--out", tmp_path / "a.onnx")
-    for path in (weights / "default-fp16.onnx", tmp_path / "a.onnx"):
+    for path in (weights / "default-int8.onnx", weights / "default-fp16.onnx", tmp_path / "a.onnx"):
         assert_same_object(Detector(path).detect(photo), expected)
 
 

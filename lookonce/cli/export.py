@@ -37,7 +37,7 @@ def export(
     """Write the file, and return its relative difference from PyTorch."""
     from lookonce_exporter.export import Exporter, export_embedded_int8
     from lookonce_exporter.graph.calibration import photos_in
-    from lookonce_exporter.sources import open_network
+    from lookonce_exporter.open_network import open_network
     from lookonce_models.loading.identify import Hints
 
     if out.exists() and Path(source).exists() and out.samefile(source):

@@ -5,11 +5,14 @@ from typing import Annotated
 
 from typer import Option
 
-from lookonce.cli.generated import with_flags_of
+from lookonce.cli.field_flags import with_flags_of
 from lookonce_server.settings import Settings
 
 CONFIG = Option(
-    help="A YAML file, in which every flag is a key.", envvar="LOOKONCE_CONFIG", dir_okay=False
+    help="A YAML file, in which every flag is a key.",
+    envvar="LOOKONCE_CONFIG",
+    exists=True,
+    dir_okay=False,
 )
 
 

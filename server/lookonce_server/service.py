@@ -90,7 +90,7 @@ class Service:
         chunks, size, seconds = [], 0, self.settings.body_timeout
         deadline = asyncio.timeout(seconds)
 
-        def give_way() -> None:
+        def on_evict() -> None:
             if not deadline.expired():
                 deadline.reschedule(0)
 
@@ -98,12 +98,12 @@ class Service:
             async with deadline:
                 async for chunk in request.stream():
                     check_size(size := size + len(chunk), self.settings.max_bytes)
-                    share.hold(size, give_way, declared)
+                    share.hold(size, on_evict, declared)
                     chunks.append(chunk)
         except TimeoutError:
             if deadline.when() == 0:
                 raise UnavailableError(
-                    "the upload had stalled or was large, and its room was needed"
+                    "the server is short of memory, and evicted this stalled or large upload"
                 ) from None
             raise TooSlowError(f"the body did not arrive within {seconds:g} s") from None
         share.hold(size)

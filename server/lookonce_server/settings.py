@@ -51,7 +51,7 @@ class Settings(BaseModel, frozen=True, extra="forbid", validate_by_name=True):
     device: Device = Field("auto", description=DEVICE)
     size: PositiveInt | None = Field(None, description=SIZE)
     family: str | None = Field(None, description=FAMILY)
-    labels: str | None = Field(None, description=LABELS)
+    labels: str | tuple[str, ...] | None = Field(None, description=LABELS)
     api_key: Annotated[str, AfterValidator(_filled)] | None = Field(
         None, repr=False, description="Require this key of clients."
     )
@@ -63,14 +63,16 @@ class Settings(BaseModel, frozen=True, extra="forbid", validate_by_name=True):
         )
     )
     allowed_hosts: tuple[str, ...] = Field(
-        (), validation_alias="allow_host", description="A name by which clients may reach it."
+        (),
+        validation_alias="allow_host",
+        description="A name by which clients may reach the server.",
     )
     root_path: Annotated[str, AfterValidator(lambda path: f"/{path.strip('/')}".rstrip("/"))] = (
         Field("", description="The prefix that a proxy strips, such as /vision.")
     )
     log_level: Level = Field("info", description="The least that is logged.")
     access_log: bool = Field(True, description="Log a line for each request.")
-    workers: PositiveInt | None = Field(None, description="Processes. Default: enough to fill it.")
+    workers: PositiveInt | None = Field(None, description="Processes. Default: by the cores.")
     cores: PositiveInt | None = Field(None, description="Cores to use. Default: all.")
     max_batch: PositiveInt | None = Field(None, description="Images in a batch.")
     max_queue: PositiveInt | None = Field(None, description="Images of requests that wait.")

@@ -80,7 +80,7 @@ def test_the_command_prints_a_table_or_json_and_plots_a_sweep(rig, tmp_path):
     assert Image.open(tmp_path / "a.png").format == "PNG"
 
 
-def test_the_race_gives_every_server_a_figure_and_leaves_none_running(
+def test_the_comparison_gives_every_server_a_figure_and_leaves_none_running(
     free_model, jpeg, monkeypatch
 ):
     # One setup each for throughput: starting a server takes longer than the rest of the test.
@@ -88,7 +88,7 @@ def test_the_race_gives_every_server_a_figure_and_leaves_none_running(
     monkeypatch.setattr(peers, "peers_for", lambda _: few)
     children = Path(f"/proc/self/task/{os.getpid()}/children")
     before = children.read_text()
-    rates, latencies = peers.Race({SMALL: (jpeg,)}, seconds=0.4, rounds=1).run(
+    rates, latencies = peers.Comparison({SMALL: (jpeg,)}, seconds=0.4, rounds=1).run(
         free_model, free_model
     )
     assert set(rates) == set(latencies) == {"lookonce", "FastAPI", "LitServe", "mosec"}

@@ -68,6 +68,7 @@ def test_the_head_follows_from_the_shapes(export, shape, metadata, family, head)
         ([(1, 300, 6)], TWO | {"head": "RTDETRDecoder", "end2end": "False"}, None, "RT-DETR"),
         ([(1, 300, 6)], TWO | {"description": "Ultralytics rt-detr-l"}, "yolov10", "RT-DETR"),
         ([(1, 84, 4), (1, 84, 2)], TWO, "yolov8", "into one tensor"),
+        ([(1, 84, 4), (1, 84, 2)], TWO, None, "into one tensor"),
         ([(1, 1000)], TWO, None, "classification"),
         ([(1, 3, 8, 8, 7)], TWO, None, "grids decoded"),
         ([(1, 6, 84)], {"names": "__import__('os')"}, None, "unreadable metadata"),

@@ -10,6 +10,7 @@ from lookonce_models import families
 from lookonce_models.families.family import Evidence, Family
 from lookonce_models.imaging.decoding import DecodedImage
 from lookonce_models.imaging.fitting import Input, fit
+from tests.graphs import constant_model
 from tests.support import encoded
 
 
@@ -82,3 +83,22 @@ def test_images_that_share_batches_keep_their_own_inputs(rig, model):
     ]
     assert scores == [[1, 1], [0.4], [0.6], [0.8]]
     assert max(server.batches) == 3
+
+
+def test_a_family_sees_every_output_even_where_they_look_like_a_yolos(tmp_path, monkeypatch):
+    class Twin(Family):
+        name = "twin"
+
+        def recognise(self, graph):
+            return Evidence.SHAPE if len(graph.outputs) == 2 else Evidence.NONE
+
+        def count_classes(self, outputs, card):
+            return 4
+
+        def decode(self, outputs, card, selection):
+            return selection.from_scores(*outputs.values(), card)
+
+    monkeypatch.setitem(families.all_families(), Twin.name, Twin())
+    path = constant_model(tmp_path / "x.onnx", [[[32, 32, 8, 8]]], [[[0, 0, 1, 0]]], metadata={})
+    [found] = Detector(path, labels=[*"abcd"]).detect(np.zeros((64, 64), np.uint8)).detections
+    assert (found.label, found.box.xyxy) == ("c", (28, 28, 36, 36))

@@ -25,10 +25,12 @@ def test_a_flag_outranks_a_variable_and_a_variable_the_file(read, monkeypatch):
     monkeypatch.setenv("LOOKONCE_MAX_QUEUE", "2")
     monkeypatch.setenv("LOOKONCE_MAX_BATCH", "2")
     monkeypatch.setenv("LOOKONCE_PORT", "")
+    monkeypatch.setenv("LOOKONCE_LABELS", "my names.txt")
     monkeypatch.setenv("LOOKONCE_ALLOW_ORIGIN", "https://a.example/ https://b.example")
     text = "port: 1\nmax-queue: 1\nmax_batch: 1\nallow-origin: x\nmodel: my file.onnx\nsize:\n"
     settings = read(text, max_batch="3")
     assert (settings.port, settings.max_queue, settings.max_batch, settings.size) == (1, 2, 3, None)
+    assert settings.labels == "my names.txt"
     assert settings.allowed_origins == ("https://a.example", "https://b.example")
     assert [each.source for each in settings.models] == ["my file.onnx"]
 
@@ -43,10 +45,12 @@ def test_a_variable_in_the_file_is_only_ever_text(read, monkeypatch):
     [
         ("port: 1\nmax_que: 1", "a.yaml:2: max_que: no such key; did you mean max_queue"),
         ("models:\n- default\n- source: x\n  sise: 1", "a.yaml:4: sise: no such key"),
-        ("models:\n- default\n- name: x", "a.yaml:3: models: Field required"),
+        ("models:\n- default\n- name: x", "a.yaml:3: models: it needs a source"),
         ("\nport: high", "a.yaml:2: port: Input should be a valid integer"),
         ("model: a\nmodels: [b]", "a.yaml:2: models: the key is given twice"),
         ("api_key: ${UNSET_ANYWHERE}", "a.yaml:1: api_key: the variable UNSET_ANYWHERE is not set"),
+        ("api_key: ${HOME:-x}", "a.yaml:1: api_key: expected .*NAME"),
+        ("gpu: 1", "a.yaml:1: gpu: no such key"),
         ("api_key:", "a.yaml:1: api_key: the API key is empty"),
         ("port: 1\napi_key: s3cret: x", "a.yaml:2: mapping values are not allowed here$"),
         ("- a", "expected keys and values"),
@@ -69,16 +73,17 @@ def test_each_model_has_its_own_settings(tmp_path):
     nameless = constant_model(tmp_path / "x.onnx", (1, 6, 84), metadata={})
     (tmp_path / "a.yaml").write_text(f"""
 models:
-  - default
   - {{source: default, name: tiny, size: 128}}
+  - default
   - {{source: {nameless}, name: cups, labels: [cup, jug]}}
   - {{source: {nameless}, name: pets, labels: [cat, dog]}}
 """)
     with servers.lookonce("--config", tmp_path / "a.yaml", "--size", 256) as server:
         cards = httpx.get(f"{server.url}/models").json()["models"]
+        assert httpx.get(f"{server.url}/v2/models/default").json()["name"] == "yolov1-resnet18"
     assert [(each["name"], each["width"], each["labels"][0]) for each in cards] == [
-        ("yolov1-resnet18", 256, "aeroplane"),
         ("tiny", 128, "aeroplane"),
+        ("yolov1-resnet18", 256, "aeroplane"),
         ("cups", 64, "cup"),
         ("pets", 64, "cat"),
     ]

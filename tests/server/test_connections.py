@@ -103,7 +103,7 @@ def test_the_limit_on_headers_is_exact_and_spares_bodies(capped, jpeg):
         assert connection.recv(999).startswith(b"HTTP/1.1 431")
 
 
-def test_silent_connections_give_way_to_a_request(capped, jpeg):
+def test_silent_connections_are_evicted_for_a_request(capped, jpeg):
     with ExitStack() as stack:
         for _ in range(300):
             stack.enter_context(connected(capped))
@@ -112,7 +112,7 @@ def test_silent_connections_give_way_to_a_request(capped, jpeg):
 
 
 @pytest.mark.parametrize("is_fragmented", [False, True])
-def test_unfinished_messages_give_way(capped, jpeg, is_fragmented):
+def test_unfinished_messages_are_evicted(capped, jpeg, is_fragmented):
     data = bytes(30 * MIB)
     unfinished = frame(data, fin=False) if is_fragmented else frame(data)[:-1]
     with ExitStack() as stack:

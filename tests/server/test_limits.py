@@ -92,7 +92,7 @@ def test_huge_images_wait_without_holding_up_others(rig, jpeg, monkeypatch):
 
 @pytest.mark.parametrize("path", ["/detect", "/v1/vision/detection"])
 @pytest.mark.parametrize("is_larger", [True, False])
-def test_a_stalled_upload_gives_way(rig, jpeg, path, is_larger):
+def test_a_stalled_upload_is_evicted(rig, jpeg, path, is_larger):
     """A smaller one is first given a second. The largest get none: they could trickle."""
     limit, key = 2 * len(jpeg), "key" if "vision" in path else None
     server = rig(api_key=key, max_bytes=limit, max_queued_bytes=limit)
@@ -114,7 +114,7 @@ def test_a_stalled_upload_gives_way(rig, jpeg, path, is_larger):
         def is_told():
             for upload in select.select(uploads, [], [], 0)[0]:
                 replies.extend(upload.recv(999))
-            return b"its room was needed" in replies
+            return b"evicted this" in replies
 
         eventually(is_told, 20)
 

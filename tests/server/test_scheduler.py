@@ -23,7 +23,7 @@ def filled(count, provider=sessions.CPU):
 
 
 def next_batch(queue):
-    while isinstance(task := queue.next_task(), Job):
+    while isinstance(task := queue.next_step(), Job):
         queue.add_decoded(task)
     return len(task)
 
@@ -38,10 +38,10 @@ def test_a_burst_is_shared_among_the_cores(count, threads, sizes):
 
 def test_a_flood_of_bad_images_does_not_keep_a_good_one_from_the_backend(clock):
     queue, _ = filled(20)
-    queue.add_decoded(good := queue.next_task())
-    assert isinstance(queue.next_task(), Job)
+    queue.add_decoded(good := queue.next_step())
+    assert isinstance(queue.next_step(), Job)
     clock.now = 2 * scheduler.SECONDS_TO_GATHER
-    assert queue.next_task() == [good]
+    assert queue.next_step() == [good]
 
 
 @pytest.mark.parametrize(("provider", "decoders"), [(sessions.CPU, 1), (sessions.CUDA, 2)])
@@ -54,12 +54,12 @@ def test_decoding_goes_on_beside_a_busy_backend(provider, decoders):
 def test_live_frames_and_requests_take_turns():
     queue, _ = filled(20)
     for _ in range(20):
-        queue.add(Job(None, read=bytes, future=None, is_live=True))
+        queue.add(Job(None, read=bytes, future=None, is_frame=True))
     kinds = []
     while len(kinds) < 10:
-        if isinstance(task := queue.next_task(), Job):
+        if isinstance(task := queue.next_step(), Job):
             queue.add_decoded(task)
         else:
-            kinds.append({job.is_live for job in task})
+            kinds.append({job.is_frame for job in task})
             queue.end_batch()
     assert kinds == [{True}, {False}] * 5

@@ -124,7 +124,7 @@ def test_a_frame_does_not_wait_behind_requests(rig, jpeg):
     with server.stream() as stream:
         server.wait_for_depth(9)
         stream.send(jpeg)
-        eventually(lambda: server.batcher._scheduler._live.decoded)
+        eventually(lambda: server.batcher._scheduler._frames.decoded)
         server.gate.set()
         assert json.loads(stream.recv(60))["batch_size"] == 1
     assert all(each.result().is_success for each in requests)

@@ -6,8 +6,8 @@ from PIL import Image
 
 from lookonce_exporter.networks.building import new_card
 from lookonce_models.datasets import FOR_TESTING, Sample, read_dataset
-from lookonce_trainer.capacity import crowding_advice
 from lookonce_trainer.data import read_data
+from lookonce_trainer.grid_capacity import crowding_advice
 from lookonce_trainer.recipe import Recipe
 from tests.trainer.shapes import write_shapes
 

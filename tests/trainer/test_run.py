@@ -11,10 +11,10 @@ from lookonce_exporter.checkpoints import Checkpoint
 from lookonce_models.datasets.held_out import read_for_scoring
 from lookonce_models.errors import DatasetError, OptionError
 from lookonce_trainer import run as run_module
+from lookonce_trainer.initial_network import initial_network
 from lookonce_trainer.outputs import write_outputs
 from lookonce_trainer.recipe import Recipe
 from lookonce_trainer.run import CHECKPOINT, Run
-from lookonce_trainer.starting import starting_point
 from tests.support import cli, input_of
 from tests.trainer.shapes import SMALL, write_shapes
 
@@ -38,7 +38,7 @@ def test_fine_tuning_raises_map_and_ends_with_a_model_to_serve(tmp_path):
 
 
 def test_known_classes_keep_their_weights(jpeg, detector):
-    card, network = starting_point(Recipe(start="default"), ("mug", "motorcycle"))
+    card, network = initial_network(Recipe(start="default"), ("mug", "motorcycle"))
     with torch.no_grad():
         grid = network.eval()(torch.from_numpy(input_of(detector, jpeg)["images"])[None])
     assert card.output_shape == (7, 7, 12)
@@ -90,7 +90,7 @@ def test_more_boxes_begin_as_copies_of_the_old_ones(jpeg, detector):
     decoded = torch.from_numpy(input_of(detector, jpeg)["images"])[None]
     with torch.no_grad():
         two, three = (
-            starting_point(Recipe(start="default", boxes=boxes), ("motorbike", "cat"))[1].eval()(
+            initial_network(Recipe(start="default", boxes=boxes), ("motorbike", "cat"))[1].eval()(
                 decoded
             )
             for boxes in (2, 3)

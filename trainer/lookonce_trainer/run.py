@@ -19,14 +19,14 @@ from lookonce_models.evaluation.scores import score
 from lookonce_models.pipeline import Pipeline
 from lookonce_models.utils.progress import progress
 from lookonce_trainer.batches import Batches
-from lookonce_trainer.capacity import crowding_advice
 from lookonce_trainer.data import read_data
+from lookonce_trainer.grid_capacity import crowding_advice
+from lookonce_trainer.initial_network import initial_network
 from lookonce_trainer.learner import Learner, part_of
 from lookonce_trainer.losses import REACH
 from lookonce_trainer.resuming import Record, recipe_for, saved_run
 from lookonce_trainer.schedule import Schedule
 from lookonce_trainer.shrinking import shrink
-from lookonce_trainer.starting import starting_point
 from lookonce_trainer.torch_backend import TorchBackend
 
 CHECKPOINT = "checkpoint.safetensors"
@@ -59,7 +59,7 @@ class Run:
         self.record.recipe = recipe
 
         torch.manual_seed(recipe.seed)
-        card, network = (saved.card, saved.network()) if saved else starting_point(recipe, labels)
+        card, network = (saved.card, saved.network()) if saved else initial_network(recipe, labels)
         if (card.labels, self.record.images) != (labels, images):
             raise DatasetError(
                 f"the run in {out} has {self.record.images} images of {', '.join(card.labels)}"

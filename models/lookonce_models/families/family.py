@@ -7,6 +7,7 @@ from typing import ClassVar
 
 from lookonce_models.api.results import Cell
 from lookonce_models.card import Card
+from lookonce_models.errors import ModelError
 from lookonce_models.families.graph import Graph
 from lookonce_models.families.selection import Selection
 from lookonce_models.imaging.decoding import DecodedImage
@@ -56,5 +57,11 @@ class Family(ABC):
 
 def only_output(outputs: Tensors) -> Tensor:
     """The tensor of a graph that has one output."""
-    [tensor] = outputs.values()
+    tensor, *others = outputs.values()
+    if others or tensor.ndim not in (2, 3):
+        shapes = ", ".join(str(list(each.shape)) for each in outputs.values())
+        raise ModelError(
+            f"returns {shapes} for an image; "
+            "export it with its grids decoded into one tensor, and without NMS"
+        )
     return tensor

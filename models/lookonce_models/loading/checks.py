@@ -40,7 +40,8 @@ def check_outputs(outputs: Tensors, card: Card) -> None:
         raise ModelError("returns values that are not finite")
     found = family.decode(outputs, card, Selection(-np.inf))
     check_scores(found)
-    if 0 < np.abs(found.xyxy * corner(card.width, card.height)).max(initial=0) <= LARGEST_FRACTION:
+    reach = np.abs(found.xyxy * corner(card.width, card.height)).max(initial=0)
+    if card.grid is None and 0 < reach <= LARGEST_FRACTION:  # A YOLOv1's are meant as fractions.
         raise ModelError("returns boxes in fractions of the image; expected pixels")
 
 

@@ -15,7 +15,7 @@ from lookonce_models.errors import ModelError, OptionError
 from lookonce_models.families import all_families
 from lookonce_models.labels import relabelled
 from lookonce_models.loading import checksum
-from lookonce_models.loading.foreign import foreign_card
+from lookonce_models.loading.third_party import third_party_card
 
 # What tools call a class whose name they were never told.
 PLACEHOLDER = re.compile(r"(class)?\d+")
@@ -54,7 +54,7 @@ def identify(path: Path, hints: Hints = NO_HINTS) -> Card:
             card = _with_tensor_names(card, session)
     else:
         try:
-            card = foreign_card(path.stem, session, hints.family, hints.labels)
+            card = third_party_card(path.stem, session, hints.family, hints.labels)
         except ModelError as error:
             raise ModelError(f"{path} {error}") from None
     # Numbers are no names, so the user's labels outrank them.

@@ -46,7 +46,7 @@ class Video:
         finally:
             self._capture.release()
         if not count or (self._is_live and not self.length):
-            raise ImageError(f"it stopped giving images after {count} frames")
+            raise ImageError(f"it stopped giving frames after {count}")
         # Where the rate varies, the count of frames misleads and the time reached does not.
         if max(count, seconds * self.rate + 1) < WHOLE_ENOUGH * (self.length or 0):
             raise ImageError(f"the video is cut short, after {count} of about {self.length} frames")

@@ -18,21 +18,21 @@ class Limiter:
         self.senders: set[Share] = set()
 
     def check(self, amount: int = 1, asker: "Share | None" = None, claim: int = 0) -> list["Share"]:
-        """Refuse `amount` more, or return the senders that must give way to make room for it.
+        """Refuse `amount` more, or return the senders that must be evicted for it.
 
-        One gives way if it has stalled, or holds more than the `claim` that the asker will need.
+        One is evicted if it has stalled, or holds more than the `claim` that the asker will need.
         """
         excess = self.used + amount - self.limit
         if excess <= 0:
             return []
-        stalled_before, yielding = monotonic() - SECONDS_UNTIL_STALLED, []
+        stalled_before, evicted = monotonic() - SECONDS_UNTIL_STALLED, []
         for sender in sorted(
             self.senders - {asker}, key=lambda each: (each.progressed, -each.held)
         ):
             if sender.progressed < stalled_before or sender.held > max(claim, amount):
-                yielding.append(sender)
+                evicted.append(sender)
                 if (excess := excess - sender.held) <= 0:
-                    return yielding
+                    return evicted
         raise self.refusal()
 
     def refusal(self) -> UnavailableError:
@@ -45,33 +45,33 @@ class Share:
     def __init__(self, limiter: Limiter) -> None:
         self._limiter, self.held = limiter, 0
         self._progress, self.progressed = 0, 0.0
-        self._give_way: Callable[[], object] | None = None
+        self._on_evict: Callable[[], object] | None = None
 
     def hold(
-        self, amount: int, give_way: Callable[[], object] | None = None, expected: int = 0
+        self, amount: int, on_evict: Callable[[], object] | None = None, expected: int = 0
     ) -> None:
         """Hold `amount` in all from now on, or refuse.
 
-        A client that is still sending passes `give_way`, which must stop it, and how much it has
+        A client that is still sending passes `on_evict`, which must stop it, and how much it has
         said that it will send.
         """
         limiter = self._limiter
         if amount > self.held:
             for sender in limiter.check(amount - self.held, self, max(amount, expected)):
-                sender.stop()
+                sender.evict()
         limiter.used += amount - self.held
         if not self.held or abs(amount - self._progress) >= PROGRESS_BYTES:
             self._progress, self.progressed = amount, monotonic()
-        self.held, self._give_way = amount, give_way
-        if give_way and amount:
+        self.held, self._on_evict = amount, on_evict
+        if on_evict and amount:
             limiter.senders.add(self)
         else:
             limiter.senders.discard(self)
 
-    def stop(self) -> None:
-        if give_way := self._give_way:
+    def evict(self) -> None:
+        if on_evict := self._on_evict:
             self.hold(0)
-            give_way()
+            on_evict()
 
     def __enter__(self) -> Self:
         return self

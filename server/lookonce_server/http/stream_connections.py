@@ -91,12 +91,12 @@ class StreamProtocol(WebSocketsSansIOProtocol):
         # Summing a message's fragments anew would take quadratic time.
         held = self._unfinished.held + added if self.frames else len(self.conn.reader.buffer)
         try:
-            self._unfinished.hold(held, self._give_way)
+            self._unfinished.hold(held, self._on_evict)
         except UnavailableError:
-            self._give_way()
+            self._on_evict()
 
-    def _give_way(self) -> None:
-        warn_of_closing("whose unfinished message has no room")
+    def _on_evict(self) -> None:
+        warn_of_closing("whose unfinished message passed the limit on bytes")
         self._forget_input()
         if not self.transport.is_closing():
             self.conn.fail(WS_1013_TRY_AGAIN_LATER, str(self._stream_bytes.refusal()))

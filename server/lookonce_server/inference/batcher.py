@@ -43,11 +43,11 @@ class Batcher:
         return self.failures >= FAILURES_UNTIL_BROKEN
 
     def submit(
-        self, read: Callable[[], bytes], options: Options, *, is_live: bool = False
+        self, read: Callable[[], bytes], options: Options, *, is_frame: bool = False
     ) -> asyncio.Future[Result]:
         """Queue an image. Cancelling the future drops whatever work on the image has not begun."""
         job = Job(
-            options, read=read, future=asyncio.get_running_loop().create_future(), is_live=is_live
+            options, read=read, future=asyncio.get_running_loop().create_future(), is_frame=is_frame
         )
         self._metrics.queue_depth.inc()
         job.future.add_done_callback(lambda _: self._close(job))
@@ -66,7 +66,7 @@ class Batcher:
             self._threads.submit(self._work)
 
     def _work(self) -> None:
-        while task := self._scheduler.next_task():
+        while task := self._scheduler.next_step():
             if isinstance(task, Job):
                 with self._failing_only([task]):
                     self._open(task)

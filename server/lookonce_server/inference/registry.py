@@ -11,7 +11,14 @@ from lookonce_models import embedded
 from lookonce_models.api.queries import Query
 from lookonce_models.backends import sessions
 from lookonce_models.backends.devices import Placement, usable_cores
-from lookonce_models.errors import LookonceError, ModelError, UnavailableError, UnknownModelError
+from lookonce_models.errors import (
+    DatasetError,
+    LookonceError,
+    ModelError,
+    OptionError,
+    UnavailableError,
+    UnknownModelError,
+)
 from lookonce_models.labels import read_labels, relabelled
 from lookonce_models.loading.identify import Hints
 from lookonce_models.loading.loader import load
@@ -52,7 +59,12 @@ class ModelRegistry:
         # While a model is built for a GPU, every batch waits for it.
         self.is_blocking_batches = False
         versions = [_version(model.source) for model in settings.models]
-        pipelines = [self._load(model) for model in settings.models]
+        pipelines = []
+        for model in settings.models:
+            try:
+                pipelines.append(self._load(model))
+            except (OptionError, DatasetError) as error:
+                raise OptionError(f"model {model.name or model.source}: {error}") from None
         names = names or _names(settings.models, [each.card.name for each in pipelines])
         models = zip(names, settings.models, versions, pipelines, strict=True)
         self._entries = {
@@ -80,7 +92,7 @@ class ModelRegistry:
         if entry := self._entries.get(name):
             return entry.batcher
         for entry in self._entries.values():
-            if not name or name == Path(entry.model.source).stem:
+            if not name or (name == Path(entry.model.source).stem and not entry.model.name):
                 return entry.batcher
         if name == embedded.NAME:
             return self.batchers[0]

@@ -24,7 +24,7 @@ class Job(Task):
     read: Callable[[], bytes]
     future: asyncio.Future[Result]
     # A stream's frame, which loses its worth while it waits.
-    is_live: bool = False
+    is_frame: bool = False
 
 
 Batch = list[Job]
@@ -39,7 +39,7 @@ class Queue:
 
 
 class Scheduler:
-    """Gives each free thread its next task.
+    """Gives each free thread its next step.
 
     No thread idles while there is work, so a lone image never waits.
 
@@ -52,14 +52,14 @@ class Scheduler:
     def __init__(self, cores: int, backend: Backend) -> None:
         self._cores, self._backend = cores, backend
         self._awake = self._running = 0
-        self._requests, self._live = Queue(), Queue()
-        self._decode_order = [self._live, self._requests]
-        self._run_order = [self._live, self._requests]
+        self._requests, self._frames = Queue(), Queue()
+        self._decode_order = [self._frames, self._requests]
+        self._run_order = [self._frames, self._requests]
         self._lock = Lock()
 
     @property
     def unanswered(self) -> int:
-        return self._requests.unanswered + self._live.unanswered
+        return self._requests.unanswered + self._frames.unanswered
 
     def add(self, job: Job) -> None:
         queue = self._queue_of(job)
@@ -77,13 +77,13 @@ class Scheduler:
         self._queue_of(job).unanswered -= 1
 
     def claim_thread(self) -> bool:
-        """Whether another thread would help. If so, the caller must start one on `next_task`."""
+        """Whether another thread would help. If so, the caller must start one on `next_step`."""
         with self._lock:
             if wanted := self._spare_decoders() > 0:
                 self._awake += 1
             return wanted
 
-    def next_task(self) -> Job | Batch | None:
+    def next_step(self) -> Job | Batch | None:
         """A job to decode, a batch to run, or None.
 
         A batch must be followed by `end_batch`. None sends the thread to rest.
@@ -107,7 +107,7 @@ class Scheduler:
             self._running -= 1
 
     def _queue_of(self, job: Job) -> Queue:
-        return self._live if job.is_live else self._requests
+        return self._frames if job.is_frame else self._requests
 
     def _batch_size(self, queue: Queue) -> int:
         """How many of the queue's images should run now, if any."""

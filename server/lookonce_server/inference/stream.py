@@ -62,7 +62,7 @@ class Stream:
             if isinstance(data := frame.data, LookonceError):
                 raise data
             batcher = self._registry.choose(frame.query)
-            result = await batcher.submit(lambda: data, frame.query, is_live=True)
+            result = await batcher.submit(lambda: data, frame.query, is_frame=True)
         except LookonceError as error:
             drop_traceback(error)
             self._metrics.bad_frames.inc()

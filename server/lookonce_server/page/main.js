@@ -1,4 +1,4 @@
-// Wires the sources, the connection, the image and the panel together.
+// Wires the sources, the connection, the view and the panel together.
 
 import { Connection } from "./connection.js";
 import { Panel, byId } from "./panel.js";

@@ -40,7 +40,7 @@ async function play(properties, release) {
   const video = new Video(element, release);
   try {
     await element.play();
-    if (!element.videoWidth) throw new Error("The video has no image that this browser can show.");
+    if (!element.videoWidth) throw new Error("The video has no frame that this browser can show.");
   } catch (error) {
     video.stop();
     throw error;

@@ -16,9 +16,13 @@ from lookonce_models.utils.files import read_text
 from lookonce_server.settings import Settings
 
 PREFIX = "LOOKONCE_"
-VARIABLE = re.compile(r"\$(\$?)\{(\w+)\}")
+VARIABLE = re.compile(r"\$(\$?)\{(?:(\w+)\})?")
 # A field's flag, with underscores. In the file, either that or the field's name is its key.
-FLAG_OF = {name: str(each.validation_alias or name) for name, each in Settings.model_fields.items()}
+FLAG_OF = {
+    name: str(each.validation_alias or name)
+    for name, each in Settings.model_fields.items()
+    if each.description
+}
 FIELD_OF = {key: field for field, flag in FLAG_OF.items() for key in (field, flag)}
 
 Place = tuple[str | int, ...]
@@ -31,7 +35,7 @@ class _FromVariables(Settings, BaseSettings, frozen=True):
 class _Variables(EnvSettingsSource):
     def decode_complex_value(self, field_name: str, field: Any, value: Any) -> Any:
         """Split a list at its spaces, where pydantic-settings would want JSON."""
-        return value.split()
+        return value.split() if get_origin(field.annotation) is tuple else value
 
 
 def read_settings(flags: Mapping[str, object], config: Path | None = None) -> Settings:
@@ -43,7 +47,7 @@ def read_settings(flags: Mapping[str, object], config: Path | None = None) -> Se
             _FromVariables, env_prefix=PREFIX, env_prefix_target="all"
         )().items()
         # An empty variable counts as unset, except where that would open the server.
-        if value or key == "api_key"
+        if key in FIELD_OF and (value or key == "api_key")
     }
     try:
         return Settings.model_validate({**(file.values if file else {}), **variables, **flags})
@@ -58,6 +62,7 @@ def read_settings(flags: Mapping[str, object], config: Path | None = None) -> Se
         else:
             where = file.describe((field, *inner))
         cause = "no such key" if fault["type"] == "extra_forbidden" else fault["msg"]
+        cause = f"it needs a {fault['loc'][-1]}" if fault["type"] == "missing" else cause
         raise OptionError(f"{where}: {cause.removeprefix('Value error, ')}") from None
 
 
@@ -99,7 +104,7 @@ class ConfigurationFile:
             self._lines[(*place, key)] = key_node.start_mark.line + 1
             if is_repeated:
                 raise OptionError(f"{self.describe((*place, key))}: the key is given twice")
-            if not place and key not in Settings.model_fields:
+            if not place and key not in FLAG_OF:
                 advice = "".join(
                     f"; did you mean {each}?" for each in get_close_matches(key, FIELD_OF, 1)
                 )
@@ -119,8 +124,14 @@ class ConfigurationFile:
             return [self._value(each, (*place, index)) for index, each in enumerate(node.value)]
 
         def expand(match: re.Match[str]) -> str:
-            if not match[1] and match[2] not in os.environ:
+            if match[1]:
+                return match[0][1:]
+            if not match[2]:
+                raise OptionError(
+                    f"{self.describe(place)}: expected ${{NAME}}, or $${{ for the text"
+                )
+            if match[2] not in os.environ:
                 raise OptionError(f"{self.describe(place)}: the variable {match[2]} is not set")
-            return match[0][1:] if match[1] else os.environ[match[2]]
+            return os.environ[match[2]]
 
         return VARIABLE.sub(expand, node.value)

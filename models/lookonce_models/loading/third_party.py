@@ -3,6 +3,7 @@
 import ast
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from pydantic import TypeAdapter
 from lookonce_models.card import Card
 from lookonce_models.errors import ModelError
 from lookonce_models.families import all_families
-from lookonce_models.families.family import Family
+from lookonce_models.families.family import Family, only_output
 from lookonce_models.families.graph import STRIDES, Graph
 from lookonce_models.utils.arrays import Tensors
 
@@ -34,7 +35,7 @@ RT_DETR = re.compile(r"(ultralytics )?rt-?detr", re.IGNORECASE)
 Metadata = Mapping[str, str]
 
 
-def foreign_card(
+def third_party_card(
     name: str, session: InferenceSession, hint: str | None, labels: tuple[str, ...] | None
 ) -> Card:
     """Recognise the file's family, and describe the file. An error follows the file's name."""
@@ -45,6 +46,8 @@ def foreign_card(
         raise ModelError("is an RT-DETR model, whose output lookonce cannot decode")
     fields = _input_fields(session, metadata)
     graph = Graph(metadata, fields["width"], fields["height"], _blank_outputs(session, fields))
+    if not any(family.recognise(graph) for family in all_families().values()):
+        graph = replace(graph, outputs=_main_output(graph.outputs))
     family = _family(graph, hint)
 
     names = _literal(metadata, "names", NAMES) or labels or ()
@@ -113,7 +116,11 @@ def _blank_outputs(session: InferenceSession, fields: Mapping[str, Any]) -> Tens
         }
     except Exception as error:  # ORT's errors share no closer base class.
         raise ModelError(f"does not run: {error}") from None
+    return outputs
 
+
+def _main_output(outputs: Tensors) -> Tensors:
+    """The one output that a YOLO is read from, if these look like a YOLO's, and else all."""
     first, *rest = (each.shape for each in outputs.values())
     if len(first) == 2 and [len(shape) for shape in rest] == [3]:
         raise _other_task("segmentation")
@@ -129,17 +136,14 @@ def _blank_outputs(session: InferenceSession, fields: Mapping[str, Any]) -> Tens
 def _family(graph: Graph, hint: str | None) -> Family:
     evidence = {family: family.recognise(graph) for family in all_families().values()}
     surest = max(evidence.values())
-    candidates = [family for family in evidence if evidence[family] == surest and family.hints]
+    candidates = [family for family in evidence if evidence[family] == surest]
     shapes = ", ".join(str(list(each.shape)) for each in graph.outputs.values())
-    if not surest and not any(graph.shape):
-        raise ModelError(
-            f"returns {shapes} for an image; "
-            "export it with its grids decoded into one tensor, and without NMS"
-        )
     if hinted := [family for family in candidates if hint in family.hints]:
         return hinted[0]
+    if not surest:
+        only_output(graph.outputs)  # Most families need that, and its error says what to do.
     if len(candidates) > 1:
-        choices = " or ".join(family.hints[0] for family in candidates)
+        choices = " or ".join(family.hints[0] for family in candidates if family.hints)
         raise ModelError(f"returns {shapes} for an image; pass --family {choices}")
     # A file that describes itself needs no hint, which may be meant for another model.
     if hint and "names" not in graph.metadata:

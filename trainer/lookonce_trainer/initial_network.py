@@ -13,7 +13,7 @@ from lookonce_models.labels import index_of
 from lookonce_trainer.recipe import Recipe
 
 
-def starting_point(recipe: Recipe, labels: tuple[str, ...]) -> tuple[Card, nn.Module]:
+def initial_network(recipe: Recipe, labels: tuple[str, ...]) -> tuple[Card, nn.Module]:
     if recipe.start in ("pretrained", "scratch"):
         if recipe.shrink:
             raise OptionError("--shrink needs a trained model; give --start one")

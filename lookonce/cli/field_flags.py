@@ -37,12 +37,13 @@ def _flag(name: str, field: FieldInfo) -> Parameter:
         if origin is tuple
         else str
     )
+    has_default = isinstance(field.default, str | int | float) and field.default != ""
     option = Option(
         None,
         f"--{flag}/--no-{flag}" if is_switch else f"--{flag}",
-        help=field.description,
+        help=f"{field.description} Default: {field.default}." if has_default else field.description,
         metavar=None if kind is field.annotation and kind is not str else "VALUE",
-        show_default=isinstance(field.default, str | int | float) and str(field.default),
+        show_default=False,
         rich_help_panel="Limits" if name.startswith("max_") or name.endswith("_timeout") else None,
     )
     return Parameter(name, Parameter.KEYWORD_ONLY, default=option, annotation=kind)
