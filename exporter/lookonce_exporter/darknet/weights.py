@@ -14,6 +14,7 @@ from lookonce_models.utils.arrays import Floats
 VERSION_BYTES = 12
 # Real versions are small; 1001 and the like mark transposed layers.
 LARGEST_VERSION = 10_000
+MOST_STAND_INS = 2**26
 IMPOSTORS = {
     b"<": "a web page",
     b"version https://git-lfs": "a Git LFS pointer",
@@ -52,6 +53,8 @@ class Weights:
         Past the end it gives stand-ins, so that `check_used_up` can say how much is missing.
         """
         start, self._taken = self._taken, self._taken + math.prod(shape)
+        if self._taken > len(self._values) + MOST_STAND_INS:
+            raise self._mismatch("short", "at least ")
         if self._taken > len(self._values):
             return torch.ones(shape)
         values = np.array(self._values[start : self._taken])
@@ -61,8 +64,10 @@ class Weights:
 
     def check_used_up(self) -> None:
         if self._taken != len(self._values):
-            fault = "short" if self._taken > len(self._values) else "long"
-            raise ModelError(
-                f"{self._name} is too {fault} for the cfg: it holds {len(self._values):,} "
-                f"weights, and the layers take {self._taken:,}"
-            )
+            raise self._mismatch("short" if self._taken > len(self._values) else "long")
+
+    def _mismatch(self, fault: str, bound: str = "") -> ModelError:
+        return ModelError(
+            f"{self._name} is too {fault} for the cfg: it holds {len(self._values):,} "
+            f"weights, and the layers take {bound}{self._taken:,}"
+        )
