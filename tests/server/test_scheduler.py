@@ -52,7 +52,7 @@ def test_decoding_goes_on_beside_a_busy_backend(provider, decoders):
 
 
 def test_live_frames_and_requests_take_turns():
-    queue, _ = filled(20)
+    queue, _ = filled(20, sessions.CUDA)
     for _ in range(20):
         queue.add(Job(None, read=bytes, future=None, is_frame=True))
     kinds = []
@@ -63,3 +63,15 @@ def test_live_frames_and_requests_take_turns():
             kinds.append({job.is_frame for job in task})
             queue.end_batch()
     assert kinds == [{True}, {False}] * 5
+
+
+@pytest.mark.parametrize(("provider", "size"), [(sessions.CPU, 1), (sessions.CUDA, 4)])
+def test_on_the_cpu_requests_run_singly_while_frames_come(clock, provider, size):
+    queue, _ = filled(20, provider)
+    queue.add(Job(None, read=bytes, future=None, is_frame=True))
+    sizes = []
+    for seconds in (0, 0, 2):
+        clock.now = seconds
+        sizes.append(next_batch(queue))
+        queue.end_batch()
+    assert sizes == [1, size, 4]

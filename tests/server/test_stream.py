@@ -119,16 +119,18 @@ def test_a_busy_tracker_holds_up_no_request(rig, jpeg, monkeypatch):
 
 
 def test_a_frame_does_not_wait_behind_requests(rig, jpeg):
-    server = rig(max_batch=2)
+    server, order = rig(max_batch=2), []
+    run = server.batcher._run
+    server.batcher._run = lambda batch: order.append(batch[0].is_frame) or run(batch)
     requests = [server.occupy(jpeg), *(server.post(jpeg) for _ in range(8))]
     with server.stream() as stream:
         server.wait_for_depth(9)
         stream.send(jpeg)
         eventually(lambda: server.batcher._scheduler._frames.decoded)
         server.gate.set()
-        assert json.loads(stream.recv(60))["batch_size"] == 1
+        assert json.loads(stream.recv(60))["frame"] == 0
     assert all(each.result().is_success for each in requests)
-    assert server.batches[:3] == [1, 1, 2]
+    assert order[:3] == [False, True, False]
 
 
 def test_a_stream_holds_bytes_only_until_its_frame_is_answered(rig, jpeg):

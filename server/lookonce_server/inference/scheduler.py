@@ -14,6 +14,8 @@ from lookonce_models.pipeline import Task
 
 # A batch stops growing once its first image has waited this long for others to be decoded.
 SECONDS_TO_GATHER = 0.05
+# For this long after a frame, the next one is expected.
+SECONDS_OF_STREAMING = 1.0
 
 
 @dataclass(slots=True, eq=False, kw_only=True)
@@ -55,6 +57,7 @@ class Scheduler:
         self._requests, self._frames = Queue(), Queue()
         self._decode_order = [self._frames, self._requests]
         self._run_order = [self._frames, self._requests]
+        self._streaming_until = 0.0
         self._lock = Lock()
 
     @property
@@ -65,6 +68,8 @@ class Scheduler:
         queue = self._queue_of(job)
         queue.unanswered += 1
         queue.undecoded.append(job)
+        if job.is_frame:
+            self._streaming_until = perf_counter() + SECONDS_OF_STREAMING
 
     def add_decoded(self, job: Job) -> None:
         queue = self._queue_of(job)
@@ -116,6 +121,10 @@ class Scheduler:
         # A burst is shared out: one long batch would leave the other cores idle.
         share = -(-queue.unanswered // self._backend.concurrency)
         size = min(max(share, 1), self._backend.max_batch)
+        # A frame must wait for a running batch. Under overload, this halves its latency.
+        is_streaming = perf_counter() < self._streaming_until
+        if is_streaming and queue is self._requests and self._backend.provider == sessions.CPU:
+            size = 1
         is_full = len(queue.decoded) >= size
         if is_full or not queue.undecoded or perf_counter() > queue.gather_until:
             return min(size, len(queue.decoded))
