@@ -3,9 +3,10 @@
 import asyncio
 from collections.abc import Sized
 from time import monotonic
+from typing import Any
 
 from uvicorn.protocols.http.flow_control import FlowControl
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResponseCycle
 
 from lookonce_server.http.connection_limits import ReadDeadline, most_connections, warn_of_closing
 
@@ -42,6 +43,7 @@ class HttpProtocol(HttpToolsProtocol):
         self._read_deadline = ReadDeadline(transport)
         # Bytes since the parser last gave a whole head or a part of a body.
         self._unparsed = 0
+        self._started: RequestResponseCycle | None = None
         self._began, self._head_is_due = monotonic(), True
         self._timer = self.loop.call_later(SECONDS_FOR_HEADERS, self._check_deadlines)
         if len(self.connections) > most_connections():
@@ -49,7 +51,16 @@ class HttpProtocol(HttpToolsProtocol):
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._stop_timers()
+        # uvicorn tells only the last of pipelined requests, and an earlier one would write on.
+        if self._started and not self._started.response_complete:
+            self._started.disconnected = True
+            self._started.message_event.set()
+        self.pipeline.clear()
         super().connection_lost(exc)
+
+    def _start_asgi_task(self, cycle: RequestResponseCycle, app: Any) -> None:
+        self._started = cycle
+        super()._start_asgi_task(cycle, app)
 
     def handle_websocket_upgrade(self) -> None:
         self._stop_timers()
