@@ -1,5 +1,6 @@
 # docker build --target cpu -t lookonce .
 # docker build --target cuda -t lookonce:cuda .
+# docker build --target cuda --build-arg GPU_EXTRA=tensorrt -t lookonce:tensorrt .
 
 FROM python:3.11-slim AS source
 ENV PIP_NO_CACHE_DIR=1
@@ -14,21 +15,24 @@ RUN /opt/lookonce/bin/pip install ".[track]" \
 
 FROM source AS build-cuda
 # CUDA and cuDNN come as wheels, and the host's container toolkit brings the driver.
-RUN /opt/lookonce/bin/pip install ".[cuda,track]"
+ARG GPU_EXTRA=cuda
+RUN /opt/lookonce/bin/pip install ".[$GPU_EXTRA,track]"
 
 FROM python:3.11-slim AS runtime
-RUN useradd --create-home --uid 10001 lookonce
+RUN useradd --create-home --uid 10001 lookonce && install --directory --owner lookonce /cache
 USER 10001
 # Inside a container, what is exposed is decided by how its port is published.
-ENV PATH=/opt/lookonce/bin:$PATH LOOKONCE_HOST=0.0.0.0 LOOKONCE_PORT=8000
+ENV PATH=/opt/lookonce/bin:$PATH LOOKONCE_HOST=0.0.0.0 LOOKONCE_PORT=8000 XDG_CACHE_HOME=/cache
 EXPOSE 8000
-HEALTHCHECK --interval=15s --timeout=5s --start-period=120s \
+# The first start on TensorRT builds its engines. A server that is ready sooner is healthy sooner.
+HEALTHCHECK --interval=15s --timeout=5s --start-period=60m \
     CMD ["python", "-c", "import http.client, os; c = http.client.HTTPConnection('127.0.0.1', os.environ['LOOKONCE_PORT']); c.request('GET', '/healthz'); raise SystemExit(c.getresponse().status != 200)"]
 ENTRYPOINT ["lookonce"]
 CMD ["serve"]
 
 FROM runtime AS cuda
-ENV LOOKONCE_DEVICE=cuda NVIDIA_DRIVER_CAPABILITIES=compute,utility
+ARG GPU_EXTRA=cuda
+ENV LOOKONCE_DEVICE=$GPU_EXTRA NVIDIA_DRIVER_CAPABILITIES=compute,utility
 COPY --from=build-cuda /opt/lookonce /opt/lookonce
 
 FROM runtime AS cpu

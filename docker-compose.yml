@@ -9,6 +9,7 @@ x-server: &server
     - LOOKONCE_ALLOW_HOST=${LOOKONCE_ALLOW_HOST:-} lookonce lookonce-gpu
   read_only: true
   tmpfs: [/tmp]
+  volumes: [cache:/cache]
   cap_drop: [ALL]
   restart: unless-stopped
   stop_grace_period: 30s
@@ -54,4 +55,5 @@ services:
     restart: unless-stopped
 
 volumes:
+  cache:
   prometheus:

@@ -49,8 +49,10 @@ spec:
             capabilities: {drop: [ALL]}
           volumeMounts:
             - {name: tmp, mountPath: /tmp}
+            - {name: cache, mountPath: /cache}
       volumes:
         - {name: tmp, emptyDir: {}}
+        - {name: cache, emptyDir: {}}
 ---
 apiVersion: v1
 kind: Service

@@ -9,7 +9,7 @@ applications:
       host: 127.0.0.1  # The same as above.
     deployments:
       - name: lookonce
-        # Add `num_gpus: 1` to give each replica a GPU.
+        # A replica uses a GPU only if it reserves one: add `num_gpus: 1`, or a fraction.
         ray_actor_options: {num_cpus: 1}
         # An open stream counts as one request for as long as it lasts.
         max_ongoing_requests: 16

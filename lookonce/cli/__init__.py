@@ -12,7 +12,8 @@ from lookonce_models.errors import LookonceError
 EXTRAS = {
     "matplotlib": "plot",
     **dict.fromkeys(
-        ["huggingface_hub", "onnx", "onnxscript", "safetensors", "timm", "torch"], "export"
+        ["huggingface_hub", "onnx", "onnx_ir", "onnxscript", "safetensors", "timm", "torch"],
+        "export",
     ),
 }
 

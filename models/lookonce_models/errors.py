@@ -31,6 +31,10 @@ class DeviceError(LookonceError):
     """The requested device cannot run the model."""
 
 
+class GpuMemoryError(DeviceError):
+    """The GPU has too little free memory."""
+
+
 class DatasetError(LookonceError):
     """A data set is missing or has a broken label."""
 

@@ -118,6 +118,7 @@ class GpuCollector(Collector):
             ("memory_total_bytes", "Memory in all.", [each.total_bytes for each in usages]),
         ):
             family = GaugeMetricFamily(f"lookonce_gpu_{name}", meaning, labels=["gpu"])
-            for index, value in enumerate(values):
-                family.add_metric([str(index)], value)
+            for usage, value in zip(usages, values, strict=True):
+                if value is not None:
+                    family.add_metric([str(usage.index)], value)
             yield family

@@ -19,9 +19,12 @@ from lookonce_server.settings import Settings
 class Replica:
     def __init__(self, settings: Settings) -> None:
         # Ray only keeps count of cores, so a replica must keep to its share by itself.
-        cores = ray.get_runtime_context().get_assigned_resources().get("CPU", 1)
+        resources = ray.get_runtime_context().get_assigned_resources()
         log_as_json(settings.log_level, "lookonce")
-        self._app = create_app(settings.model_copy(update={"cores": max(1, int(cores))}))
+        if not resources.get("GPU"):  # Ray would show this replica the GPUs that others reserved.
+            os.environ["CUDA_VISIBLE_DEVICES"] = ""
+        cores = max(1, int(resources.get("CPU", 1)))
+        self._app = create_app(settings.model_copy(update={"cores": cores}))
 
     def __serve_build_asgi_app__(self) -> FastAPI:
         return self._app

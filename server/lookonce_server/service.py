@@ -66,8 +66,9 @@ class Service:
     async def _watch_for_stalls(self) -> None:
         allowance = GPU_BUILD_ALLOWANCE if self.registry.is_blocking_batches else 1
         self._watchdog.tick(SECONDS_BETWEEN_TICKS / allowance)
-        if self.replace_worker and (stall := self._watchdog.stall(SECONDS_BEFORE_REPLACING)):
-            log.error("Replacing this worker, because %s", stall)
+        stall = self._watchdog.stall(SECONDS_BEFORE_REPLACING)
+        if self.replace_worker and (stall or self.registry.has_lost_gpu):
+            log.error("Replacing this worker, because %s", stall or "its GPU fails every batch")
             logs.flush()
             self.replace_worker()
 

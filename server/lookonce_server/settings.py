@@ -1,6 +1,6 @@
 """What an operator can set. Each field is a flag, a variable and a key of the configuration."""
 
-from typing import Annotated
+from typing import Annotated, Self
 
 from pydantic import AfterValidator, BaseModel, Field, PositiveInt, model_validator
 
@@ -30,6 +30,12 @@ class ModelSettings(BaseModel, frozen=True, extra="forbid"):
     size: PositiveInt | None = None
     family: str | None = None
     labels: str | tuple[str, ...] | None = None
+    device: Device | None = None
+    max_batch: PositiveInt | None = None
+
+    def on(self, device: Device, max_batch: int | None = None) -> Self:
+        """The same model, held to a device and perhaps to a batch size."""
+        return self.model_copy(update={"device": device, "max_batch": max_batch or self.max_batch})
 
     @model_validator(mode="before")
     @classmethod

@@ -36,7 +36,12 @@ def test_compose_publishes_only_on_loopback():
 
 def test_the_kubernetes_objects_fit_their_schemas():
     documents = list(yaml.safe_load_all((ROOT / "deploy/kubernetes/lookonce.yaml").read_text()))
-    for document in documents:
+    with_gpu = list(yaml.safe_load_all(output("kubectl", "kustomize", "deploy/kubernetes")))
+    [pod] = (each["spec"]["template"]["spec"] for each in with_gpu if each["kind"] == "Deployment")
+    [container] = pod["containers"]
+    assert container["resources"]["limits"]["nvidia.com/gpu"] == "1"
+    assert container["startupProbe"]["httpGet"]["path"] == "/readyz"
+    for document in documents + with_gpu:
         kubernetes_validate.validate(document, "1.32", strict=True)
     assert [each["kind"] for each in documents] == [
         "Deployment",

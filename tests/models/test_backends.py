@@ -12,7 +12,7 @@ import pytest
 
 from lookonce import Detector
 from lookonce_models import embedded
-from lookonce_models.backends import cuda, gpus, io_binding, sessions
+from lookonce_models.backends import cuda, cuda_runtime, gpus, io_binding, sessions
 from lookonce_models.backends.devices import Placement, usable_cores
 from lookonce_models.card import Card
 from lookonce_models.errors import DeviceError, ModelError, OptionError, UnknownModelError
@@ -37,15 +37,15 @@ def test_the_cuda_backend_pads_warms_and_reuses_its_buffers(detector, photos, mo
     """All of it but the device: the sessions have fixed sizes, as on CUDA, and run on the CPU."""
     opened = []
 
-    def on_cpu(path, card, placement, capture, batch):
+    def on_cpu(path, card, batch, providers):
         opened.append(batch)
         options = sessions._options(2, batch=batch, height=card.height, width=card.width)
         return sessions._open(path, options, [sessions.CPU])
 
     monkeypatch.setattr(sessions, "gpu_session", on_cpu)
-    monkeypatch.setattr(
-        cuda, "BindingSet", lambda *rest: io_binding.BindingSet(*rest[:3], io_binding.HOST)
-    )
+    monkeypatch.setattr(cuda, "GpuBuffer", lambda gpu, first: io_binding.Buffer(first))
+    monkeypatch.setattr(cuda_runtime, "select", lambda gpu: None)
+    monkeypatch.setattr(cuda_runtime, "memory", lambda: (2**33, 2**33))
     padded = cuda.CudaBackend(embedded.INT8, detector.card, Placement("cuda", max_batch=6))
     tensors = [input_of(detector, path) for path in sorted(photos.iterdir())]
     padded.warm(tensors[0])
@@ -90,16 +90,6 @@ def test_nor_when_the_driver_answers_and_the_libraries_fail(
     with pytest.raises(DeviceError, match="is unavailable"):
         Detector(free_model, device=device)
     assert Detector(free_model).backend.provider == sessions.CPU
-
-
-def test_each_model_and_shape_has_its_own_tensorrt_cache(
-    detector, free_model, monkeypatch, tmp_path
-):
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    card = detector.card
-    cases = [(free_model, card, 1), (free_model, card, 2), (free_model, card.at_size(256), 1)]
-    cases += [(embedded.INT8, card, 1), cases[0]]
-    assert len({sessions.engine_cache(*case) for case in cases}) == 4
 
 
 @pytest.mark.parametrize(

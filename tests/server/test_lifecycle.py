@@ -10,9 +10,8 @@ from websockets.sync.client import connect
 
 from lookonce_loadtest import servers
 from lookonce_models import embedded
-from lookonce_models.backends import gpus
-from lookonce_server.metrics import GpuCollector
 from lookonce_server.process import workers
+from lookonce_server.process.gpu_trials import Trial
 from lookonce_server.settings import Settings
 from tests.support import cli_process, eventually
 
@@ -77,23 +76,16 @@ def test_models_whose_cards_share_a_name_go_by_their_files(rig, free_model, tmp_
 
 
 @pytest.mark.parametrize(
-    ("cores", "gpu_count", "shares"),
+    ("given", "rooms", "shares"),
     [
-        (2, 0, [(2, 0)]),
-        (20, 0, [(7, 0), (7, 0), (6, 0)]),
-        (18, 1, [(3, 0)] * 6),
-        (8, 2, [(2, 0), (2, 1)] * 2),
+        ({"cores": 2}, [], [(2, 0)]),
+        ({"cores": 20}, [], [(7, 0), (7, 0), (6, 0)]),
+        ({"cores": 18}, [50], [(3, 0)] * 6),
+        ({"cores": 18}, [2], [(9, 0)] * 2),
+        ({"cores": 9}, [5, 1], [(3, 0), (3, 0), (3, 1)]),
+        ({"cores": 3, "workers": 3}, [1, 1], [(1, 0), (1, 1), (1, 0)]),
     ],
 )
-def test_workers_fill_the_machine(monkeypatch, cores, gpu_count, shares):
-    monkeypatch.setattr(gpus, "count", lambda: gpu_count)
-    assert [(each.cores, each.gpu) for each in workers.divide(Settings(cores=cores))] == shares
-
-
-def test_gpu_metrics(monkeypatch):
-    monkeypatch.setattr(gpus, "usage", lambda: [gpus.Usage(0.5, 10, 80)])
-    assert {family.name: family.samples[0].value for family in GpuCollector().collect()} == {
-        "lookonce_gpu_utilisation_ratio": 0.5,
-        "lookonce_gpu_memory_used_bytes": 10,
-        "lookonce_gpu_memory_total_bytes": 80,
-    }
+def test_workers_fill_the_machine(given, rooms, shares):
+    trials = [Trial(gpu, (), room) for gpu, room in enumerate(rooms)]
+    assert [(each.cores, each.gpu) for each in workers.divide(Settings(**given), trials)] == shares

@@ -4,12 +4,14 @@ import copy
 import logging
 import tempfile
 import warnings
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
 import onnx
+import onnx_ir
+from onnx_ir.passes.common import IdentityEliminationPass
 from onnxruntime import quantization
 from onnxruntime.transformers.float16 import convert_float_to_float16
 from onnxruntime.transformers.onnx_model import OnnxModel
@@ -26,21 +28,28 @@ def to_fp16(model: onnx.ModelProto) -> onnx.ModelProto:
             copy.deepcopy(model), keep_io_types=True, node_block_list=tracing.tail(model.graph)
         )
     OnnxModel.graph_topological_sort(halved.graph)
-    _skip_round_trips(halved.graph)
-    return halved
+    _skip_round_trips(halved.graph, {node.name for node in model.graph.node})
+    return onnx_ir.to_proto(IdentityEliminationPass()(onnx_ir.from_proto(halved)).model)
 
 
-def _skip_round_trips(graph: onnx.GraphProto) -> None:
-    """Between two nodes that stay in fp32, the converter casts to fp16 and back, which rounds."""
-    unrounded: dict[str, str] = {}
+def _skip_round_trips(graph: onnx.GraphProto, original: Collection[str]) -> None:
+    """Between two nodes that stay in fp32, the converter casts to fp16 and back, which rounds.
+
+    `original` names the nodes that it did not add.
+    """
+    exact = (each.name for each in graph.initializer if each.data_type == onnx.TensorProto.FLOAT)
+    unrounded = {name: name for name in exact}
     for node in graph.node:
-        if node.op_type != "Cast":
+        if node.name in original:
             continue
-        [target] = (each.i for each in node.attribute if each.name == "to")
-        if target == onnx.TensorProto.FLOAT16:
-            unrounded[node.output[0]] = node.input[0]
-        elif target == onnx.TensorProto.FLOAT and node.input[0] in unrounded:
-            node.input[0] = unrounded[node.input[0]]
+        [source], [result], [target] = node.input, node.output, node.attribute
+        if target.i == onnx.TensorProto.FLOAT16:
+            unrounded[result] = source
+        elif source in unrounded:
+            node.CopyFrom(
+                onnx.helper.make_node("Identity", [unrounded[source]], [result], node.name)
+            )
+    graph.ClearField("value_info")
     tracing.prune(graph)
 
 
@@ -95,6 +104,8 @@ def _feed_pixels_directly(graph: onnx.GraphProto, normalised: str) -> None:
     """Normalising and then quantising gives back the very pixels, so skip both."""
     steps = tracing.ancestors(graph, [normalised])
     transpose = next(node for node in steps if node.op_type == "Transpose")
+    transpose.input[0] = graph.input[0].name
+    graph.ClearField("value_info")
     quantise = next(node for node in graph.node if normalised in node.input)
     for node in graph.node:
         if node.input[:1] == quantise.output[:]:

@@ -42,7 +42,8 @@ class Normalise(nn.Module):
         return normalise
 
     def forward(self, images: Tensor) -> Tensor:
-        return (images.permute(0, 3, 1, 2).float() - self.mean) / self.spread
+        # TensorRT takes uint8 only straight into a cast.
+        return (images.float().permute(0, 3, 1, 2) - self.mean) / self.spread
 
 
 class EvenlyPadded(nn.Conv2d):

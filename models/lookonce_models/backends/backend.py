@@ -13,6 +13,7 @@ class Backend(Protocol):
     """
 
     provider: str
+    cuda_graphs: bool = False
     concurrency: int
     max_batch: int
 
@@ -20,5 +21,5 @@ class Backend(Protocol):
         """Give each input's outputs. `alone` lets the batch take every core, as nothing waits."""
 
     def warm(self, example: Tensors) -> None:
-        """Do the slow first runs now."""
+        """Do the slow first runs now. This may lower `max_batch`, to what memory allows."""
         self.run([example])

@@ -6,7 +6,7 @@ from queue import SimpleQueue
 
 from lookonce_models.backends import sessions
 from lookonce_models.backends.devices import Placement, usable_cores
-from lookonce_models.backends.io_binding import HOST, BindingSet
+from lookonce_models.backends.io_binding import BindingSet
 from lookonce_models.card import Card
 from lookonce_models.utils.arrays import Tensors
 
@@ -22,6 +22,7 @@ class CpuBackend:
     """
 
     provider = sessions.CPU
+    cuda_graphs = False
 
     def __init__(self, path: Path, card: Card, placement: Placement) -> None:
         self.concurrency = placement.cores or usable_cores()
@@ -33,9 +34,9 @@ class CpuBackend:
 
         self._wide: SimpleQueue[BindingSet] = SimpleQueue()
         self._narrow: SimpleQueue[BindingSet] = SimpleQueue()
-        self._wide.put(BindingSet(lambda _: wide, sizes, card.outputs, HOST))
+        self._wide.put(BindingSet(lambda _: wide, sizes, card.outputs))
         for _ in range(self.concurrency):
-            self._narrow.put(BindingSet(lambda _: narrow, sizes, card.outputs, HOST))
+            self._narrow.put(BindingSet(lambda _: narrow, sizes, card.outputs))
 
     def run(self, inputs: Sequence[Tensors], *, alone: bool = False) -> list[Tensors]:
         free = self._wide if alone and not self._wide.empty() else self._narrow

@@ -1,39 +1,103 @@
 """Run a graph on an NVIDIA GPU, through cuDNN or TensorRT."""
 
+import logging
+import weakref
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
-from lookonce_models.backends import sessions
+from onnxruntime import OrtValue
+
+from lookonce_models.backends import cuda_runtime, cuda_thread, sessions, tensorrt
 from lookonce_models.backends.devices import Placement
-from lookonce_models.backends.io_binding import BindingSet
+from lookonce_models.backends.io_binding import BindingSet, Buffer
 from lookonce_models.card import Card
-from lookonce_models.utils.arrays import Tensors
+from lookonce_models.errors import GpuMemoryError
+from lookonce_models.utils.arrays import Tensor, Tensors
 
 MAX_BATCH = 32
-# ORT keeps a CUDA graph with the thread that captured it, and a capture fails if another thread
-# uses the GPU meanwhile. So one thread does all of this process's GPU work.
-CUDA_THREAD = ThreadPoolExecutor(1, "lookonce-cuda")
+# The most of a card that one model takes in one process, unless it is given a `max_batch`.
+CARD_SHARE = 1 / 8
+# Allowed for each process's CUDA context.
+CONTEXT_BYTES = 512 * 2**20
+# While a model is reloaded, the old one is still there.
+COPIES = 2
+
+log = logging.getLogger("lookonce")
+
+
+class GpuBuffer(Buffer):
+    """A tensor on a GPU, and its twin in pinned memory. Only rows in use are copied."""
+
+    def __init__(self, gpu: int, first: Tensor) -> None:
+        self.device = ("cuda", gpu)
+        self.array = cuda_runtime.pinned_like(first)
+        self.value = OrtValue.ortvalue_from_numpy(first, *self.device)
+
+    def upload(self, rows: int) -> None:
+        cuda_runtime.copy(self.value.data_ptr(), self.array.ctypes.data, self.array[:rows].nbytes)
+
+    def download(self, rows: int) -> None:
+        cuda_runtime.copy(self.array.ctypes.data, self.value.data_ptr(), self.array[:rows].nbytes)
 
 
 class CudaBackend:
-    """One CUDA graph for each of a few batch sizes, built by cuDNN or by TensorRT."""
+    """A session and a CUDA graph for each of a few batch sizes: as many as memory allows."""
 
     # While one batch is on the GPU, the one before it is postprocessed.
     concurrency = 2
 
     def __init__(self, path: Path, card: Card, placement: Placement, capture: bool = True) -> None:
-        self.max_batch = card.fixed_batch or placement.max_batch or MAX_BATCH
+        self._gpu, self.cuda_graphs = placement.gpu, capture
+        is_tensorrt = placement.device == "tensorrt"
+        self.provider = sessions.TENSORRT if is_tensorrt else sessions.CUDA
+        asked = card.fixed_batch or placement.max_batch
+        self.max_batch = asked or MAX_BATCH
         powers = (2**power for power in range(self.max_batch.bit_length()))
         self._sizes = [self.max_batch] if card.fixed_batch else sorted({*powers, self.max_batch})
-        self.provider = sessions.TENSORRT if placement.device == "tensorrt" else sessions.CUDA
-        session_for = partial(sessions.gpu_session, path, card, placement, capture)
-        self._bindings = BindingSet(session_for, self._sizes, card.outputs, ("cuda", placement.gpu))
+        # The bytes that must stay free on the card.
+        self._reserve = 0 if asked else _reserve(*memory(self._gpu), placement.workers)
+
+        open_session = tensorrt.session if is_tensorrt else sessions.cuda_session
+        session_for = partial(open_session, path, card, self._gpu, capture)
+        buffer_for = partial(GpuBuffer, self._gpu)
+        self._bindings = BindingSet(session_for, self._sizes, card.outputs, buffer_for)
+        weakref.finalize(self, cuda_thread.call_later, self._bindings.keep_up_to).atexit = False
 
     def run(self, inputs: Sequence[Tensors], *, alone: bool = False) -> list[Tensors]:
-        return CUDA_THREAD.submit(self._bindings.run, inputs).result()
+        return cuda_thread.call(self._gpu, partial(self._bindings.run, inputs))
 
     def warm(self, example: Tensors) -> None:
-        for size in self._sizes:
-            self.run([example] * size)
+        """Build each batch size in turn, and lower `max_batch` to the last that fits."""
+        self.max_batch, *larger = self._sizes
+        self.run([example])
+        # The first size also pays for loading cuDNN, so it says little of the next.
+        (free, _), cost = memory(self._gpu), 0
+        for size in larger:
+            if self._reserve and free - 2 * cost < self._reserve:
+                break
+            try:
+                self.run([example] * size)
+            except GpuMemoryError:
+                log.warning("GPU %d has no memory for batches of %d", self._gpu, size)
+                break
+            before, (free, _) = free, memory(self._gpu)
+            if free < self._reserve:
+                break
+            self.max_batch, cost = size, before - free
+        cuda_thread.call(self._gpu, partial(self._bindings.keep_up_to, self.max_batch))
+
+
+def memory(gpu: int) -> tuple[int, int]:
+    """A GPU's free bytes, and all its bytes."""
+    return cuda_thread.call(gpu, cuda_runtime.memory)
+
+
+def room_for_workers(free: int, taken: int) -> int:
+    """How many processes fit a card, if one found `free` bytes there and its models took some."""
+    return max(1, (free + CONTEXT_BYTES) // (COPIES * max(taken, 0) + CONTEXT_BYTES))
+
+
+def _reserve(free: int, total: int, workers: int) -> int:
+    share = (free - (workers - 1) * CONTEXT_BYTES) / workers / COPIES
+    return free - int(min(share, CARD_SHARE * total))

@@ -18,6 +18,8 @@ class Placement:
     gpu: int = 0
     cores: int | None = None
     max_batch: int | None = None
+    # How many processes will each hold the model on this GPU.
+    workers: int = 1
 
 
 def usable_cores(cgroup: Path = Path("/sys/fs/cgroup")) -> int:

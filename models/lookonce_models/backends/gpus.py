@@ -1,8 +1,10 @@
 """What the NVIDIA driver says of this machine's GPUs."""
 
 import os
-from contextlib import suppress
+from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import takewhile
+from typing import Any
 
 import pynvml
 
@@ -11,9 +13,12 @@ from lookonce_models.errors import DeviceError
 
 @dataclass(frozen=True)
 class Usage:
-    busy_share: float
-    used_bytes: int
-    total_bytes: int
+    """A GPU, numbered as `nvidia-smi` does. What it does not report is None."""
+
+    index: int
+    busy_share: float | None
+    used_bytes: int | None
+    total_bytes: int | None
 
 
 def count() -> int:
@@ -23,20 +28,38 @@ def count() -> int:
         present: int = pynvml.nvmlDeviceGetCount()
     except pynvml.NVMLError as error:
         raise DeviceError(f"no NVIDIA driver answers ({error})") from None
-    if (visible := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:  # The driver ignores it.
-        present = min(present, sum(name not in ("", "-1") for name in visible.split(",")))
+    if (names := _visible_names()) is not None:
+        present = min(present, len(names))
     if not present:
         raise DeviceError("no GPU is visible")
     return present
 
 
 def usage() -> list[Usage]:
-    """Each GPU's load and memory. The list is empty until `count` has found a driver."""
-    found = []
-    with suppress(pynvml.NVMLError):
-        for index in range(pynvml.nvmlDeviceGetCount()):
-            handle = pynvml.nvmlDeviceGetHandleByIndex(index)
-            memory = pynvml.nvmlDeviceGetMemoryInfo(handle)
-            busy = pynvml.nvmlDeviceGetUtilizationRates(handle).gpu / 100
-            found.append(Usage(busy, memory.used, memory.total))
+    """Each visible GPU's load and memory. The list is empty until `count` has found a driver."""
+    found, names = [], _visible_names()
+    for index in range(_ask(pynvml.nvmlDeviceGetCount) or 0):
+        if (gpu := _ask(pynvml.nvmlDeviceGetHandleByIndex, index)) is None:
+            continue
+        uuid = _ask(pynvml.nvmlDeviceGetUUID, gpu) or ""
+        if names is None or str(index) in names or uuid.startswith(names):
+            load = _ask(pynvml.nvmlDeviceGetUtilizationRates, gpu)
+            memory = _ask(pynvml.nvmlDeviceGetMemoryInfo, gpu)
+            used, total = (memory.used, memory.total) if memory else (None, None)
+            found.append(Usage(index, load.gpu / 100 if load else None, used, total))
     return found
+
+
+def _visible_names() -> tuple[str, ...] | None:
+    """The indices or beginnings of UUIDs that CUDA is held to. The driver itself ignores them."""
+    if (variable := os.environ.get("CUDA_VISIBLE_DEVICES")) is None:
+        return None
+    names = (name.strip() for name in variable.split(","))
+    return tuple(takewhile(lambda name: name not in ("", "-1"), names))
+
+
+def _ask(function: Callable[..., Any], *arguments: object) -> Any:
+    try:
+        return function(*arguments)
+    except pynvml.NVMLError:
+        return None

@@ -7,49 +7,67 @@ from onnxruntime import InferenceSession, OrtValue, RunOptions
 
 from lookonce_models.utils.arrays import Tensor, Tensors
 
-# ONNX Runtime's name for a kind of device, and which one of them.
-Memory = tuple[str, int]
-HOST: Memory = ("cpu", 0)
+
+class Buffer:
+    """A tensor at a fixed address, as NumPy's `array` and as ORT's `value`.
+
+    On the CPU, the two are the same memory.
+    """
+
+    device = ("cpu", 0)
+
+    def __init__(self, first: Tensor) -> None:
+        self.array = first
+        self.value = OrtValue.ortvalue_from_numpy(first)
+
+    def upload(self, rows: int) -> None:
+        """Bring the first rows of `array` into `value`."""
+
+    def download(self, rows: int) -> None:
+        """Bring the first rows of `value` into `array`."""
+
+
+BufferFor = Callable[[Tensor], Buffer]
 
 
 class Binding:
     """A session's tensors for one batch size, at the fixed addresses that a CUDA graph needs."""
 
     def __init__(
-        self, session: InferenceSession, staging: Tensors, outputs: Sequence[str], device: Memory
+        self,
+        session: InferenceSession,
+        batch: Tensors,
+        outputs: Sequence[str],
+        buffer_for: BufferFor,
     ) -> None:
-        self._session, self._staging, self._on_host = session, staging, device == HOST
-        self._binding = session.io_binding()
-        # On the CPU these are views of `staging`; on a GPU, buffers of their own.
-        self._inputs = {
-            name: OrtValue.ortvalue_from_numpy(tensor, *device) for name, tensor in staging.items()
-        }
-        for name, value in self._inputs.items():
-            self._binding.bind_ortvalue_input(name, value)
+        self._session, self._binding = session, session.io_binding()
+        self._inputs = {name: buffer_for(tensor) for name, tensor in batch.items()}
+        for name, buffer in self._inputs.items():
+            self._binding.bind_ortvalue_input(name, buffer.value)
 
-        # One run outside any CUDA graph makes ORT allocate the outputs, which then stay bound.
+        # One run outside any CUDA graph shows the outputs' shapes.
         for name in outputs:
-            self._binding.bind_output(name, *device)
+            self._binding.bind_output(name, *buffer.device)
         without_graph = RunOptions()
         without_graph.add_run_config_entry("gpu_graph_id", "-1")
         session.run_with_iobinding(self._binding, without_graph)
-        self._outputs = {
-            name: OrtValue.ortvalue_from_numpy(first, *device)
-            for name, first in zip(outputs, self._binding.copy_outputs_to_cpu(), strict=True)
-        }
-        for name, value in self._outputs.items():
-            self._binding.bind_ortvalue_output(name, value)
+        firsts = zip(outputs, self._binding.copy_outputs_to_cpu(), strict=True)
+        self._outputs = {name: buffer_for(first) for name, first in firsts}
+        for name, buffer in self._outputs.items():
+            self._binding.bind_ortvalue_output(name, buffer.value)
 
     def run(self, inputs: Sequence[Tensors]) -> list[Tensors]:
         """Run one batch. Rows past its end keep whatever they held, and are not returned."""
-        for name, staged in self._staging.items():
+        rows = len(inputs)
+        for name, buffer in self._inputs.items():
             for row, tensors in enumerate(inputs):
-                staged[row] = tensors[name]
-            if not self._on_host:
-                self._inputs[name].update_inplace(staged)
+                buffer.array[row] = tensors[name]
+            buffer.upload(rows)
         self._session.run_with_iobinding(self._binding)
-        outputs = {name: _copy(each.numpy()[: len(inputs)]) for name, each in self._outputs.items()}
-        return [{name: each[row] for name, each in outputs.items()} for row in range(len(inputs))]
+        for buffer in self._outputs.values():
+            buffer.download(rows)
+        outputs = {name: _copy(buffer.array[:rows]) for name, buffer in self._outputs.items()}
+        return [{name: each[row] for name, each in outputs.items()} for row in range(rows)]
 
 
 class BindingSet:
@@ -60,20 +78,24 @@ class BindingSet:
         session_for: Callable[[int], InferenceSession],
         batch_sizes: Sequence[int],
         outputs: Sequence[str],
-        device: Memory,
+        buffer_for: BufferFor = Buffer,
     ) -> None:
         self._session_for, self._batch_sizes = session_for, batch_sizes
-        self._outputs, self._device = outputs, device
+        self._outputs, self._buffer_for = outputs, buffer_for
         self._bindings: dict[int, Binding] = {}
 
     def run(self, inputs: Sequence[Tensors]) -> list[Tensors]:
         """Run one batch, binding its size first if it is new."""
         size = min(size for size in self._batch_sizes if size >= len(inputs))
         if size not in self._bindings:
-            staging = {name: np.stack([tensor] * size) for name, tensor in inputs[0].items()}
+            batch = {name: np.stack([tensor] * size) for name, tensor in inputs[0].items()}
             session = self._session_for(size)
-            self._bindings[size] = Binding(session, staging, self._outputs, self._device)
+            self._bindings[size] = Binding(session, batch, self._outputs, self._buffer_for)
         return self._bindings[size].run(inputs)
+
+    def keep_up_to(self, largest: int = 0) -> None:
+        """Free the sessions and buffers of larger batches: by default, all."""
+        self._bindings = {size: each for size, each in self._bindings.items() if size <= largest}
 
 
 def _copy(tensor: Tensor) -> Tensor:

@@ -1,25 +1,20 @@
 """Open ONNX Runtime sessions."""
 
-import hashlib
-import sys
-from contextlib import redirect_stdout
+from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
 
 import numpy as np
 import onnxruntime
 from onnxruntime import InferenceSession, SessionOptions
-from platformdirs import user_cache_path
 
-from lookonce_models.backends import gpus
-from lookonce_models.backends.devices import Placement
 from lookonce_models.card import Card
 from lookonce_models.errors import DeviceError, ModelError
 
 CPU, CUDA, TENSORRT = (f"{name}ExecutionProvider" for name in ("CPU", "CUDA", "Tensorrt"))
 NEEDS = {
     CUDA: "CUDA 13 and cuDNN 9; install lookonce's `cuda` extra",
-    TENSORRT: "TensorRT; install it and put its libraries on the library path",
+    TENSORRT: "TensorRT 10, and no later one; install lookonce's `tensorrt` extra",
 }
 FATAL_ONLY = 4
 # One MatMulInteger node: uint8 [16, 16] `a` times int8 [16, 16] `b`.
@@ -54,18 +49,19 @@ def int8_saturates() -> bool:
     return bool((session.run(None, largest)[0] != 16 * 255 * 127).any())
 
 
-def load_cuda() -> None:
-    """Load the CUDA libraries, or raise a `DeviceError` that says why not."""
-    if CUDA not in onnxruntime.get_available_providers():
-        raise DeviceError("the installed ONNX Runtime was built without CUDA")
-    # Asking the driver first spares a machine without a GPU from loading gigabytes of libraries.
-    gpus.count()
-    with redirect_stdout(sys.stderr):  # It prints what it misses, which would spoil our JSON.
-        onnxruntime.preload_dlls()
+def cuda_session(path: Path, card: Card, gpu: int, capture: bool, batch: int) -> InferenceSession:
+    options = {
+        "device_id": gpu,
+        "prefer_nhwc": 1,
+        "enable_cuda_graph": int(capture),
+        # Shapes never change, so an arena that grew by doubling would only hold more.
+        "arena_extend_strategy": "kSameAsRequested",
+    }
+    return gpu_session(path, card, batch, {CUDA: options})
 
 
 def gpu_session(
-    path: Path, card: Card, placement: Placement, capture: bool, batch: int
+    path: Path, card: Card, batch: int, providers: Mapping[str, Mapping[str, object]]
 ) -> InferenceSession:
     """A session for one batch size: cuDNN plans anew whenever a convolution's input changes.
 
@@ -73,33 +69,11 @@ def gpu_session(
     requires, and TensorRT needs no range of shapes.
     """
     options = _options(threads=1, batch=batch, height=card.height, width=card.width)
-    providers: dict[str, dict[str, object]] = {
-        CUDA: {"device_id": placement.gpu, "prefer_nhwc": 1, "enable_cuda_graph": int(capture)}
-    }
-    if placement.device == "tensorrt":
-        tensorrt = {
-            "device_id": placement.gpu,
-            "trt_fp16_enable": card.precision == "fp16",
-            "trt_cuda_graph_enable": capture,
-            "trt_engine_cache_enable": True,
-            "trt_engine_cache_path": engine_cache(path, card, batch),
-        }
-        providers = {TENSORRT: tensorrt, CUDA: {"device_id": placement.gpu}}
-    session = _open(path, options, list(providers.items()))
+    session = InferenceSession(path, options, list(providers.items()), enable_fallback=False)
     # ORT falls back to the CPU with no more than a log line.
     if missing := [name for name in providers if name not in session.get_providers()]:
-        raise DeviceError(f"ONNX Runtime could not load {NEEDS[missing[-1]]}")
+        raise DeviceError(f"it needs {NEEDS[missing[-1]]}")
     return session
-
-
-def engine_cache(path: Path, card: Card, batch: int) -> Path:
-    """Make a folder for this case's TensorRT engine: ORT's cache key ignores weights and shapes."""
-    with path.open("rb") as file:
-        digest = hashlib.file_digest(file, "sha256").hexdigest()[:16]
-    case = f"{digest}-{batch}x{card.height}x{card.width}-ort{onnxruntime.__version__}"
-    folder = user_cache_path("lookonce") / "tensorrt" / case
-    folder.mkdir(parents=True, exist_ok=True)
-    return folder
 
 
 def _options(threads: int, **dimensions: int) -> SessionOptions:

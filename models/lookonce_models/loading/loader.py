@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import get_args
 
 from lookonce_models import embedded
+from lookonce_models.backends import cuda_runtime
 from lookonce_models.backends.backend import Backend
 from lookonce_models.backends.cpu import CpuBackend
 from lookonce_models.backends.cuda import CudaBackend
 from lookonce_models.backends.devices import Device, Placement
-from lookonce_models.backends.sessions import load_cuda
 from lookonce_models.card import Card
 from lookonce_models.errors import DeviceError, ModelError, OptionError, UnknownModelError
 from lookonce_models.loading import checks
@@ -33,30 +33,36 @@ def load(source: str | Path, placement: Placement, hints: Hints = NO_HINTS) -> P
         raise UnknownModelError(f"no model {source}; expected '{embedded.NAME}' or an ONNX file")
     card = identify(for_cpu, hints)
 
-    gpu, why = "TensorRT" if device == "tensorrt" else "CUDA", "as asked"
+    why = ""
     if device != "cpu":
+        gpu = "TensorRT" if device == "tensorrt" else "CUDA"
         try:
-            load_cuda()
+            cuda_runtime.start(placement.gpu)
             cuda_card = identify(for_cuda, hints) if is_embedded else card
             if cuda_card.precision == "int8":
                 raise DeviceError(f"{for_cuda.name} is int8, which is for the CPU; export fp16")
             cuda_card, backend = _on_gpu(for_cuda, cuda_card, placement)
-            why = "because it works here" if device == "auto" else why
-            return Pipeline(cuda_card, backend, f"{cuda_card.precision} on {gpu}, {why}")
+            why = ", because it works here" if device == "auto" else ""
+            return Pipeline(cuda_card, backend, f"{cuda_card.precision} on {gpu}{why}")
         except (DeviceError, ModelError) as error:
             if device != "auto":
-                raise DeviceError(f"{gpu} is unavailable: {error}") from None
-            why = f"because {gpu} is unavailable: {error}"
+                raise DeviceError(f"{gpu} is unavailable: {error}") from error
+            why = f", because {gpu} is unavailable: {error}"
     card, backend = _proven(CpuBackend, for_cpu, card, placement)
-    return Pipeline(card, backend, f"{card.precision} on the CPU, {why}")
+    return Pipeline(card, backend, f"{card.precision} on the CPU{why}")
 
 
 def _on_gpu(path: Path, card: Card, placement: Placement) -> tuple[Card, Backend]:
     try:
         return _proven(CudaBackend, path, card, placement)
     except ModelError as error:  # A CUDA graph needs every node on the GPU, which not all allow.
-        log.warning("Trying without CUDA graphs: %s", error)
-        return _proven(partial(CudaBackend, capture=False), path, card, placement)
+        cause = str(error)
+    proven = _proven(partial(CudaBackend, capture=False), path, card, placement)
+    log.warning(
+        "%s runs without CUDA graphs, which is slower. If some of its nodes were left to the CPU, "
+        "an export with opset 21 or lower may cure that. The cause: %s", path, cause,
+    )  # fmt: skip
+    return proven
 
 
 def _proven(
@@ -68,12 +74,13 @@ def _proven(
         answers = [backend.run([each], alone=True)[0] for each in inputs]
         for answer in answers:
             checks.check_outputs(answer, card)
+        backend.warm(inputs[0])
         # Our own exports had their batches checked, and a GPU's rounding must not overrule that.
         is_known = card.input_type == "uint8" and not isinstance(backend, CpuBackend)
         is_free = not card.fixed_batch and backend.max_batch > 1
         if is_known or not is_free or checks.answers_each_row(backend, inputs, answers):
-            backend.warm(inputs[0])
             return card, backend
+    del backend  # On a GPU, the next one needs its memory.
     log.info("%s takes one image at a time: its batches could not be proved right", path)
     return _proven(build, path, card.model_copy(update={"fixed_batch": 1}), placement)
 

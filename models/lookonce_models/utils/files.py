@@ -1,10 +1,12 @@
-"""Find and read users' files."""
+"""Find and read users' files, and make room for our own."""
 
 import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from lookonce_models.errors import DatasetError
+from platformdirs import user_cache_path
+
+from lookonce_models.errors import DatasetError, OptionError
 
 
 def read_text(path: Path) -> str:
@@ -31,3 +33,15 @@ def files_under(folder: Path, suffixes: Iterable[str]) -> list[Path]:
             if name.lower().endswith(endings) and not name.startswith(".")
         ]
     return sorted(found)
+
+
+def cache_folder(name: str) -> Path:
+    """Make a folder in lookonce's cache."""
+    folder = user_cache_path("lookonce") / name
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise OptionError(
+            f"cannot make {folder}: {error.strerror}; set XDG_CACHE_HOME to a writable folder"
+        ) from None
+    return folder

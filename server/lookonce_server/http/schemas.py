@@ -17,6 +17,7 @@ class EncodedImage(BaseModel, extra="allow"):
 
 class ServedModel(Card, frozen=True):
     provider: str = Field(examples=["CPUExecutionProvider"])
+    cuda_graphs: bool = Field(description="False on the CPU, and for a model that allows none.")
     max_batch: int
 
 

@@ -3,27 +3,21 @@
 import asyncio
 import logging
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from lookonce_models import embedded
 from lookonce_models.api.queries import Query
-from lookonce_models.backends import sessions
-from lookonce_models.backends.devices import Placement, usable_cores
+from lookonce_models.backends.devices import usable_cores
 from lookonce_models.errors import (
-    DatasetError,
     LookonceError,
     ModelError,
-    OptionError,
     UnavailableError,
     UnknownModelError,
 )
-from lookonce_models.labels import read_labels, relabelled
-from lookonce_models.loading.identify import Hints
-from lookonce_models.loading.loader import load
 from lookonce_models.pipeline import Pipeline
 from lookonce_server.inference.batcher import Batcher
+from lookonce_server.inference.loading import device_of, load_at_start, load_model
 from lookonce_server.inference.watchdog import Watchdog
 from lookonce_server.metrics import Metrics
 from lookonce_server.settings import ModelSettings, Settings
@@ -58,13 +52,9 @@ class ModelRegistry:
         self._cores = settings.cores or usable_cores()
         # While a model is built for a GPU, every batch waits for it.
         self.is_blocking_batches = False
+        self.has_lost_gpu = False
         versions = [_version(model.source) for model in settings.models]
-        pipelines = []
-        for model in settings.models:
-            try:
-                pipelines.append(self._load(model))
-            except (OptionError, DatasetError) as error:
-                raise OptionError(f"model {model.name or model.source}: {error}") from None
+        pipelines = [load_at_start(settings, model) for model in settings.models]
         names = names or _names(settings.models, [each.card.name for each in pipelines])
         models = zip(names, settings.models, versions, pipelines, strict=True)
         self._entries = {
@@ -114,13 +104,21 @@ class ModelRegistry:
             entry.seen = version
             # Health must not depend on traffic, which stops once a check fails.
             if entry.batcher.failures:
-                with suppress(LookonceError):
-                    await entry.batcher.submit(lambda: PROBE, Query())
+                await self._probe(entry.batcher)
+
+    async def _probe(self, batcher: Batcher) -> None:
+        try:
+            await batcher.submit(lambda: PROBE, Query())
+        except LookonceError:
+            # After most CUDA errors, a context stays dead for as long as its process lives.
+            self.has_lost_gpu |= batcher.broken and device_of(batcher.pipeline.backend) != "cpu"
 
     async def _replace(self, entry: Entry) -> None:
-        self.is_blocking_batches = entry.batcher.pipeline.backend.provider != sessions.CPU
+        # A model keeps its device, or the workers could end up on different ones.
+        model = entry.model.on(device_of(entry.batcher.pipeline.backend))
+        self.is_blocking_batches = model.device != "cpu"
         try:
-            pipeline = await asyncio.to_thread(self._load, entry.model)
+            pipeline = await asyncio.to_thread(load_model, self._settings, model)
         except Exception as error:  # No file, however odd, may end the watch on the others.
             log.error("Keeping the old model: %s", error)
             return
@@ -130,22 +128,6 @@ class ModelRegistry:
         old = entry.batcher.pipeline
         self._metrics.mark_model(old, in_use=False)
         entry.batcher = self._serve(pipeline, old.card.name)
-
-    def _load(self, model: ModelSettings) -> Pipeline:
-        settings = self._settings
-        own = model.model_dump(exclude_none=True)
-        hints = Hints(
-            model.size or settings.size,
-            model.family or settings.family,
-            read_labels(model.labels or settings.labels),
-            shared={"size", "labels"} - own.keys() if len(settings.models) > 1 else (),
-        )
-        placement = Placement(settings.device, settings.gpu, settings.cores, settings.max_batch)
-        loaded = load(model.source, placement, hints)
-        log.info("Loaded %s: %s", model.source, loaded.choice)
-        # Labels that are given for this very model outrank its file's.
-        card = relabelled(loaded.card, hints.labels if model.labels else None)
-        return replace(loaded, card=card, max_pixels=settings.max_pixels)
 
     def _serve(self, pipeline: Pipeline, name: str) -> Batcher:
         pipeline = replace(pipeline, card=pipeline.card.model_copy(update={"name": name}))

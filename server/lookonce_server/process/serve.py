@@ -19,6 +19,7 @@ from lookonce_server.http.connection_limits import most_connections
 from lookonce_server.http.connections import SECONDS_IDLE, HttpProtocol
 from lookonce_server.http.stream_connections import StreamProtocol
 from lookonce_server.process import listeners, logs, workers
+from lookonce_server.process.gpu_trials import try_gpus
 from lookonce_server.process.supervisor import Names, Supervisor
 from lookonce_server.service import Service
 from lookonce_server.settings import Settings
@@ -33,11 +34,14 @@ log = logging.getLogger("lookonce")
 
 def serve(settings: Settings) -> None:
     logs.log_as_json(settings.log_level)
-    shares = workers.divide(settings)
-    if len(shares) == 1:
-        _serve_alone(settings)
+    trials = try_gpus(settings)
+    shares = workers.divide(settings, trials)
+    # Only a new process gets a new CUDA context, so on a GPU even one worker has a supervisor.
+    if len(shares) == 1 and not trials:
+        _serve_alone(shares[0])
         return
     with listeners.listen(settings.host, settings.port) as listener:
+        log.info("Workers to start: %d", len(shares))
         Supervisor(partial(_work, listeners.share(listener)), shares).run()
 
 

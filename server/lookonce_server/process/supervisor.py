@@ -117,11 +117,17 @@ class Supervisor:
             process.kill()
 
 
-def _work_under_parent(work: Work, settings: Settings, names: Names, reports: Connection) -> None:
-    def end_with_parent() -> None:
+def end_with_parent() -> None:
+    """Make this child process stop when its parent ends, however that happens."""
+
+    def wait_and_stop() -> None:
         if parent := multiprocessing.parent_process():
             parent.join()
             os.kill(os.getpid(), signal.SIGTERM)
 
-    threading.Thread(target=end_with_parent, daemon=True).start()
+    threading.Thread(target=wait_and_stop, daemon=True).start()
+
+
+def _work_under_parent(work: Work, settings: Settings, names: Names, reports: Connection) -> None:
+    end_with_parent()
     work(settings, names, reports.send)

@@ -22,7 +22,10 @@ async def models(request: Request) -> ModelList:
     return ModelList(
         models=[
             ServedModel(
-                **dict(each.card), provider=each.backend.provider, max_batch=each.backend.max_batch
+                **dict(each.card),
+                provider=each.backend.provider,
+                cuda_graphs=each.backend.cuda_graphs,
+                max_batch=each.backend.max_batch,
             )
             for each in pipelines
         ]

@@ -1,0 +1,131 @@
+"""ONNX Runtime's CUDA provider, on the stand-in."""
+
+from collections import Counter
+
+import onnx
+import pytest
+
+from lookonce_models import embedded
+from tests.cuda.stand_in import Machine
+
+MIB = 2**20
+IMAGE_BYTES, OUTPUT_BYTES = 448 * 448 * 3, 7 * 7 * 30 * 4
+LOAD = """
+import logging
+from lookonce import Detector, LookonceError
+logging.disable()
+try:
+    detector = Detector(**json.loads(sys.argv[1]))
+except LookonceError as error:
+    print(json.dumps(str(error)))
+    sys.exit()
+backend = detector.backend
+print(json.dumps([detector.choice, backend.cuda_graphs, backend.max_batch]))
+"""
+ON_CUDA = "fp16 on CUDA, because it works here"
+
+
+@pytest.fixture(scope="module")
+def session(libraries, tmp_path_factory):
+    """The calls of a process that loads the default model, runs three images, and drops it."""
+    machine = Machine(libraries, tmp_path_factory.mktemp("machine"))
+    script = """
+from lookonce_models.backends import cuda
+from lookonce_models.loading.checks import probes
+backend.run(probes(detector.card))
+del detector, backend
+cuda.memory(0)
+"""
+    loaded = machine.python(LOAD + script, "{}")
+    return loaded, machine.calls()
+
+
+def test_the_default_graph_is_captured_whole_at_each_size_within_a_gibibyte(session):
+    (choice, has_graphs, max_batch), calls = session
+    assert (choice, has_graphs) == (ON_CUDA, True)
+    assert max_batch >= 8
+    assert Counter(call.name for call in calls)["capture"] == max_batch.bit_length()
+    assert max(call.held for call in calls) <= 1024 * MIB
+
+
+def test_a_batch_is_one_replay_between_pinned_copies_without_padding_or_the_gil(session):
+    _, calls = session
+    last = max(index for index, call in enumerate(calls) if call.name == "replay")
+    before, *batch = calls[last - 2 : last + 2]
+    assert before.name == "device>pinned"  # The end of the batch before.
+    assert [(call.name, call.bytes, call.holds_gil) for call in batch] == [
+        ("pinned>device", 3 * IMAGE_BYTES, False),
+        ("replay", 0, False),
+        ("device>pinned", 3 * OUTPUT_BYTES, False),
+    ]
+
+
+def test_one_thread_does_everything_and_frees_the_sessions(session):
+    _, calls = session
+    last = max(index for index, call in enumerate(calls) if call.name == "replay")
+    [thread] = {call.thread for call in calls[: last + 1]}
+    *_, freed = (call for call in calls if call.thread == thread)
+    assert freed.held < 0.1 * calls[last].held  # ORT keeps the arena of the bound tensors.
+    assert sum(call.bytes for call in calls if call.thread != thread) <= freed.held
+
+
+def test_the_default_model_still_runs_on_a_card_of_400_mib(machine):
+    small = machine(mib=400)
+    assert small.python(LOAD, "{}")[:2] == [ON_CUDA, True]
+    assert "out-of-memory" not in {call.name for call in small.calls()}
+
+
+def test_running_out_halves_the_batch_and_frees_what_failed(machine):
+    small = machine(mib=400)
+    *_, max_batch = small.python(LOAD, '{"max_batch": 32}')
+    calls = small.calls()
+    failed = min(index for index, call in enumerate(calls) if call.name == "out-of-memory")
+    assert Counter(call.name for call in calls)["capture"] == max_batch.bit_length()
+    assert any(call.name == "free" and call.thread == calls[0].thread for call in calls[failed:])
+
+
+@pytest.mark.parametrize(
+    ("cards", "given", "cause"),
+    [
+        ({"driver": 12040}, "", "the NVIDIA driver is too old for CUDA 13; install 580 or later"),
+        ({"capability": 61}, "", "GPU 0 has compute capability 6.1, and CUDA 13 needs 7.5; use"),
+        ({"capability": 100}, "", "this ONNX Runtime has no code for the compute capability of"),
+        ({"mib": 8}, "", "GPU 0 is out of memory; free some"),
+        ({"gpus": 2}, ', "gpu": 2', "there is no GPU 2; CUDA shows 2"),
+    ],
+)
+def test_a_missing_requirement_is_named_with_its_cure(machine, cards, given, cause):
+    error = machine(**cards).python(LOAD, f'{{"device": "cuda"{given}}}')
+    assert error.startswith(f"CUDA is unavailable: {cause}")
+
+
+def test_tensorrt_without_its_libraries_names_the_extra(machine):
+    error = machine().python(LOAD, '{"device": "tensorrt"}')
+    assert error.endswith("TensorRT 10, and no later one; install lookonce's `tensorrt` extra")
+
+
+@pytest.mark.parametrize(
+    ("visible", "rows"),
+    [
+        ("0,1,2", [[0, None], [1, 0.25], [2, 0.25]]),
+        ("2,GPU-00", [[0, None], [2, 0.25]]),
+        ("1,-1,2", [[1, 0.25]]),
+    ],
+)
+def test_each_visible_gpu_reports_what_it_can(machine, visible, rows):
+    code = """
+from lookonce_models.backends import gpus
+gpus.count()
+print(json.dumps([[each.index, each.busy_share, each.total_bytes] for each in gpus.usage()]))
+"""
+    found = machine(gpus=3).python(code, CUDA_VISIBLE_DEVICES=visible)
+    assert found == [[*row, 8192 * MIB] for row in rows]
+
+
+def test_the_fp16_graph_casts_only_its_pixels_and_what_enters_its_tail():
+    graph = onnx.load(embedded.FP16, load_external_data=False).graph
+    casts = [node for node in graph.node if node.op_type == "Cast"]
+    # The others are of stored weights, and are folded at load.
+    assert len([each for each in casts if not each.input[0].endswith(("/stored", "/folded"))]) == 3
+    # TensorRT takes uint8 only straight into a cast.
+    assert {node.op_type for node in graph.node if "images" in node.input} == {"Cast", "Shape"}
