@@ -1,20 +1,25 @@
 """Detect in files and videos, and write their annotated copies."""
 
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import groupby
 from pathlib import Path
+from threading import Event
 
 import numpy as np
 
 from lookonce.sources import Source
 from lookonce_models.api.images import ImageLike
+from lookonce_models.api.queries import StreamQuery
 from lookonce_models.api.results import Result
 from lookonce_models.errors import ImageError, TooLargeError
-from lookonce_models.postprocess.tracking import Tracker
-from lookonce_models.utils.parallel import in_order
-from lookonce_models.video.opencv import Video, VideoFile
+from lookonce_models.utils.files import claim_unused
+from lookonce_models.utils.parallel import in_order, interleaved
+from lookonce_models.video.following import Detect, follow_camera, follow_file
+from lookonce_models.video.reading import Video
+from lookonce_models.video.snapshots import Snapshots
+from lookonce_models.video.writing import VideoWriter
 
 # Faults of one source, which leave the others worth doing.
 BAD_INPUT = (ImageError, TooLargeError)
@@ -22,52 +27,79 @@ BAD_INPUT = (ImageError, TooLargeError)
 
 @dataclass(frozen=True)
 class Outcome:
-    """The result or error for an image, or for frame `frame` of a video's `frames`."""
+    """The result or error for an image, or for one of a video's `frames`."""
 
     source: Source
     result: Result | Exception
-    frame: int | None = None
     frames: int | None = None
 
 
 @dataclass(frozen=True)
 class Annotator:
-    detect: Callable[[ImageLike], Result]
+    detect: Detect
+    query: StreamQuery
     threads: int
-    track: bool = False
+    _stop: Event = field(default_factory=Event)
 
     def run(self, sources: Sequence[Source]) -> Generator[Outcome, None, None]:
-        """An outcome for each image and each frame, in order."""
+        """An outcome for each image and frame: of files in order, and of all cameras at once."""
+        files = [each for each in sources if each.is_file]
+        groups = [[each] for each in sources if not each.is_file] + [files] * bool(files)
+        return interleaved([self._in_order(group) for group in groups], self._stop)
+
+    def _in_order(self, sources: Sequence[Source]) -> Generator[Outcome, None, None]:
         for is_video, group in groupby(sources, lambda each: each.is_video):
             if not is_video:
-                yield from in_order(self._image, group, self.threads)
+                yield from in_order(self._file, group, self.threads)
                 continue
             for each in group:
                 try:
-                    yield from self._video(each)
+                    yield from self._snapshot(each) or self._video(each)
                 except BAD_INPUT as error:
                     yield Outcome(each, error)
 
-    def _image(self, each: Source) -> Outcome:
-        if isinstance(each.location, Path) and each.location.is_dir():
-            return Outcome(each, ImageError("the folder holds no images or videos"))
+    def _file(self, each: Source) -> Outcome:
         try:
-            result = self.detect(each.name)
+            if Path(each.name).is_dir():
+                raise ImageError("the folder holds no images or videos")
+            return self._image(each, each.name, each.target)
         except BAD_INPUT as error:
             return Outcome(each, error)
-        if each.target:
-            each.target.parent.mkdir(parents=True, exist_ok=True)
-            result.draw(each.name).save(each.target, quality=90)
+
+    def _snapshot(self, each: Source) -> list[Outcome]:
+        if not Snapshots.may_serve(each.location):
+            return []
+        with closing(Snapshots(str(each.location))) as snapshots:
+            picture = snapshots.fetch()
+        if picture is None:
+            return []
+        return [
+            self._image(
+                each, picture, each.target and claim_unused(each.target.with_suffix(".jpg"))
+            )
+        ]
+
+    def _image(self, each: Source, image: ImageLike, target: Path | None) -> Outcome:
+        result = self.detect(image, self.query.for_images)
+        if target:
+            target.parent.mkdir(parents=True, exist_ok=True)
+            result.draw(image).save(target, quality=90)
         return Outcome(each, result)
 
     def _video(self, each: Source) -> Iterator[Outcome]:
-        video, tracker = Video(each.location), Tracker() if self.track else None
-        answers = in_order(lambda frame: (frame, self.detect(frame)), video.frames(), self.threads)
+        video = Video(each.location)
+        if video.is_live:
+            answers = follow_camera(each.location, video, self.detect, self.query, self._stop)
+        else:
+            answers = follow_file(
+                video, self.detect, self.query, self.threads, with_sound=bool(each.target)
+            )
         with ExitStack() as stack:
-            copy = each.target and stack.enter_context(closing(VideoFile(each.target, video.rate)))
-            for number, (pixels, result) in enumerate(answers):
-                if tracker:
-                    tracker.follow(result)
+            source = None if video.is_live else video
+            # What a camera showed cannot be read again, so no earlier copy is replaced.
+            target = each.target if each.is_file else each.target and claim_unused(each.target)
+            copy = target and stack.enter_context(closing(VideoWriter(target, source)))
+            for frame, pixels, result in stack.enter_context(closing(answers)):
                 if copy:
-                    copy.write(np.asarray(result.draw(pixels)))
-                yield Outcome(each, result, number, video.length)
+                    copy.write(np.asarray(result.draw(pixels)), frame)
+                yield Outcome(each, result, round(video.seconds * video.rate) or None)

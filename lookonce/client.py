@@ -10,7 +10,7 @@ import httpx
 import websockets
 import websockets.sync.client
 
-from lookonce import protocol
+from lookonce_models.api import protocol
 from lookonce_models.api.images import ImageLike
 from lookonce_models.api.results import Result, StreamResult
 from lookonce_models.errors import OptionError

@@ -1,14 +1,14 @@
 """Work out what `lookonce detect` is to read, and where each annotated copy goes."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from urllib.parse import urlsplit
 
 from lookonce_models.errors import OptionError
 from lookonce_models.imaging import formats
 from lookonce_models.utils.files import files_under
-from lookonce_models.video import opencv
+from lookonce_models.video.locations import SUFFIXES, Location, locate, public_name
 
 WRITTEN_AS_THEY_CAME = (".jpg", ".jpeg", ".png", ".webp", ".mp4")
 
@@ -17,34 +17,37 @@ WRITTEN_AS_THEY_CAME = (".jpg", ".jpeg", ".png", ".webp", ".mp4")
 class Source:
     """A file, a camera's number or a stream's URL to read, and where its annotated copy goes."""
 
-    location: Path | int | str
-    target: Path | None
+    location: Location
+    # Safe to print, and no other source's.
+    name: str
+    target: Path | None = None
+
+    @property
+    def is_file(self) -> bool:
+        return isinstance(self.location, Path)
 
     @property
     def is_video(self) -> bool:
-        return (
-            not isinstance(self.location, Path) or self.location.suffix.lower() in opencv.SUFFIXES
-        )
-
-    @property
-    def name(self) -> str:
-        if isinstance(self.location, str):  # A camera's URL often holds its password.
-            url = urlsplit(self.location)
-            return f"{url.scheme}://{url.netloc.rpartition('@')[2]}{url.path}"
-        return f"camera {self.location}" if isinstance(self.location, int) else str(self.location)
+        """Whether it may be one: a URL can also give a picture."""
+        return not isinstance(self.location, Path) or self.location.suffix.lower() in SUFFIXES
 
 
 def find_sources(arguments: Sequence[str], out: Path | None) -> list[Source]:
     """Expand the arguments into sources, each with a target of its own if there is an `out`."""
-    found = [each for argument in arguments for each in _expand(argument)]
+    expanded = [each for argument in arguments for each in _expand(argument)]
+    locations = [location for location, _ in expanded]
+    found = [
+        (Source(location, name), copy)
+        for (location, copy), name in zip(expanded, _names(locations), strict=True)
+    ]
     if out is None:
-        return [Source(source, None) for source, _ in found]
+        return [source for source, _ in found]
 
-    originals = {_identity(source) for source, _ in found if isinstance(source, Path)} - {None}
+    originals = {_identity(each) for each in locations if isinstance(each, Path)} - {None}
     sources, taken = [], set()
     for source, name in found:
         if name.suffix.lower() not in WRITTEN_AS_THEY_CAME:
-            added = ".mp4" if Source(source, None).is_video else ".jpg"
+            added = ".mp4" if source.is_video else ".jpg"
             name = name.with_name(name.name + added)
         target, copies = out / name, 1
         while str(target).casefold() in taken:
@@ -53,23 +56,30 @@ def find_sources(arguments: Sequence[str], out: Path | None) -> list[Source]:
         if _identity(target) in originals:
             raise OptionError(f"--out would overwrite the input {target}; choose another folder")
         taken.add(str(target).casefold())
-        sources.append(Source(source, target))
+        sources.append(replace(source, target=target))
     return sources
 
 
-def _expand(argument: str) -> Iterator[tuple[Path | int | str, Path]]:
-    path = Path(argument)
-    if path.is_dir():
-        files = files_under(path, formats.SUFFIXES + opencv.SUFFIXES)
-        if not files:  # Left for its turn, when it is reported like any bad file.
-            yield path, Path(path.name or "_")
-        yield from ((file, file.relative_to(path)) for file in files)
-    elif argument.isdecimal() and not path.exists():
-        yield int(argument), Path(f"camera-{argument}")
-    elif "://" in argument:
-        yield argument, Path("stream")
-    else:
-        yield path, Path(path.name or "_")
+def _expand(argument: str) -> Iterator[tuple[Location, Path]]:
+    """Each source, with the name of its copy."""
+    location = locate(argument)
+    if isinstance(location, int):
+        yield location, Path(f"camera-{location}")
+    elif isinstance(location, str):
+        yield location, Path("stream")
+    elif location.is_dir() and (files := files_under(location, formats.SUFFIXES + SUFFIXES)):
+        yield from ((file, file.relative_to(location)) for file in files)
+    else:  # An empty folder is left for its turn, when it is reported like any bad file.
+        yield location, Path(location.name or "_")
+
+
+def _names(locations: Sequence[Location]) -> Iterator[str]:
+    """URLs show only their hosts, so those that share one are numbered."""
+    names = list(map(public_name, locations))
+    total, seen = Counter(names), Counter[str]()
+    for location, name in zip(locations, names, strict=True):
+        seen[name] += 1
+        yield f"{name}#{seen[name]}" if isinstance(location, str) and total[name] > 1 else name
 
 
 def _identity(path: Path) -> tuple[int, int] | None:

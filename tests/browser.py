@@ -5,8 +5,8 @@ from itertools import islice
 import pytest
 from playwright.sync_api import sync_playwright
 
-from lookonce_models.video.opencv import Video
 from tests.support import encoded, program
+from tests.videos import pixels_of
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
 
@@ -15,7 +15,7 @@ QUIET = ["--disable-background-networking", "--disable-component-update", "--dis
 def clip(shared, tmp_path_factory):
     """A few seconds in which one person stands in view, as Chromium's fake camera takes them."""
     path = tmp_path_factory.mktemp("camera") / "clip.mjpeg"
-    frames = Video(shared / "video/one-by-one-person-detection.mp4").frames()
+    frames = pixels_of(shared / "video/one-by-one-person-detection.mp4")
     path.write_bytes(b"".join(map(encoded, islice(frames, 70, 100))))
     return path
 

@@ -39,3 +39,23 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "GPU {{ $labels.gpu }} of {{ $labels.instance }} is nearly out of memory"
+
+      - alert: LookonceCameraDown
+        expr: lookonce_camera_up == 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "Camera {{ $labels.camera }} is down; /cameras says why"
+
+      - alert: LookonceCameraLagging
+        expr: lookonce_camera_lag_seconds > 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Camera {{ $labels.camera }} is over a second behind; lower its fps"
+
+      - alert: LookonceEventsUndelivered
+        expr: increase(lookonce_camera_undelivered_events_total[10m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Events of camera {{ $labels.camera }} did not reach the {{ $labels.receiver }}"

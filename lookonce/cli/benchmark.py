@@ -60,6 +60,14 @@ def interfaces(images: Images, seconds: Seconds = 2, rounds: Rounds = 3) -> None
 
 
 @app.command()
+def cameras(images: Images, seconds: Seconds = 10) -> None:
+    """Find how many 720p cameras it holds, beside a plain OpenCV loop. Needs mediamtx."""
+    from lookonce_loadtest.benchmarks.cameras import compare
+
+    compare(images, seconds)
+
+
+@app.command()
 def network(
     images: Images,
     name: Annotated[str, Argument(help="A network, as for `train`.")] = "yolov1",

@@ -1,33 +1,33 @@
 """lookonce detect"""
 
 import json
+import signal
 import sys
+import threading
 from collections.abc import Iterator
 from contextlib import closing
-from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from tqdm import tqdm
 from typer import Argument, Exit, Option
 
 from lookonce.cli.flags import ApiKey, AsJson, Labels, OfFamily, OnDevice, Size
 from lookonce_models import embedded
+from lookonce_models.api.queries import StreamQuery
+from lookonce_models.api.results import Result, StreamResult
 from lookonce_models.errors import OptionError
 from lookonce_models.options import Options
-
-if TYPE_CHECKING:
-    from lookonce.annotate import Outcome
-    from lookonce_models.api.results import Result
 
 DEFAULTS = Options()
 ROW = "{:<{width}}  {:<18}  {:>10}  {:>7} {:>7} {:>7} {:>7}"
 REQUESTS_IN_FLIGHT = 4
+POINTS = "NAME=x,y,x,y and so on, in fractions of the picture."
 
 
 def detect(
     sources: Annotated[
-        list[str], Argument(help="Images, folders, videos, camera numbers or rtsp:// URLs.")
+        list[str], Argument(help="Images, folders, videos, camera numbers or URLs.")
     ],
     model: Annotated[
         str | None, Option(help="`default`, an ONNX file, or one of the server's models.")
@@ -36,6 +36,8 @@ def detect(
     iou: Annotated[float, Option(help="Overlap that drops the weaker box.")] = DEFAULTS.iou,
     classes: Annotated[str | None, Option(help="Labels to keep, comma-separated.")] = None,
     track: Annotated[bool, Option("--track", help="Follow objects through a video.")] = False,
+    zone: Annotated[list[str] | None, Option(help=f"Count objects inside. {POINTS}")] = None,
+    line: Annotated[list[str] | None, Option(help=f"Count crossings. {POINTS}")] = None,
     out: Annotated[
         Path | None, Option(help="A folder for annotated copies.", file_okay=False)
     ] = None,
@@ -51,23 +53,30 @@ def detect(
     from lookonce.annotate import Annotator
     from lookonce.sources import find_sources
 
-    options = Options.parse({"confidence": confidence, "iou": iou, "classes": classes})
+    options = {"confidence": confidence, "iou": iou, "classes": classes, "model": model or ""}
+    query = StreamQuery.parse(
+        options | {"track": track, "zones": _regions(zone), "lines": _regions(line)}
+    )
     found = find_sources(sources, out)
     if server:
         if family or labels or size or device != "auto":
             raise OptionError("--family, --labels, --size and --device are the server's to set")
         from lookonce.client import Client
 
-        ask = partial(Client(server, api_key=api_key).detect, **dict(options), model=model or "")
-        annotator = Annotator(ask, REQUESTS_IN_FLIGHT, track)
+        client = Client(server, api_key=api_key)
+        annotator = Annotator(
+            lambda image, options: client.detect(image, **dict(options)), query, REQUESTS_IN_FLIGHT
+        )
     else:
         from lookonce_models.detector import Detector
 
         detector = Detector(
             model or embedded.NAME, device=device, size=size, family=family, labels=labels
         )
-        run = partial(detector.detect, **dict(options))
-        annotator = Annotator(run, detector.backend.concurrency, track)
+        annotator = Annotator(detector.run, query, detector.backend.concurrency)
+
+    if threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that copies are finished.
 
     width = max(len(each.name) + 7 * each.is_video for each in found)
     if not as_json:
@@ -80,24 +89,47 @@ def detect(
                 failed = True
                 tqdm.write(f"error: {outcome.source.name}: {outcome.result}", sys.stderr)
             else:
-                tqdm.write("\n".join(_lines(outcome, outcome.result, as_json, width)))
+                tqdm.write("\n".join(_lines(outcome.source.name, outcome.result, as_json, width)))
                 sys.stdout.flush()
-            if outcome.frame == 0:
+            if getattr(outcome.result, "frame", None) == 0:
                 progress.total = (progress.total or 0) + (outcome.frames or float("inf")) - 1
             progress.update()
     if failed:
         raise Exit(1)
 
 
-def _lines(outcome: "Outcome", result: "Result", as_json: bool, width: int) -> Iterator[str]:
-    name, frame = outcome.source.name, outcome.frame
+def _regions(flags: list[str] | None) -> dict[str, list[list[str]]]:
+    regions = {}
+    for flag in flags or ():
+        name, _, points = flag.rpartition("=")
+        if not name:
+            raise OptionError(f"expected {POINTS.rstrip('.')}; got {flag[:50]!r}")
+        numbers = points.split(",")
+        regions[name] = [numbers[start : start + 2] for start in range(0, len(numbers), 2)]
+    return regions
+
+
+def _lines(name: str, result: Result, as_json: bool, width: int) -> Iterator[str]:
     if as_json:
-        place = {"source": name} | ({} if frame is None else {"frame": frame})
-        yield json.dumps(place | result.model_dump())
+        yield json.dumps({"source": name} | result.model_dump())
         return
-    name += "" if frame is None else f":{frame}"
+    name += f":{result.frame}" if isinstance(result, StreamResult) else ""
     for each in result.detections:
         label = each.label if each.track_id is None else f"{each.label} #{each.track_id}"
         yield ROW.format(name, label, f"{each.confidence:.2f}", *each.box.xyxy, width=width)
     if not result.detections:
         yield f"{name:<{width}}  (nothing)"
+    if isinstance(result, StreamResult):
+        yield from (f"{name:<{width}}  {each}" for each in _events(result))
+
+
+def _events(result: StreamResult) -> Iterator[str]:
+    """Each event of a zone or a line, with its counts now."""
+    zones, lines = result.zones or {}, result.lines or {}
+    for event in result.events or ():
+        subject = f"at {event.time:.1f} s, {event.label} #{event.track_id} {event.type}"
+        if event.line:
+            counts = ", ".join(f"{count} {way}" for way, count in lines[event.line].items())
+            yield f"{subject} {event.line} {event.direction}: {counts}"
+        elif event.zone:
+            yield f"{subject} {event.zone}: {sum(zones[event.zone].values())} inside"

@@ -27,6 +27,10 @@ class UnknownModelError(ModelError):
     """No model has that name."""
 
 
+class UnknownCameraError(LookonceError):
+    """No camera has that name."""
+
+
 class DeviceError(LookonceError):
     """The requested device cannot run the model."""
 

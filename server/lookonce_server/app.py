@@ -11,7 +11,7 @@ from lookonce_server.http.access_log import AccessLog
 from lookonce_server.http.errors import ERRORS, ErrorReplies
 from lookonce_server.http.site_guard import SiteGuard
 from lookonce_server.process import logs
-from lookonce_server.routes import deepstack, detect, kserve, operations, page, stream
+from lookonce_server.routes import cameras, deepstack, detect, kserve, operations, page, stream
 from lookonce_server.service import Service
 from lookonce_server.settings import Settings
 
@@ -19,7 +19,7 @@ DESCRIPTION = """
 Real-time object detection.
 
 `WS /stream` takes the query of `/detect`. Each binary message is an image, and each text message
-is JSON that changes the settings. A reply is that of `/detect`, plus `frame` and `dropped`.
+is JSON that changes the settings. A reply is that of `/detect`, plus `frame`, `dropped` and `time`.
 When images come faster than answers, the newest wins.
 """
 
@@ -34,7 +34,9 @@ def create_app(settings: Settings, names: Sequence[str] = ()) -> FastAPI:
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         tasks = service.start_background_tasks()
+        service.cameras.start()
         yield
+        await service.cameras.stop()
         for task in tasks:
             task.cancel()
         logs.flush()
@@ -50,7 +52,7 @@ def create_app(settings: Settings, names: Sequence[str] = ()) -> FastAPI:
         telemetry={"tracing": False, "metrics": False, "logs": False},
     )
     app.state.service = service
-    for module in (detect, stream, deepstack, kserve, operations, page):
+    for module in (detect, stream, cameras, deepstack, kserve, operations, page):
         app.include_router(module.router)
     replies = ErrorReplies()
     for error in ERRORS:

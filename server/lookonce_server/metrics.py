@@ -75,6 +75,9 @@ class Metrics:
         self._recent_frames, self._recent_since = 0, monotonic()
         self._lines_counted = 0
 
+    def include(self, collector: Collector) -> None:
+        self._registry.register(collector)
+
     def count_batch(self, results: Sequence[Result]) -> None:
         model = results[0].model
         self._recent_frames += len(results)

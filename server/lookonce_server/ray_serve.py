@@ -9,6 +9,7 @@ from fastapi import FastAPI
 from ray import serve
 from ray.serve import Application
 
+from lookonce_models.errors import OptionError
 from lookonce_server.app import create_app
 from lookonce_server.process.logs import log_as_json
 from lookonce_server.settings import Settings
@@ -41,5 +42,10 @@ def build(arguments: Mapping[str, Any]) -> Application:
     """
     # Ray does the listening, so a replica must take its address for a public one unless told.
     given = {"api_key": os.environ.get("LOOKONCE_API_KEY"), "host": "0.0.0.0", **arguments}
-    application: Application = Replica.bind(Settings.model_validate(given))  # type: ignore[attr-defined]
+    settings = Settings.model_validate(given)
+    if settings.all_cameras:
+        raise OptionError(
+            "each replica would watch every camera; use `lookonce serve` with `server`"
+        )
+    application: Application = Replica.bind(settings)  # type: ignore[attr-defined]
     return application

@@ -1,4 +1,4 @@
-"""What the routes share: the models, the metrics and the limits."""
+"""What the routes share: the models, the cameras, the metrics and the limits."""
 
 import asyncio
 import logging
@@ -10,6 +10,8 @@ from starlette.requests import HTTPConnection, Request
 from lookonce_models.api.queries import Query
 from lookonce_models.api.results import Result
 from lookonce_models.errors import TooSlowError, UnavailableError
+from lookonce_server.cameras.cameras import Cameras
+from lookonce_server.cameras.metrics import CameraCollector
 from lookonce_server.http.auth import has_key
 from lookonce_server.http.disconnect import DisconnectWatch
 from lookonce_server.http.limiter import Limiter, Share, check_size
@@ -35,6 +37,8 @@ class Service:
         self.settings, self.metrics = settings, Metrics()
         self._watchdog = Watchdog(settings.inference_timeout)
         self.registry = ModelRegistry(settings, self.metrics, self._watchdog, names)
+        self.cameras = Cameras(settings, self.registry)
+        self.metrics.include(CameraCollector(self.cameras.watchers, self.cameras.events))
         # Ends this process so that a new one serves. Under Ray, failing health does that.
         self.replace_worker: Callable[[], object] | None = None
         backend = self.registry.batchers[0].pipeline.backend

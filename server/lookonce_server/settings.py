@@ -1,5 +1,6 @@
 """What an operator can set. Each field is a flag, a variable and a key of the configuration."""
 
+import re
 from typing import Annotated, Self
 
 from pydantic import AfterValidator, BaseModel, Field, PositiveInt, model_validator
@@ -7,6 +8,7 @@ from pydantic import AfterValidator, BaseModel, Field, PositiveInt, model_valida
 from lookonce_models import embedded
 from lookonce_models.backends.devices import Device
 from lookonce_models.imaging.formats import MAX_PIXELS
+from lookonce_server.cameras.settings import CAMERA_NAME, CameraName, CameraSettings, NotifySettings
 from lookonce_server.process.logs import Level
 
 MIB = 2**20
@@ -20,6 +22,13 @@ def _filled(key: str) -> str:
     if not key.strip():
         raise ValueError("the API key is empty; give one, or leave it unset to serve everyone")
     return key
+
+
+def _named(camera: str) -> str:
+    name, _, url = camera.partition("=")
+    if not (url and re.fullmatch(CAMERA_NAME, name)):
+        raise ValueError("expected NAME=URL, with a name of letters, digits, `_` and `-`")
+    return camera
 
 
 class ModelSettings(BaseModel, frozen=True, extra="forbid"):
@@ -51,6 +60,9 @@ class Settings(BaseModel, frozen=True, extra="forbid", validate_by_name=True):
         validation_alias="model",
         min_length=1,
         description="`default`, or an ONNX file. Repeat it to serve several.",
+    )
+    camera: tuple[Annotated[str, AfterValidator(_named)], ...] = Field(
+        (), repr=False, description="NAME=URL: a camera to watch. Repeat it to watch several."
     )
     host: str = Field("127.0.0.1", description="0.0.0.0 listens on every interface.")
     port: int = Field(8000, ge=0, le=65535, description="0 picks a free one.")
@@ -89,5 +101,17 @@ class Settings(BaseModel, frozen=True, extra="forbid", validate_by_name=True):
     max_pixels: PositiveInt = Field(MAX_PIXELS, description="Pixels in an image.")
     body_timeout: float = Field(60, ge=0.1, description="Seconds to send a body.")
     inference_timeout: float = Field(30, gt=0, description="Seconds until a batch counts as hung.")
-    # Each worker is given its own, so without a description this is no flag.
+    # A field without a description is no flag. The file has these two, and each worker a `gpu`.
+    cameras: dict[CameraName, CameraSettings] = {}
+    notify: NotifySettings = NotifySettings()
     gpu: int = Field(0, ge=0)
+
+    @property
+    def all_cameras(self) -> dict[str, CameraSettings]:
+        """Those of the file and of `--camera`, which outranks the file's URL for that name."""
+        cameras = dict(self.cameras)
+        for name, _, url in (each.partition("=") for each in self.camera):
+            cameras[name] = cameras.get(name, CameraSettings(url=url)).model_copy(
+                update={"url": url}
+            )
+        return cameras

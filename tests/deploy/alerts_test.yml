@@ -15,6 +15,10 @@ tests:
       - {series: 'lookonce_stage_seconds_bucket{instance="slow", stage="total", le="+Inf"}', values: 0+99x20}
       - {series: 'lookonce_gpu_memory_used_bytes{instance="full", gpu="0"}', values: 99x20}
       - {series: 'lookonce_gpu_memory_total_bytes{instance="full", gpu="0"}', values: 100x20}
+      - {series: 'lookonce_camera_up{instance="blind", camera="door"}', values: 0x20}
+      - {series: 'lookonce_camera_up{instance="well", camera="door"}', values: 1x20}
+      - {series: 'lookonce_camera_lag_seconds{instance="late", camera="door"}', values: 2x20}
+      - {series: 'lookonce_camera_undelivered_events_total{instance="unheard"}', values: 0+1x20}
     promql_expr_test:
       - expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
         eval_time: 15m
@@ -24,3 +28,6 @@ tests:
           - {labels: '{alertname="LookonceRefusing", instance="busy"}', value: 1}
           - {labels: '{alertname="LookonceSlow", instance="slow"}', value: 1}
           - {labels: '{alertname="LookonceGpuMemoryFull", instance="full"}', value: 1}
+          - {labels: '{alertname="LookonceCameraDown", instance="blind"}', value: 1}
+          - {labels: '{alertname="LookonceCameraLagging", instance="late"}', value: 1}
+          - {labels: '{alertname="LookonceEventsUndelivered", instance="unheard"}', value: 1}

@@ -3,12 +3,14 @@ import subprocess
 
 import httpx
 import kubernetes_validate
+import numpy as np
 import yaml
 
 from lookonce_loadtest import servers
 from lookonce_loadtest.plan import Plan
 from lookonce_loadtest.run import run_load
 from tests.support import ROOT, eventually, program
+from tests.videos import write_video
 
 PROMETHEUS = ROOT / "deploy/prometheus"
 
@@ -51,11 +53,14 @@ def test_the_kubernetes_objects_fit_their_schemas():
 
 
 def test_the_alert_rules_pass_promtool_and_fire():
-    assert "5 rules found" in output("promtool", "check", "config", PROMETHEUS / "prometheus.yml")
+    assert "8 rules found" in output("promtool", "check", "config", PROMETHEUS / "prometheus.yml")
     assert "SUCCESS" in output("promtool", "test", "rules", "tests/deploy/alerts_test.yml")
 
 
-def test_every_dashboard_query_returns_data(server, jpeg, tmp_path):
+def test_every_dashboard_query_returns_data(rig, jpeg, cat, tmp_path):
+    clip = write_video(tmp_path / "a.mp4", [np.asarray(cat)[:128, :128]] * 250)
+    regions = {"zones": {"a": [[0, 0], [1, 0], [1, 1]]}, "lines": {"b": [[0, 0], [1, 1]]}}
+    server = rig(cameras={"door": {"url": str(clip), **regions}})
     config = yaml.safe_load((PROMETHEUS / "prometheus.yml").read_text())
     target = {"targets": [server.url.removeprefix("http://")]}
     config["scrape_configs"] = [{"job_name": "lookonce", "static_configs": [target]}]

@@ -1,7 +1,6 @@
 import json
 import shutil
 from collections import Counter
-from contextlib import closing
 from itertools import islice
 
 import numpy as np
@@ -11,8 +10,8 @@ from PIL import Image
 from lookonce import Result
 from lookonce.sources import find_sources
 from lookonce_models.errors import OptionError
-from lookonce_models.video.opencv import Video, VideoFile
 from tests.support import cli, cli_process
+from tests.videos import pixels_of, write_video
 
 
 def replies(run):
@@ -61,7 +60,7 @@ def test_every_input_gets_a_copy_of_its_own(tmp_path):
     assert [each.target.name for each in inputs] == [
         "x.jpg", "X-2.jpg", "x.heic.jpg", "x.mov.mp4", "camera-0.mp4", "stream.mp4",
     ]  # fmt: skip
-    assert inputs[-1].name == "rtsp://cam/1"
+    assert inputs[-1].name == "rtsp://cam"
 
 
 @pytest.mark.parametrize(
@@ -72,10 +71,8 @@ def test_every_input_gets_a_copy_of_its_own(tmp_path):
     ],
 )
 def test_a_video_is_tracked_and_annotated(shared, tmp_path, clip, frames, label):
-    with closing(VideoFile(tmp_path / "clip.mp4", 10)) as file:
-        kept = list(islice(Video(shared / f"video/{clip}.mp4").frames(), *frames))
-        for frame in kept:
-            file.write(frame)
+    kept = list(islice(pixels_of(shared / f"video/{clip}.mp4"), *frames))
+    write_video(tmp_path / "clip.mp4", kept, [number / 5 for number in range(len(kept))])
     flags = ["--classes", label]
     found = replies(
         cli("detect", tmp_path / "clip.mp4", "--track", "--json", "--out", tmp_path / "o", *flags)
@@ -84,20 +81,18 @@ def test_a_video_is_tracked_and_annotated(shared, tmp_path, clip, frames, label)
     ids = Counter(each.get("track_id") for reply in found for each in reply["detections"][:1])
     assert ids.most_common(1)[0][0] == 1
     assert ids[1] >= len(kept) / 2
-    annotated = list(Video(tmp_path / "o/clip.mp4").frames())
+    annotated = list(pixels_of(tmp_path / "o/clip.mp4"))
     assert np.shape(annotated) == np.shape(kept)
 
 
 def test_a_video_that_is_cut_short_and_an_empty_folder_are_reported(tmp_path, free_model):
     path, noise = tmp_path / "a.avi", np.random.default_rng(0).integers(256, size=(12, 96, 96, 3))
-    with closing(VideoFile(path, 10)) as file:
-        for frame in np.uint8(noise):
-            file.write(frame)
+    write_video(path, np.uint8(noise), codec="mpeg4")
     path.write_bytes(path.read_bytes()[: path.stat().st_size * 2 // 3])
     (tmp_path / "empty").mkdir()
     run = cli("detect", tmp_path / "empty", path, "--json", "--model", free_model)
     assert "holds no images" in run.stderr
-    assert f"cut short, after {len(replies(run))} of about 12 frames" in run.stderr
+    assert f"cut short, after {len(replies(run))} frames" in run.stderr
     assert run.exit_code == 1
 
 

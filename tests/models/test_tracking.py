@@ -1,47 +1,149 @@
 import random
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from lookonce import Box, Detection, Result
+from lookonce_models.api.queries import StreamQuery
+from lookonce_models.errors import OptionError
+from lookonce_models.postprocess.scene import Scene, options_for
 from lookonce_models.postprocess.tracking import Tracker
+
+GATE, TILL = {"gate": [[0.5, 0], [0.5, 1]]}, {"till": [[0.4, 0.5], [0.7, 0.5], [0.7, 1], [0.4, 1]]}
 
 
 def frame(*objects):
+    """Each object is a class, where its 150 × 300 box stands in a picture of 1000², and a score."""
     detections = [
         Detection(
             label="x",
             class_id=class_id,
             confidence=score,
-            box=Box(x1=x, y1=y, x2=x + 80, y2=y + 80),
+            box=Box(x1=x - 75, y1=y - 300, x2=x + 75, y2=y),
         )
         for class_id, x, y, score in objects
     ]
     timing = dict.fromkeys(["decode", "queue", "inference", "postprocess", "total"], 0)
-    size = {"width": 640, "height": 480}
+    size = {"width": 1000, "height": 1000}
     return Result(model="x", image=size, detections=detections, batch_size=1, timing_ms=timing)
 
 
-def ids(frames):
+def ids(frames, times=None):
     tracker = Tracker()
-    for each in frames:
-        tracker.follow(each)
+    for number, each in enumerate(frames):
+        tracker.follow(each, times[number] if times else number / 5)
     return [tuple(detection.track_id for detection in each.detections) for each in frames]
 
 
-@pytest.mark.parametrize("kept", [1, 0.4])
+def story(places, **options):
+    """The scene and its events, for one object that stands at each place in turn, or is unseen."""
+    scene = Scene(StreamQuery(**options))
+    frames = [frame((0, *place, 0.9)) if place else frame() for place in [*places, *[None] * 11]]
+    events = [each for number, one in enumerate(frames) for each in scene.observe(one, number / 5)]
+    return scene, [each.direction or each.type for each in events]
+
+
+def path(start, end, step=50, y=800):
+    return [(x, y) for x in range(start, end, step if end > start else -step)]
+
+
+@pytest.mark.parametrize("kept", [1, 0.4, 0.15])
 def test_ids_last_while_frames_are_dropped(kept):
     chance = random.Random(0)
-    times = [time for time in range(120) if chance.random() < kept]
-    followed = ids([frame((0, 4 * t, 50, 0.9), (0, 500 - 4 * t, 300, 0.8)) for t in times])
-    assert set(followed[1:]) == {(1, 2)}
+    times = [step / 30 for step in range(120) if chance.random() < kept]
+    frames = [frame((0, 200 * t, 350, 0.9), (0, 900 - 200 * t, 900, 0.8)) for t in times]
+    assert set(ids(frames, times)[1:]) in ({(1, 2)}, {(2, 1)})
 
 
 def test_an_id_outlasts_a_weak_or_missing_detection():
-    sure, weak = (0, 100, 100, 0.9), (0, 100, 100, 0.25)
+    sure, weak = (0, 100, 400, 0.9), (0, 100, 400, 0.15)
     frames = [frame(sure), frame(sure), frame(weak), frame(), frame(), frame(sure)]
-    assert ids(frames)[1:] == [(1,), (1,), (), (), (1,)]
+    assert ids(frames) == [(None,), (1,), (1,), (), (), (1,)]
+
+
+def test_a_false_alarm_in_single_frames_never_has_an_id():
+    assert set(ids([frame(*[(0, 100, 400, 0.9)] * (number % 2)) for number in range(9)])) == {
+        (),
+        (None,),
+    }
+
+
+@pytest.mark.parametrize(("gap", "rate", "last"), [(1.9, 100, 1), (2.1, 1, 2)])
+def test_a_track_is_forgotten_by_time_whatever_the_rate(gap, rate, last):
+    unseen = [0.1 + step / rate for step in range(1, int(gap * rate))]
+    times = [0, 0.1, *unseen, 0.1 + gap, 0.2 + gap]
+    assert ids([frame(*[(0, 100, 400, 0.9)] * (t not in unseen)) for t in times], times)[-1] == (
+        last,
+    )
 
 
 def test_classes_never_share_a_track():
-    followed = ids([frame((class_id, 100, 100, 0.9)) for class_id in (0, 0, 1, 1)])
+    followed = ids([frame((class_id, 100, 400, 0.9)) for class_id in (0, 0, 1, 1)])
     assert (followed[1], followed[3]) == ((1,), (2,))
+
+
+def test_boxes_under_the_confidence_keep_a_track_but_are_not_reported():
+    query = StreamQuery(confidence=0.6, zones=TILL)
+    scene, scores = Scene(query), [0.5, 0.5, 0.7, 0.7, *[0.15] * 20]
+    replies = [scene.answer(frame((0, 500, 800, s)), n / 5, n) for n, s in enumerate(scores)]
+    assert options_for(query).confidence == 0.1
+    assert [len(reply.detections) for reply in replies] == [0, 0, 1, 1, *[0] * 20]
+    assert [reply.zones["till"] for reply in replies] == [{}] * 3 + [{"x": 1}] * 21
+
+
+@given(st.randoms(use_true_random=False), st.sampled_from([800, 1000]), st.booleans())
+def test_one_passage_is_one_event_despite_jitter_and_misses(chance, y, backwards):
+    places = [*path(150, 500, y=y), *[(500, y)] * 30, *path(500, 900, y=y)]
+    places = [(x + chance.uniform(-35, 35), y) for x, y in places]
+    missed = chance.randrange(3, len(places) - 6)
+    places[missed : missed + 3] = [None] * 3
+    _, events = story(places[::-1] if backwards else places, lines=GATE, zones=TILL)
+    assert sorted(events) == sorted(
+        ["appeared", "entered", "out" if backwards else "in", "exited", "left"]
+    )
+
+
+@pytest.mark.parametrize(
+    ("line", "places", "crossings"),
+    [
+        ([[0.5, 1], [0.5, 0]], path(200, 800), ["out"]),
+        ([[0.5, 0], [0.5, 1]], path(200, 800) + path(800, 200), ["in", "out"]),
+        ([[0.5, 0], [0.5, 1]], path(200, 530, 10) + path(530, 200), []),
+        ([[0.5, 0], [0.5, 0.7]], path(200, 800), []),
+        ([[0.5, 0], [0.5, 1]], [(440, 800), (560, 800)], ["in"]),
+        ([[1, 0.6], [0, 0.6]], [(500, y) for y in range(400, 900, 50)], ["in"]),
+    ],
+    ids=["swapped", "there and back", "turns on it", "past its end", "in two frames", "downwards"],
+)
+def test_what_counts_as_a_crossing(line, places, crossings):
+    scene, events = story(places, lines={"a": line})
+    assert events == ["appeared", *crossings, "left"]
+    assert scene.lines == {"a": {way: crossings.count(way) for way in ("in", "out")}}
+
+
+def test_standing_on_a_zones_edge_is_one_visit_that_ends_with_the_track():
+    scene, events = story([(400 + 30 * (-1) ** step, 800) for step in range(40)], zones=TILL)
+    assert (events, scene.zones) == (["appeared", "entered", "exited", "left"], {"till": {}})
+
+
+def test_a_line_that_stays_keeps_its_counts():
+    scene, _ = story(path(200, 800), lines=GATE | {"moved": GATE["gate"]})
+    scene.change(StreamQuery(lines=GATE | {"moved": [[0.4, 0], [0.4, 1]]}))
+    assert [each["in"] for each in scene.lines.values()] == [1, 0]
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"lines": {"a": [[320, 0], [320, 480]]}}, "less than or equal to 1"),
+        ({"lines": {"a": [[0.5, 0.5], [0.5, 0.5]]}}, "the same point"),
+        ({"lines": '{"a": [[NaN, 0], [1, 1]]}'}, "lines: a"),
+        ({"zones": {"a": [[0, 0], [1, 1]]}}, "at least 3"),
+        ({"zones": {"a": [[0, 0], [0.5, 0.5], [1, 1]]}}, "on one line"),
+        ({"zones": "[" * 5000}, "nested too deeply"),
+    ],
+)
+def test_a_bad_region_is_refused(options, cause):
+    with pytest.raises(OptionError, match=cause):
+        StreamQuery.parse(options)

@@ -1,9 +1,14 @@
 """The answer for one image, as every interface gives it."""
 
+from typing import Literal
+
 from PIL import Image
 from pydantic import BaseModel, Field
 
 from lookonce_models.api.images import ImageLike
+
+EventType = Literal["appeared", "left", "entered", "exited", "crossed", "camera_up", "camera_down"]
+Direction = Literal["in", "out"]
 
 
 def _is_none(value: object) -> bool:
@@ -80,8 +85,35 @@ class Result(BaseModel):
         return drawing.draw(sources.open_any(image).decode().pixels, reversed(marks))
 
 
+class Event(BaseModel):
+    """Something that an object or a camera did. Fields that do not apply are left out."""
+
+    id: int | None = Field(None, description="Rises by one, for cameras.", exclude_if=_is_none)
+    time: float
+    camera: str | None = Field(None, exclude_if=_is_none)
+    type: EventType
+    label: str | None = Field(None, exclude_if=_is_none)
+    track_id: int | None = Field(None, exclude_if=_is_none)
+    confidence: float | None = Field(None, exclude_if=_is_none)
+    box: Box | None = Field(None, description="Where it was last seen.", exclude_if=_is_none)
+    zone: str | None = Field(None, exclude_if=_is_none)
+    line: str | None = Field(None, exclude_if=_is_none)
+    direction: Direction | None = Field(None, exclude_if=_is_none)
+    detail: str | None = Field(None, description="Why a camera is down.", exclude_if=_is_none)
+
+
 class StreamResult(Result):
-    """The answer for one frame of a stream."""
+    """The answer for one frame. It has counts and events if there are zones or lines."""
 
     frame: int = Field(description="Which frame this answers, counting all received from 0.")
     dropped: int = Field(description="Frames skipped so far.")
+    time: float = Field(
+        0, description="Seconds from a file's start, or from 1970 for what is live."
+    )
+    zones: dict[str, dict[str, int]] | None = Field(
+        None, description="The objects in each zone now, by label.", exclude_if=_is_none
+    )
+    lines: dict[str, dict[Direction, int]] | None = Field(
+        None, description="Each line's crossings so far.", exclude_if=_is_none
+    )
+    events: list[Event] | None = Field(None, description="This frame's.", exclude_if=_is_none)

@@ -6,6 +6,7 @@ STATUSES: dict[type[Exception], int] = {
     errors.ImageError: 400,
     errors.UnauthorizedError: 401,
     errors.ForbiddenError: 403,
+    errors.UnknownCameraError: 404,
     errors.UnknownModelError: 404,
     errors.TooSlowError: 408,
     errors.TooLargeError: 413,

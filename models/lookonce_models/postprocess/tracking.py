@@ -1,47 +1,132 @@
-"""Follow objects from frame to frame, with ByteTrack."""
+"""Follow objects from frame to frame: ByteTrack, on a clock in place of a count of frames."""
 
-from functools import partial
+from collections.abc import Sequence
 
-from lookonce_models.api.results import Result
-from lookonce_models.errors import OptionError
+import numpy as np
 
-# A track starts on a box this confident. Weaker ones only extend an existing track.
-SURE = 0.35
-# As 1 − IoU. It is lenient, because an object moves far while frames are dropped.
-LARGEST_COST = 0.9
-FRAMES_UNTIL_LOST = 30
-# Boxes are tracked in thousandths of the image, each class in its own part of a wide plane.
-SCALE, CLASS_SPACING = 1000, 3000
-# Matching takes cubic time, which a threshold of 0 would turn into seconds.
+from lookonce_models.api.results import Detection, Result
+from lookonce_models.postprocess.boxes import corner, pairwise_iou
+from lookonce_models.postprocess.kalman import BoxFilter
+from lookonce_models.utils.arrays import Flags, Floats
+
+# A track starts on a box this confident. Weaker ones, down to WEAK, only continue a track.
+SURE, WEAK = 0.35, 0.1
+LEAST_IOU, LEAST_WEAK_IOU = 0.2, 0.4
+SECONDS_UNTIL_LOST = 2.0
+# Between distant frames an object leaves its own box, so boxes are matched with a margin: this
+# many times their size for each second, up to a limit.
+MARGIN_A_SECOND, WIDEST_MARGIN = 1.5, 0.5
+# A threshold of 0 would otherwise bring thousands.
 MOST_OBJECTS = 100
+
+
+class Track:
+    """One object. Its boxes are xyxy, in fractions of the image."""
+
+    def __init__(self, detection: Detection, xyxy: Floats, time: float) -> None:
+        # It is given on the second sighting, so a false alarm in one frame has none.
+        self.id: int | None = None
+        self.detection, self.xyxy, self.first_xyxy, self.seen_at = detection, xyxy, xyxy, time
+        self.filter = BoxFilter(xyxy)
 
 
 class Tracker:
     """Tracks the objects of one stream or video, whose frames it must see in order."""
 
-    def __init__(self) -> None:
-        try:
-            from trackforge import BYTETRACK
-        except ModuleNotFoundError:
-            raise OptionError("tracking needs lookonce's `track` extra installed") from None
-        self._start = partial(BYTETRACK, SURE, FRAMES_UNTIL_LOST, LARGEST_COST, det_thresh=SURE)
-        self._last_id = 0
-        self.reset()
+    def __init__(self, seconds_until_lost: float = SECONDS_UNTIL_LOST) -> None:
+        self.tracks: list[Track] = []
+        self._seconds_until_lost, self._time, self._last_id = seconds_until_lost, 0.0, 0
+
+    @property
+    def has_new(self) -> bool:
+        """Whether an object awaits its second sighting."""
+        return any(track.id is None for track in self.tracks)
+
+    @property
+    def has_missing(self) -> bool:
+        """Whether an object was not seen in the last frame."""
+        return any(track.seen_at != self._time for track in self.tracks)
 
     def reset(self) -> None:
         """End every track. No id is given out again."""
-        self._tracker, self._id_offset = self._start(), self._last_id
+        self.tracks = []
 
-    def follow(self, result: Result) -> None:
+    def hold(self, time: float) -> None:
+        """Take a frame that is the same as the last: whatever was seen then stands still."""
+        for track in self.tracks:
+            if track.seen_at == self._time:
+                track.seen_at, track.filter = time, BoxFilter(track.xyxy)
+        self._time, self.tracks = time, self._alive_at(time)
+
+    def follow(self, result: Result, time: float, sure: float = SURE) -> None:
         """Set `track_id` on the detections that belong to a track."""
-        across, down = SCALE / result.image.width, SCALE / result.image.height
-        rows = []
-        for detection in result.detections[:MOST_OBJECTS]:
-            x1, y1, x2, y2 = detection.box.xyxy
-            left = x1 * across + CLASS_SPACING * detection.class_id
-            xywh = [left, y1 * down, max((x2 - x1) * across, 1), max((y2 - y1) * down, 1)]
-            rows.append((xywh, detection.confidence, detection.class_id))
-        for track_id, *_, index in self._tracker.update(rows):
-            if index is not None:
-                result.detections[index].track_id = self._id_offset + track_id
-                self._last_id = max(self._last_id, self._id_offset + track_id)
+        elapsed, self._time = max(0, time - self._time), time
+        alive = self._alive_at(time)
+        for track in alive:
+            track.filter.predict(elapsed)
+        found = result.detections[:MOST_OBJECTS]
+        xyxy = np.array([each.box.xyxy for each in found], np.float32).reshape(-1, 4)
+        xyxy /= corner(result.image.width, result.image.height)
+
+        is_sure = np.array([each.confidence >= sure for each in found], bool)
+        same_class = np.equal.outer(
+            [track.detection.class_id for track in alive], [each.class_id for each in found]
+        )
+        margin = min(MARGIN_A_SECOND * elapsed, WIDEST_MARGIN)
+        pairs = _match([fits * same_class for fits in _rounds(alive, xyxy, is_sure, margin)])
+
+        for row, column in pairs.items():
+            self._continue(alive[row], found[column], xyxy[column])
+        unmatched = sorted(set(np.flatnonzero(is_sure).tolist()) - set(pairs.values()))
+        self.tracks = [track for track in alive if track.id]
+        self.tracks += [Track(found[column], xyxy[column], time) for column in unmatched]
+
+    def _alive_at(self, time: float) -> list[Track]:
+        return [each for each in self.tracks if time - each.seen_at <= self._seconds_until_lost]
+
+    def _continue(self, track: Track, detection: Detection, xyxy: Floats) -> None:
+        if track.id is None:
+            track.id = self._last_id = self._last_id + 1
+        track.detection, track.xyxy, track.seen_at = detection, xyxy, self._time
+        track.filter.correct(xyxy)
+        detection.track_id = track.id
+
+
+def _rounds(tracks: Sequence[Track], xyxy: Floats, is_sure: Flags, margin: float) -> list[Floats]:
+    """How well each track fits each box, as [tracks, boxes], in each round of matching."""
+    has_id = np.array([track.id is not None for track in tracks], bool)[:, None]
+    expected, last_seen = [track.filter.xyxy for track in tracks], [track.xyxy for track in tracks]
+    near = _overlaps(expected, xyxy, margin, LEAST_IOU) * is_sure
+    return [
+        near * has_id,
+        _overlaps(expected, xyxy, 0, LEAST_WEAK_IOU) * has_id * ~is_sure,
+        near * ~has_id,
+        # Beyond ByteTrack: an object may stop, start or turn between two looks.
+        _overlaps(last_seen, xyxy, 2 * margin, LEAST_IOU) * has_id * is_sure,
+    ]
+
+
+def _overlaps(first: Sequence[Floats], second: Floats, margin: float, least: float) -> Floats:
+    boxes = np.array(first, np.float32).reshape(-1, 4)
+    overlaps = pairwise_iou(_widened(boxes, margin), _widened(second, margin))
+    overlaps[overlaps < least] = 0
+    return overlaps
+
+
+def _widened(xyxy: Floats, margin: float) -> Floats:
+    sides = margin * (xyxy[:, 2:] - xyxy[:, :2])
+    return np.hstack([xyxy[:, :2] - sides, xyxy[:, 2:] + sides])
+
+
+def _match(rounds: Sequence[Floats]) -> dict[int, int]:
+    """Pair rows with columns, the best fit first. Each round has what the earlier ones left."""
+    pairs: dict[int, int] = {}
+    taken: set[int] = set()
+    for fits in rounds:
+        rows, columns = np.nonzero(fits)
+        order = np.argsort(-fits[rows, columns], kind="stable")
+        for row, column in zip(rows[order].tolist(), columns[order].tolist(), strict=True):
+            if row not in pairs and column not in taken:
+                pairs[row] = column
+                taken.add(column)
+    return pairs

@@ -45,3 +45,17 @@ def cache_folder(name: str) -> Path:
             f"cannot make {folder}: {error.strerror}; set XDG_CACHE_HOME to a writable folder"
         ) from None
     return folder
+
+
+def claim_unused(path: Path) -> Path:
+    """Make an empty file of this name or, if there is one, of the name with -2, -3 and so on."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    number, candidate = 1, path
+    while True:
+        try:
+            candidate.touch(exist_ok=False)
+        except FileExistsError:
+            number += 1
+            candidate = path.with_stem(f"{path.stem}-{number}")
+        else:
+            return candidate

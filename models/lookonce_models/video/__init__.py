@@ -1,1 +1,1 @@
-"""Read and write video."""
+"""Read video files and cameras, notice motion, and write annotated copies."""

@@ -4,6 +4,7 @@ import asyncio
 from time import monotonic
 from urllib.parse import quote
 
+from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, HTTPConnection
 from starlette.responses import JSONResponse, RedirectResponse, Response
@@ -14,7 +15,7 @@ from lookonce_models.api import statuses
 
 # 499 is seen only in logs and metrics.
 STATUSES = statuses.STATUSES | {ClientDisconnect: 499}
-ERRORS: tuple[type[Exception], ...] = (*STATUSES, HTTPException)
+ERRORS: tuple[type[Exception], ...] = (*STATUSES, HTTPException, RequestValidationError)
 HEADERS = {
     401: {"WWW-Authenticate": "Bearer"},
     408: {"Connection": "close"},
@@ -37,6 +38,9 @@ class ErrorReplies:
             if error.status_code == 404 and (location := _without_slash(connection.scope)):
                 return RedirectResponse(location)
             status, detail, headers = error.status_code, error.detail, error.headers
+        elif isinstance(error, RequestValidationError):
+            [fault, *_] = error.errors()
+            status, detail, headers = 422, f"{fault['loc'][-1]}: {fault['msg']}", None
         else:
             status = STATUSES[type(error)]
             detail, headers = str(error) or "the client left", HEADERS.get(status)

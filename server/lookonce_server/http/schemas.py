@@ -2,6 +2,8 @@
 
 from pydantic import BaseModel, Field
 
+from lookonce_models.api.regions import Lines, Zones
+from lookonce_models.api.results import Detection, Direction, ImageSize
 from lookonce_models.card import Card
 
 
@@ -23,6 +25,29 @@ class ServedModel(Card, frozen=True):
 
 class ModelList(BaseModel):
     models: list[ServedModel] = Field(description="The first one answers by default.")
+
+
+class Shapes(BaseModel):
+    zones: Zones
+    lines: Lines
+
+
+class CameraState(BaseModel):
+    name: str = Field(examples=["door"])
+    up: bool
+    detail: str | None = Field(description="Why it is down.")
+    frames: int = Field(description="Frames looked at.")
+    inferences: int = Field(description="Frames that the network ran on.")
+    zones: dict[str, dict[str, int]] = Field(examples=[{"till": {"person": 1}}])
+    lines: dict[str, dict[Direction, int]] = Field(examples=[{"gate": {"in": 3, "out": 1}}])
+    time: float | None = Field(description="When the newest frame arrived, in seconds from 1970.")
+    image: ImageSize | None
+    detections: list[Detection] = Field(description="What is in that frame.")
+    shapes: Shapes
+
+
+class CameraList(BaseModel):
+    cameras: list[CameraState]
 
 
 class Health(BaseModel):

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 
+from lookonce_models.api.images import ImageLike
 from lookonce_models.api.results import Result
 from lookonce_models.errors import LookonceError, UnavailableError, drop_traceback
 from lookonce_models.imaging.decoding import OpenedImage
@@ -43,7 +44,7 @@ class Batcher:
         return self.failures >= FAILURES_UNTIL_BROKEN
 
     def submit(
-        self, read: Callable[[], bytes], options: Options, *, is_frame: bool = False
+        self, read: Callable[[], ImageLike], options: Options, *, is_frame: bool = False
     ) -> asyncio.Future[Result]:
         """Queue an image. Cancelling the future drops whatever work on the image has not begun."""
         job = Job(

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from threading import Lock
 from time import perf_counter
 
+from lookonce_models.api.images import ImageLike
 from lookonce_models.api.results import Result
 from lookonce_models.backends import sessions
 from lookonce_models.backends.backend import Backend
@@ -22,8 +23,8 @@ SECONDS_OF_STREAMING = 1.0
 class Job(Task):
     """A pipeline's task that a client is waiting for."""
 
-    # Returns the image file. It runs on a thread, so that unpacking a body blocks no one.
-    read: Callable[[], bytes]
+    # Returns the image. It runs on a thread, so that unpacking a body blocks no one.
+    read: Callable[[], ImageLike]
     future: asyncio.Future[Result]
     # A stream's frame, which loses its worth while it waits.
     is_frame: bool = False

@@ -1,15 +1,17 @@
-"""One stream's state, without its socket: its options, its newest frame and its tracks."""
+"""One stream's state, without its socket: its options, its newest frame and its scene."""
 
 import asyncio
+import time
 import weakref
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 
 from lookonce_models.api.queries import StreamQuery
 from lookonce_models.api.results import StreamResult
 from lookonce_models.errors import LookonceError, drop_traceback
 from lookonce_models.pipeline import Pipeline
-from lookonce_models.postprocess.tracking import Tracker
+from lookonce_models.postprocess.scene import Scene, options_for
 from lookonce_server.http.limiter import Share, check_size
 from lookonce_server.inference.registry import ModelRegistry
 from lookonce_server.metrics import Metrics
@@ -22,6 +24,7 @@ class Frame:
     number: int
     data: bytes | LookonceError
     query: StreamQuery
+    time: float
 
 
 class Stream:
@@ -33,7 +36,7 @@ class Stream:
         self._registry, self._metrics = registry, metrics
         self._memory, self._max_frame_bytes = memory, max_frame_bytes
         self._query = StreamQuery()
-        self._tracker: Tracker | None = None
+        self._scene = Scene(self._query)
         self._tracked_by: weakref.ref[Pipeline] | None = None
         self._newest: asyncio.Queue[Frame] = asyncio.Queue(1)
         self._received = self._dropped = 0
@@ -42,8 +45,6 @@ class Stream:
         """Change some options for later frames. If one is wrong, none changes."""
         query = StreamQuery.parse({**dict(self._query), **options})
         self._registry.choose(query)
-        if query.track and not self._tracker:
-            self._tracker = Tracker()
         self._query = query
 
     def add(self, data: bytes) -> None:
@@ -52,7 +53,7 @@ class Stream:
             self._release(self._newest.get_nowait())
             self._dropped += 1
             self._metrics.dropped.inc()
-        self._newest.put_nowait(Frame(self._received, self._admit(data), self._query))
+        self._newest.put_nowait(Frame(self._received, self._admit(data), self._query, time.time()))
         self._received += 1
 
     async def next_answer(self) -> tuple[int, StreamResult | LookonceError]:
@@ -62,20 +63,22 @@ class Stream:
             if isinstance(data := frame.data, LookonceError):
                 raise data
             batcher = self._registry.choose(frame.query)
-            result = await batcher.submit(lambda: data, frame.query, is_frame=True)
+            result = await batcher.submit(lambda: data, options_for(frame.query), is_frame=True)
         except LookonceError as error:
             drop_traceback(error)
             self._metrics.bad_frames.inc()
             return frame.number, error
         finally:
             self._release(frame)
-        if self._tracker and frame.query.track:
-            # Another model's class ids mean other things.
-            if not self._tracked_by or self._tracked_by() is not batcher.pipeline:
-                self._tracked_by = weakref.ref(batcher.pipeline)
-                self._tracker.reset()
-            await asyncio.to_thread(self._tracker.follow, result)
-        return frame.number, StreamResult(**dict(result), frame=frame.number, dropped=self._dropped)
+        # Another model's class ids mean other things.
+        if not self._tracked_by or self._tracked_by() is not batcher.pipeline:
+            self._tracked_by = weakref.ref(batcher.pipeline)
+            self._scene.tracker.reset()
+        self._scene.change(frame.query)
+        answer = partial(self._scene.answer, result, frame.time, frame.number, self._dropped)
+        return frame.number, await asyncio.to_thread(
+            answer
+        ) if frame.query.is_tracking else answer()
 
     def _admit(self, data: bytes) -> bytes | LookonceError:
         try:

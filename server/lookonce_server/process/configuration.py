@@ -24,6 +24,7 @@ FLAG_OF = {
     if each.description
 }
 FIELD_OF = {key: field for field, flag in FLAG_OF.items() for key in (field, flag)}
+FIELD_OF |= {field: field for field in ("cameras", "notify")}
 
 Place = tuple[str | int, ...]
 
@@ -47,7 +48,7 @@ def read_settings(flags: Mapping[str, object], config: Path | None = None) -> Se
             _FromVariables, env_prefix=PREFIX, env_prefix_target="all"
         )().items()
         # An empty variable counts as unset, except where that would open the server.
-        if key in FIELD_OF and (value or key == "api_key")
+        if FIELD_OF.get(key) in FLAG_OF and (value or key == "api_key")
     }
     try:
         return Settings.model_validate({**(file.values if file else {}), **variables, **flags})
@@ -104,7 +105,7 @@ class ConfigurationFile:
             self._lines[(*place, key)] = key_node.start_mark.line + 1
             if is_repeated:
                 raise OptionError(f"{self.describe((*place, key))}: the key is given twice")
-            if not place and key not in FLAG_OF:
+            if not place and key not in FIELD_OF:
                 advice = "".join(
                     f"; did you mean {each}?" for each in get_close_matches(key, FIELD_OF, 1)
                 )

@@ -9,11 +9,12 @@ import socket
 import sys
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import uvicorn
 from fastapi import FastAPI
 
-from lookonce_models.errors import LookonceError
+from lookonce_models.errors import LookonceError, OptionError
 from lookonce_server.app import create_app
 from lookonce_server.http.connection_limits import most_connections
 from lookonce_server.http.connections import SECONDS_IDLE, HttpProtocol
@@ -32,8 +33,20 @@ Listen = Callable[[], socket.socket]
 log = logging.getLogger("lookonce")
 
 
+class Server(uvicorn.Server):
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        """uvicorn waits for replies to end, which those of `/events` must be told to do."""
+        app: Any = self.config.app
+        app.state.service.cameras.is_stopping = True
+        await super().shutdown(sockets)
+
+
 def serve(settings: Settings) -> None:
     logs.log_as_json(settings.log_level)
+    if settings.all_cameras:
+        if (settings.workers or 1) > 1:
+            raise OptionError("a server with cameras is one process; leave out --workers")
+        settings = settings.model_copy(update={"workers": 1})
     trials = try_gpus(settings)
     shares = workers.divide(settings, trials)
     # Only a new process gets a new CUDA context, so on a GPU even one worker has a supervisor.
@@ -88,7 +101,7 @@ def _run(
     app: FastAPI, listener: socket.socket, settings: Settings, restart: Callable[[], None] | None
 ) -> None:
     """No way out of here is an ordinary exit, which would wait for a thread that hangs."""
-    server = uvicorn.Server(configure(app, settings))
+    server = Server(configure(app, settings))
 
     def replace_worker() -> None:
         if restart and not server.should_exit:

@@ -1,4 +1,4 @@
-"""What the sync and async clients share: how to ask a server, and how to read its answers."""
+"""How to ask a lookonce server, and how to read its answers."""
 
 import json
 import random
@@ -35,12 +35,15 @@ def encode(image: ImageLike) -> bytes:
 
 def parameters(options: Mapping[str, object], kind: type[Query] = Query) -> httpx.QueryParams:
     """Validate the options, and make a query string of those that are set."""
-    return httpx.QueryParams(kind.parse(options).model_dump(exclude_unset=True))
+    values = kind.parse(options).model_dump(exclude_unset=True).items()
+    return httpx.QueryParams(
+        {name: json.dumps(value) if isinstance(value, dict) else value for name, value in values}
+    )
 
 
 def stream_url(base: httpx.URL, frames: object, options: Mapping[str, object]) -> str:
     if isinstance(frames, str | bytes):
-        raise OptionError("expected an iterable of images; for a video, use `lookonce detect`")
+        raise OptionError("expected an iterable of images; for a video, use `Detector.stream`")
     url = base.join("stream").copy_with(params=parameters(options, StreamQuery))
     return str(url).replace("http", "ws", 1)
 

@@ -1,0 +1,123 @@
+"""Stay connected to a camera, and keep only what its newest frame needs."""
+
+import threading
+import time
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, Self
+
+import av
+
+from lookonce_models.errors import LookonceError
+from lookonce_models.imaging.decoding import open_file
+from lookonce_models.video.frames import Converter, Frame
+from lookonce_models.video.locations import Location
+from lookonce_models.video.reading import MOST_PIXELS, SECONDS_UNTIL_STALLED, Video, seconds_at
+from lookonce_models.video.snapshots import Snapshots
+
+# The wait before a new connection doubles, until one has lasted as long as the longest.
+FIRST_WAIT, LONGEST_WAIT = 0.5, 10.0
+# Only a stream without key frames, which nobody looks at, gets this far.
+MOST_PENDING = 1000
+
+
+@dataclass
+class Pending:
+    """What has arrived since the last look, and how to make a frame of it."""
+
+    decode: Callable[[list[Any], float], Frame | None]
+    parts: list[Any] = field(default_factory=list)
+    time: float = 0.0
+
+
+class Camera:
+    """A thread receives, and never waits for the decoder, so a camera cannot fall behind.
+
+    Decoding is left to `look`, which skips all that came before the newest key frame.
+    """
+
+    def __init__(
+        self, location: Location, snapshots_a_second: float, video: Video | None = None
+    ) -> None:
+        """`video` is the location, if it is open already."""
+        self._location, self._interval, self._video = location, 1 / snapshots_a_second, video
+        # Why there are no frames, until one comes.
+        self.fault: str | None = None
+        self.received = 0
+        self._pending: Pending | None = None
+        self._arrival, self._closed = threading.Condition(), threading.Event()
+
+    def __enter__(self) -> Self:
+        threading.Thread(target=self._keep_receiving, name="lookonce-camera", daemon=True).start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._closed.set()
+
+    def look(self, timeout: float = 0) -> Frame | None:
+        """The newest frame, if one has come since the last look or comes in time."""
+        with self._arrival:
+            self._arrival.wait_for(lambda: self._pending, timeout)
+            pending, self._pending = self._pending, None
+        return pending.decode(pending.parts, pending.time) if pending else None
+
+    def _keep_receiving(self) -> None:
+        wait = FIRST_WAIT
+        while not self._closed.is_set():
+            began, before = time.monotonic(), self.received
+            try:
+                self._receive()
+                fault = "the stream ended"
+            except LookonceError as error:
+                fault = str(error)
+            except Exception as error:  # Its text might hold the URL.
+                fault = f"an unexpected {type(error).__name__}"
+            with self._arrival:
+                self.fault, self._pending = fault, None
+            if self.received > before and time.monotonic() - began > LONGEST_WAIT:
+                wait = FIRST_WAIT
+            self._closed.wait(wait)
+            wait = min(2 * wait, LONGEST_WAIT)
+
+    def _receive(self) -> None:
+        video, self._video = self._video, None
+        if not video and Snapshots.may_serve(self._location):
+            with closing(Snapshots(str(self._location))) as snapshots:
+                self._poll(snapshots)
+        if not self._closed.is_set():
+            with video or Video(self._location) as opened:
+                self._stream(opened)
+
+    def _poll(self, snapshots: Snapshots) -> None:
+        """Return once the URL gives something other than a picture."""
+        decode, due = partial(_decode_picture, Converter()), time.monotonic()
+        while not self._closed.wait(due - time.monotonic()):
+            due = time.monotonic() + self._interval
+            if (picture := snapshots.fetch()) is None:
+                return
+            self._add(decode, picture, stands_alone=True)
+
+    def _stream(self, video: Video) -> None:
+        began = time.monotonic() - video.start
+        for packet in video.packets():
+            # A file stands in for a camera at its own speed.
+            wait = 0 if video.is_live else began + seconds_at(packet) - time.monotonic()
+            if self._closed.wait(min(wait, SECONDS_UNTIL_STALLED)):
+                return
+            self._add(video.newest_frame, packet, stands_alone=packet.is_keyframe)
+
+    def _add(self, decode: Callable[..., Frame | None], part: object, stands_alone: bool) -> None:
+        with self._arrival:
+            if stands_alone or not self._pending or len(self._pending.parts) >= MOST_PENDING:
+                self._pending = Pending(decode)
+            self._pending.parts.append(part)
+            self._pending.time, self.fault = time.time(), None
+            self.received += 1
+            self._arrival.notify()
+
+
+def _decode_picture(convert: Converter, pictures: list[bytes], time: float) -> Frame:
+    pixels = open_file(pictures[-1], None, MOST_PIXELS).decode().pixels
+    return Frame(av.VideoFrame.from_ndarray(pixels, "rgb24"), time, convert)

@@ -1,0 +1,159 @@
+"""Open a video file, a stream or a local camera, and decode it."""
+
+import sys
+from collections import deque
+from collections.abc import Iterator
+from contextlib import suppress
+from fractions import Fraction
+from pathlib import Path
+from time import monotonic
+from typing import Any, Self, TypeAlias, cast
+
+import av
+from av.container import InputContainer
+
+from lookonce_models.errors import ImageError
+from lookonce_models.video.frames import Converter, Frame
+from lookonce_models.video.locations import Location
+
+Packet: TypeAlias = "av.Packet[Any]"
+
+SECONDS_UNTIL_STALLED = 8.0
+# Twice 8K. A decoder holds over a dozen frames at once.
+MOST_PIXELS = 2 * 7680 * 4320
+# For sources that state no rate.
+USUAL_RATE = 30
+# A whole file may end this many frames before the length in its header.
+FRAMES_OF_SLACK = 3
+DEVICES = {"linux": ("v4l2", "/dev/video{}"), "darwin": ("avfoundation", "{}")}
+# UDP loses packets unnoticed. By default, FFmpeg would also study a stream for five seconds.
+FOR_STREAMS = {"rtsp_transport": "tcp", "analyzeduration": "1000000", "fpsprobesize": "0"}
+
+
+class Video:
+    """An open source. Its errors never hold its URL."""
+
+    def __init__(self, location: Location) -> None:
+        try:
+            self._container = _open(location)
+        except (av.FFmpegError, UnicodeError) as error:
+            raise ImageError(f"cannot be opened as a video or a camera: {_cause(error)}") from None
+        stream = self._container.streams.best("video")
+        if not isinstance(stream, av.VideoStream) or not stream.codec_context:
+            self.close()
+            raise ImageError("holds no video that can be decoded")
+        self._stream, self._decoder = stream, stream.codec_context
+        self._decoder.options = {"max_pixels": str(MOST_PIXELS)}
+        self._aspect, self._convert = stream.sample_aspect_ratio or Fraction(1), Converter()
+        self.is_live = not isinstance(location, Path) and not self._container.duration
+        # Threads would each hold back a frame of a camera.
+        self._decoder.thread_type, self._decoder.thread_count = "AUTO", int(self.is_live)
+        self.rate = float(stream.average_rate or stream.guessed_rate or USUAL_RATE)
+        self.start = (self._container.start_time or 0) / av.time_base
+        self.seconds = (self._container.duration or 0) / av.time_base
+        if self._container.format.name == "avi":  # FFmpeg shortens this to fit a cut file.
+            self.seconds = max(self.seconds, float(stream.frames * (stream.time_base or 0)))
+        self._sound_stream = self._container.streams.best("audio")
+        self.has_sound = bool(self._sound_stream and self._sound_stream.codec_context)
+        # Filled by `frames`, if it is asked to.
+        self.sound: deque[av.AudioFrame] = deque()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        with suppress(av.FFmpegError):
+            self._container.close()
+
+    def frames(self, *, with_sound: bool = False) -> Iterator[Frame]:
+        """Every frame of a file. If it is cut short or damaged, an error follows the last."""
+        count, damaged, is_cut = 0, 0, False
+        time, step, reached = -1 / self.rate, 1 / self.rate, 0.0
+        for packet in self._demux():
+            if packet.size:
+                is_cut = packet.is_corrupt
+                reached = max(reached, seconds_at(packet) + _length(packet))
+            if packet.stream is self._sound_stream and with_sound and self.has_sound:
+                with suppress(av.FFmpegError):
+                    self.sound += cast(list[av.AudioFrame], packet.decode())
+            elif packet.stream is self._stream:
+                decoded = self._decode(packet)
+                # A recording may begin between key frames.
+                damaged += bool(count) and decoded is None
+                for stored in decoded or ():
+                    earlier, time = time, self._time_of(stored, time)
+                    count, step = count + 1, max(step, time - earlier)
+                    damaged += stored.is_corrupt
+                    yield Frame(stored, time, self._convert, self._aspect)
+        if is_cut or reached + FRAMES_OF_SLACK * step < self.seconds:
+            raise ImageError(f"the video is cut short, after {count} frames")
+        if damaged or not count:
+            raise ImageError(f"the video is damaged; {count} frames could be read")
+
+    def packets(self) -> Iterator[Packet]:
+        """The picture's packets as they arrive, until the stream ends or stalls."""
+        due = monotonic() + SECONDS_UNTIL_STALLED
+        for packet in self._demux():
+            if packet.stream is self._stream and packet.size:
+                yield packet
+                due = monotonic() + SECONDS_UNTIL_STALLED
+            elif monotonic() > due:
+                raise ImageError("it sends sound, but no picture")
+
+    def newest_frame(self, packets: list[Packet], time: float) -> Frame | None:
+        """Decode them, and give the last frame. Another thread may be reading meanwhile."""
+        frames: list[av.VideoFrame] = []
+        for packet in packets:
+            frames = self._decode(packet) or frames
+        return Frame(frames[-1], time, self._convert, self._aspect) if frames else None
+
+    def _demux(self) -> Iterator[Packet]:
+        try:
+            yield from self._container.demux()
+        except av.FFmpegError as error:
+            raise ImageError(f"it stopped giving frames: {_cause(error)}") from None
+
+    def _decode(self, packet: Packet) -> list[av.VideoFrame] | None:
+        try:
+            return self._decoder.decode(packet)
+        except av.FFmpegError:
+            return None
+
+    def _time_of(self, stored: av.VideoFrame, earlier: float) -> float:
+        """Times always rise, whatever a file says."""
+        stamp = stored.best_effort_timestamp
+        time = -1 if stamp is None else float(stamp * (self._stream.time_base or 0)) - self.start
+        return max(time, 0) if time > earlier else earlier + 1 / self.rate
+
+
+def seconds_at(packet: Packet) -> float:
+    """When a packet is due, on its source's own clock."""
+    return float(max(packet.pts or 0, packet.dts or 0) * (packet.time_base or 0))
+
+
+def _length(packet: Packet) -> float:
+    return float((packet.duration or 0) * (packet.time_base or 0))
+
+
+def _open(location: Location) -> InputContainer:
+    if isinstance(location, Path):  # Without `file:`, a name's colon would end a protocol.
+        return av.open(f"file:{location}", metadata_errors="replace")
+    if isinstance(location, int):
+        kind, name = DEVICES.get(sys.platform, ("vfwcap", "{}"))
+        return av.open(name.format(location), format=kind, timeout=SECONDS_UNTIL_STALLED)
+    return av.open(
+        location,
+        container_options=FOR_STREAMS,
+        metadata_errors="replace",
+        timeout=SECONDS_UNTIL_STALLED,
+    )
+
+
+def _cause(error: Exception) -> str:
+    """PyAV's own message ends with the URL."""
+    if isinstance(error, av.ExitError):
+        return f"nothing came for {SECONDS_UNTIL_STALLED:g} s"
+    return str(getattr(error, "strerror", "its name is not valid"))

@@ -1,0 +1,1 @@
+"""Watch the cameras that the configuration names, and deliver their events."""

@@ -1,0 +1,76 @@
+"""All of a server's cameras, and the tasks that watch them and deliver their events."""
+
+import asyncio
+from contextlib import suppress
+
+from lookonce_models.api.queries import Query
+from lookonce_models.api.results import Result
+from lookonce_models.errors import LookonceError, OptionError, UnknownCameraError
+from lookonce_models.video.frames import Frame
+from lookonce_server.cameras import mqtt, webhook
+from lookonce_server.cameras.events import EventLog, Receiver
+from lookonce_server.cameras.remote import RemoteDetector
+from lookonce_server.cameras.settings import CameraSettings
+from lookonce_server.cameras.watcher import Detect, Watcher
+from lookonce_server.inference.registry import ModelRegistry
+from lookonce_server.settings import Settings
+
+SECONDS_TO_FLUSH = 2.0
+
+
+class Cameras:
+    def __init__(self, settings: Settings, registry: ModelRegistry) -> None:
+        self._notify, self._registry, self.events = settings.notify, registry, EventLog()
+        self.watchers = [
+            Watcher(name, camera, self._detector_for(name, camera), self.events)
+            for name, camera in settings.all_cameras.items()
+        ]
+        # Set once the server stops, to end the replies that would never end by themselves.
+        self.is_stopping = False
+        self._watching: list[asyncio.Task[None]] = []
+        self._delivering: dict[Receiver, asyncio.Task[None]] = {}
+
+    def find(self, name: str) -> Watcher:
+        for watcher in self.watchers:
+            if watcher.name == name:
+                return watcher
+        raise UnknownCameraError(f"no camera {name[:50]!r}")
+
+    def start(self) -> None:
+        notify, count = self._notify, len(self.watchers)
+        if notify.webhook and count:
+            receiver = self.events.subscribe("webhook")
+            self._delivering[receiver] = asyncio.create_task(
+                webhook.deliver(notify.webhook, receiver)
+            )
+        if notify.mqtt and count:
+            receiver = self.events.subscribe("mqtt")
+            publisher = mqtt.Publisher(notify.mqtt, notify.topic, receiver, self.watchers)
+            self._delivering[receiver] = asyncio.create_task(publisher.run())
+        self._watching = [
+            asyncio.create_task(each.run(index / count)) for index, each in enumerate(self.watchers)
+        ]
+
+    async def stop(self) -> None:
+        """Give the events that still wait a moment to go out."""
+        for task in self._watching:
+            task.cancel()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(SECONDS_TO_FLUSH):
+                for receiver in self._delivering:
+                    await receiver.waiting.join()
+        for task in self._delivering.values():
+            task.cancel()
+        await asyncio.gather(*self._watching, *self._delivering.values(), return_exceptions=True)
+
+    def _detector_for(self, name: str, camera: CameraSettings) -> Detect:
+        if camera.server:
+            return RemoteDetector(camera.server, camera.api_key)
+        try:
+            self._registry.choose(camera)
+        except LookonceError as error:
+            raise OptionError(f"camera {name}: {error}") from None
+        return self._detect_here
+
+    async def _detect_here(self, frame: Frame, query: Query) -> Result:
+        return await self._registry.choose(query).submit(frame.pixels, query, is_frame=True)

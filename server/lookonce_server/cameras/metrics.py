@@ -1,0 +1,52 @@
+"""The cameras' Prometheus metrics, read from their state at each scrape."""
+
+from collections.abc import Iterator, Sequence
+
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from lookonce_server.cameras.events import EventLog
+from lookonce_server.cameras.watcher import Watcher
+
+RECEIVERS = ("sse", "webhook", "mqtt")
+
+
+class CameraCollector(Collector):
+    def __init__(self, watchers: Sequence[Watcher], events: EventLog) -> None:
+        self._watchers, self._events = watchers, events
+
+    def collect(self) -> Iterator[Metric]:
+        def gauge(name: str, meaning: str, *labels: str) -> GaugeMetricFamily:
+            return GaugeMetricFamily(f"lookonce_camera_{name}", meaning, labels=["camera", *labels])
+
+        def counter(name: str, meaning: str, *labels: str) -> CounterMetricFamily:
+            return CounterMetricFamily(
+                f"lookonce_camera_{name}", meaning, labels=["camera", *labels]
+            )
+
+        up = gauge("up", "1 while frames arrive and are answered.")
+        rate = gauge("frames_per_second", "Frames looked at in a second.")
+        lag = gauge("lag_seconds", "The last frame's time from arrival to counts.")
+        received = counter("received_frames", "Frames that arrived.")
+        frames = counter("frames", "Frames looked at.")
+        skipped = counter("skipped_frames", "Frames looked at without the network.")
+        occupancy = gauge("occupancy", "Objects in a zone.", "zone")
+        crossings = counter("crossings", "Crossings of a line.", "line", "direction")
+        undelivered = counter("undelivered_events", "Events that a receiver lost.", "receiver")
+        for each in self._watchers:
+            name = [each.name]
+            up.add_metric(name, each.is_up)
+            rate.add_metric(name, each.frames_per_second)
+            received.add_metric(name, each.camera.received)
+            frames.add_metric(name, each.frames)
+            skipped.add_metric(name, each.frames - each.inferences)
+            if each.is_up:  # Otherwise these are unknown, which is not 0.
+                lag.add_metric(name, each.lag)
+                for zone, counts in each.scene.zones.items():
+                    occupancy.add_metric([*name, zone], sum(counts.values()))
+            for line, ways in each.scene.lines.items():
+                for direction, count in ways.items():
+                    crossings.add_metric([*name, line, direction], count)
+            for kind in RECEIVERS:
+                undelivered.add_metric([*name, kind], self._events.undelivered[each.name, kind])
+        yield from (up, rate, lag, received, frames, skipped, occupancy, crossings, undelivered)

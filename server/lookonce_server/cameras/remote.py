@@ -1,0 +1,32 @@
+"""Have another lookonce server run the network for a camera."""
+
+import asyncio
+
+import httpx
+
+from lookonce_models.api import protocol
+from lookonce_models.api.queries import Query
+from lookonce_models.api.results import Result
+from lookonce_models.errors import LookonceError, UnavailableError
+from lookonce_models.video.frames import Frame
+
+SECONDS_TO_ANSWER = 5.0
+
+
+class RemoteDetector:
+    """Nothing is tried again: by then there is a newer frame."""
+
+    def __init__(self, url: str, api_key: str | None) -> None:
+        headers = {b"Authorization": f"Bearer {api_key.strip()}".encode()} if api_key else {}
+        self._http = httpx.AsyncClient(base_url=url, headers=headers, timeout=SECONDS_TO_ANSWER)
+
+    async def __call__(self, frame: Frame, query: Query) -> Result:
+        jpeg = await asyncio.to_thread(lambda: protocol.encode(frame.pixels()))
+        try:
+            with protocol.reaching(self._http.base_url):
+                reply = await self._http.post(
+                    "detect", content=jpeg, params=protocol.parameters(dict(query))
+                )
+            return Result.model_validate_json(protocol.checked(reply))
+        except LookonceError as error:
+            raise UnavailableError(f"its server failed: {error}") from None

@@ -1,0 +1,131 @@
+"""The cameras' counts, pictures and events."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from io import BytesIO
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Depends, Header, Query, Request, Response
+from fastapi.responses import StreamingResponse
+from PIL import Image
+
+from lookonce_models.api.results import Result
+from lookonce_models.errors import UnavailableError
+from lookonce_models.video.frames import Frame
+from lookonce_server.cameras.watcher import Watcher
+from lookonce_server.http.auth import check_key
+from lookonce_server.http.limiter import Share
+from lookonce_server.http.schemas import CameraList, CameraState, Problem, Shapes
+from lookonce_server.service import Service
+
+NEVER_CACHED = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
+# A proxy closes a reply that stays silent for long.
+SECONDS_BETWEEN_COMMENTS = 15
+KEYED: dict[str, Any] = {"openapi_extra": {"security": [{}, {"apiKey": []}]}}
+
+
+async def _check_key(request: Request) -> None:
+    """A browser can set no header for an `<img>` or an `EventSource`."""
+    in_query = request.query_params.get("api_key", "").encode()
+    check_key(request, Service.of(request).settings, also=in_query)
+
+
+router = APIRouter(dependencies=[Depends(_check_key)], responses={401: {"model": Problem}})
+
+
+@router.get("/cameras", **KEYED)
+async def list_cameras(request: Request) -> CameraList:
+    """Each camera's state and counts."""
+    return CameraList(cameras=[_state_of(each) for each in Service.of(request).cameras.watchers])
+
+
+@router.get(
+    "/cameras/{name}/snapshot.jpg",
+    response_class=Response,
+    responses={
+        200: {"content": {"image/jpeg": {}}},
+        404: {"model": Problem},
+        422: {"model": Problem},
+        503: {"model": Problem},
+    },
+    **KEYED,
+)
+async def get_snapshot(request: Request, name: str, boxes: bool = True) -> Response:
+    """The newest frame that was looked at."""
+    service = Service.of(request)
+    watcher = service.cameras.find(name)
+    if not watcher.frame:
+        raise UnavailableError(f"camera {name} is down: {watcher.fault or 'it is connecting'}")
+    with Share(service.streams) as place:
+        place.hold(1)
+        jpeg = await asyncio.to_thread(_as_jpeg, watcher.frame, watcher.result if boxes else None)
+    return Response(jpeg, media_type="image/jpeg", headers=NEVER_CACHED)
+
+
+@router.get(
+    "/events",
+    response_class=StreamingResponse,
+    responses={
+        200: {"content": {"text/event-stream": {}}},
+        422: {"model": Problem},
+        503: {"model": Problem},
+    },
+    **KEYED,
+)
+async def stream_events(
+    request: Request,
+    after: Annotated[
+        int | None, Query(description="First repeat the kept events after this id.")
+    ] = None,
+    last_event_id: Annotated[int | None, Header()] = None,
+) -> Response:
+    """The cameras' events, as server-sent events."""
+    service = Service.of(request)
+    service.streams.check()
+    messages = _messages(service, after if last_event_id is None else last_event_id)
+    return StreamingResponse(messages, media_type="text/event-stream", headers=NEVER_CACHED)
+
+
+async def _messages(service: Service, after: int | None) -> AsyncIterator[str]:
+    cameras = service.cameras
+    receiver = cameras.events.subscribe("sse", after)
+    try:
+        with suppress(UnavailableError), Share(service.streams) as place:
+            place.hold(1)
+            silence = SECONDS_BETWEEN_COMMENTS
+            while not cameras.is_stopping:
+                if silence >= SECONDS_BETWEEN_COMMENTS:
+                    silence = 0
+                    yield ":\n\n"
+                try:
+                    event = await asyncio.wait_for(receiver.waiting.get(), 1)
+                except TimeoutError:
+                    silence += 1
+                else:
+                    yield f"id: {event.id}\ndata: {event.model_dump_json()}\n\n"
+    finally:
+        cameras.events.unsubscribe(receiver)
+
+
+def _state_of(watcher: Watcher) -> CameraState:
+    frame, result, settings = watcher.frame, watcher.result, watcher.settings
+    return CameraState(
+        name=watcher.name,
+        up=watcher.is_up,
+        detail=None if watcher.is_up else watcher.fault,
+        frames=watcher.frames,
+        inferences=watcher.inferences,
+        zones=watcher.scene.zones,
+        lines=watcher.scene.lines,
+        time=round(frame.time, 3) if frame else None,
+        image=result.image if result else None,
+        detections=result.detections if result else [],
+        shapes=Shapes(zones=settings.zones, lines=settings.lines),
+    )
+
+
+def _as_jpeg(frame: Frame, result: Result | None) -> bytes:
+    pixels, file = frame.pixels(), BytesIO()
+    (result.draw(pixels) if result else Image.fromarray(pixels)).save(file, "JPEG", quality=85)
+    return file.getvalue()

@@ -1,0 +1,101 @@
+"""Cameras and counts through `lookonce detect`, `Detector.stream` and `/stream`."""
+
+import json
+import signal
+import subprocess
+import sys
+import time
+from collections import Counter
+from contextlib import closing, contextmanager, suppress
+from itertools import islice
+
+import pytest
+from PIL import Image
+
+from lookonce import Client
+from lookonce_loadtest.cameras.rtsp import Feed
+from lookonce_models.errors import ImageError
+from tests.support import cli
+from tests.videos import frames_of, pixels_of
+
+GATE = {"gate": [[0.5, 0], [0.5, 1]]}
+
+
+@contextmanager
+def detecting(*arguments):
+    command = [sys.executable, "-m", "lookonce", "detect", "--json", *map(str, arguments)]
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+    ) as process:
+        try:
+            yield process, map(json.loads, process.stdout)
+        finally:
+            process.kill()
+
+
+def test_a_file_a_stream_and_python_count_alike(there_and_back, detector, server):
+    table = cli(
+        "detect", there_and_back, "--classes", "person", "--line", "gate=0.5,0,0.5,1"
+    ).stdout
+    crossings = [line.split(" s, ")[1] for line in table.splitlines() if "crossed" in line]
+    assert crossings == [
+        "person #1 crossed gate in: 1 in, 0 out",
+        "person #1 crossed gate out: 1 in, 1 out",
+    ]
+    with Client(server.url) as client:
+        frames = islice(pixels_of(there_and_back), 0, None, 2)
+        streamed = list(client.stream(frames, lines=GATE, classes="person"))
+    for results in (streamed, list(detector.stream(there_and_back, lines=GATE, classes="person"))):
+        assert results[-1].lines == {"gate": {"in": 1, "out": 1}}
+        assert [event.direction for each in results for event in each.events if event.line] == [
+            "in",
+            "out",
+        ]
+
+
+def test_a_snapshot_url_is_a_picture_and_no_password_is_shown(http_camera, tmp_path):
+    url = f"http://me:hunter2@{http_camera.address}"
+    run = cli("detect", f"{url}/digest?pwd=hunter2", f"{url}/hunter2", "--json", "--out", tmp_path)
+    [reply] = map(json.loads, run.stdout.splitlines())
+    assert (reply["source"], "frame" in reply) == (f"{http_camera.url}#1", False)
+    assert run.stderr == f"error: {http_camera.url}#2: it answered 404 Not Found\n"
+    assert Image.open(tmp_path / "stream.jpg").size == (741, 500)
+
+
+def test_a_slow_reader_gets_the_newest_frame(detector, http_camera):
+    with closing(detector.stream(f"{http_camera.url}/mjpeg")) as results:
+        first = next(results)
+        time.sleep(1)
+        woken, second = time.time(), next(results)
+    assert second.time > (first.time + woken) / 2
+    assert second.dropped > first.dropped
+
+
+@pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL])
+def test_two_cameras_are_read_at_once_and_their_recordings_survive(
+    rtsp, there_and_back, http_camera, free_model, tmp_path, ending
+):
+    (tmp_path / "stream.mp4").write_text("an earlier recording")
+    url, seen = f"{rtsp}/shop", Counter()
+    feed = Feed(url, there_and_back)
+    with detecting(url, f"{http_camera.url}/mjpeg", "--model", free_model, "--out", tmp_path) as (
+        process,
+        replies,
+    ):
+        with closing(feed):
+            while min(seen[rtsp], seen[http_camera.url]) < 35:
+                seen[next(replies)["source"]] += 1
+        if ending == signal.SIGTERM:
+            assert process.stderr.readline().startswith(f"{rtsp} is lost, and will be tried again")
+            returned = time.time()
+            with closing(Feed(url, there_and_back)):
+                assert any(each["source"] == rtsp and each["time"] > returned for each in replies)
+        process.send_signal(ending)
+        process.communicate()
+    earlier, *recordings = sorted(tmp_path.iterdir(), key=lambda path: len(path.name))
+    assert (earlier.read_text(), len(recordings)) == ("an earlier recording", 2)
+    for path in recordings:
+        frames = []
+        with suppress(ImageError if ending == signal.SIGKILL else ()):
+            frames.extend(frames_of(path))
+        assert len(frames) >= (35 if ending == signal.SIGTERM else 10)

@@ -1,0 +1,164 @@
+import io
+import json
+import signal
+import threading
+from contextlib import closing
+from itertools import cycle
+
+import httpx
+import numpy as np
+import pytest
+from PIL import Image
+
+from lookonce_loadtest import servers
+from lookonce_loadtest.cameras.rtsp import Feed
+from lookonce_models.errors import OptionError
+from lookonce_server.process.configuration import read_settings
+from tests.support import cli_process, eventually, metric
+
+REGIONS = {
+    "lines": {"gate": [[0.5, 0], [0.5, 1]]},
+    "zones": {"till": [[0.72, 0], [1, 0], [1, 1], [0.72, 1]]},
+}
+SECRET = "hunter2"
+
+
+def cameras(http):
+    return {each["name"]: each for each in http.get("/cameras").json()["cameras"]}
+
+
+def events_of(lines, last):
+    """Server-sent events, up to the first of the type `last`."""
+    found = []
+    for line in lines:
+        if line.startswith("data: "):
+            found.append(json.loads(line.removeprefix("data: ")))
+            if found[-1]["type"] == last:
+                return found
+    raise AssertionError(f"the events ended after {found}")
+
+
+def empty_until(is_up):
+    while not is_up.is_set():
+        yield from range(30)
+    yield from range(30, 135)
+    yield from cycle(range(30))
+
+
+def test_an_rtsp_camera_is_counted_lost_and_found_again(serve, rtsp, there_and_back):
+    door = {"url": f"{rtsp}/door?pwd={SECRET}", "classes": ["person"], **REGIONS}
+    server = serve(cameras={"door": door}, cores=16)
+    with httpx.Client(base_url=server.url, timeout=60) as http:
+        eventually(lambda: "404" in (cameras(http)["door"]["detail"] or ""))
+        with http.stream("GET", "/events") as reply:
+            lines = reply.iter_lines()
+            for rounds in (1, 2):
+                is_up = threading.Event()
+                with closing(Feed(f"{rtsp}/door", there_and_back, empty_until(is_up))):
+                    events = events_of(lines, "camera_up")
+                    is_up.set()
+                    events += events_of(lines, "left")
+                events += events_of(lines, "camera_down")
+                assert [each.get("direction", each["type"]) for each in events] == [
+                    "camera_up", "appeared", "in", "entered",
+                    "exited", "out", "left", "camera_down",
+                ]  # fmt: skip
+                state = cameras(http)["door"]
+                assert (state["up"], state["lines"]) == (
+                    False,
+                    {"gate": {"in": rounds, "out": rounds}},
+                )
+            assert set(np.diff([each["id"] for each in events])) == {1}
+            assert (
+                events[2].items() >= {"camera": "door", "label": "person", "line": "gate"}.items()
+            )
+            assert 0 < state["inferences"] < state["frames"]
+            assert metric(http, "camera_crossings_total", camera="door", direction="in") == 2
+            assert http.get("/cameras/door/snapshot.jpg").status_code == 503
+
+            with http.stream(
+                "GET", "/events", headers={"Last-Event-ID": str(events[4]["id"])}
+            ) as again:
+                assert events_of(again.iter_lines(), "camera_down") == events[5:]
+            server.process.send_signal(signal.SIGTERM)
+            assert not any(line.startswith("data") for line in lines)
+    assert server.process.wait(20) == -signal.SIGTERM
+    assert server.log.read_text().count("Serving on") == 1
+    assert SECRET not in server.log.read_text() + json.dumps([events, state])
+
+
+def test_each_kind_of_http_camera_works_and_bad_ones_harm_no_other(serve, http_camera, server):
+    login = f"http://me:{SECRET}/#@{http_camera.address}"
+    good = {name: {"url": f"{login}/{name}/{SECRET}"} for name in ("mjpeg", "snapshot", "digest")}
+    good["remote"] = {"url": f"{login}/snapshot", "server": server.url, "model": "free"}
+    nobody = f"127.0.0.1:{servers.free_port()}"
+    bad = {
+        "broken": {"url": f"{login}/broken"},
+        "missing": {"url": f"{login}/{SECRET}"},
+        "refused": {"url": f"rtsp://me:{SECRET}@{nobody}/{SECRET}"},
+        "unserved": {"url": f"{login}/snapshot", "server": f"http://me:{SECRET}@{nobody}"},
+    }
+    watching = serve("--camera", f"flag={login}/snapshot", cameras=good | bad, api_key="k")
+    with httpx.Client(base_url=watching.url, headers={"X-API-Key": "k"}) as http:
+        eventually(lambda: all(cameras(http)[name]["frames"] > 5 for name in [*good, "flag"]))
+        found = cameras(http)
+        labels = {name: found[name]["detections"][0]["label"] for name in good}
+        assert labels == dict.fromkeys(good, "motorbike") | {"remote": "car"}
+        causes = ["JPEG", "404 Not Found", "refused", "its server failed: no answer"]
+        for name, cause in zip(bad, causes, strict=True):
+            assert (found[name]["up"], cause in found[name]["detail"]) == (False, True), found[name]
+
+        pictures = [
+            http.get("/cameras/mjpeg/snapshot.jpg", params={"boxes": each}) for each in (0, 1)
+        ]
+        assert {Image.open(io.BytesIO(each.content)).size for each in pictures} == {(741, 500)}
+        assert pictures[0].content != pictures[1].content
+        assert http.get("/cameras/nothing/snapshot.jpg").json() == {"detail": "no camera 'nothing'"}
+        assert http.get("/cameras/mjpeg/snapshot.jpg?boxes=x").status_code == 422
+        for path in ("/cameras", "/cameras/mjpeg/snapshot.jpg", "/events"):
+            assert httpx.get(watching.url + path).status_code == 401
+        assert httpx.get(f"{watching.url}/cameras?api_key=k").is_success
+
+        http_camera.running.clear()
+        eventually(lambda: not any(each["up"] for each in cameras(http).values()))
+        assert metric(http, "camera_up") == 0
+        http_camera.running.set()
+        eventually(lambda: all(cameras(http)[name]["up"] for name in good))
+        assert (
+            SECRET not in watching.log.read_text() + json.dumps(found) + http.get("/metrics").text
+        )
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("cameras:\n  door:\n    url: a\n    fsp: 5", "4: fsp: no such key"),
+        ("cameras:\n  door:\n    fps: 5", "2: door: it needs a url"),
+        ("cameras:\n  a/b: rtsp://x", "2: a/b: String should match"),
+        (
+            "cameras:\n  a:\n    url: a\n    lines:\n      b: [[5, 0], [0, 1]]",
+            "5: b: .*less than or",
+        ),
+        (
+            f"notify:\n  mqtt: tcp://me:{SECRET}@a",
+            "2: mqtt: expected a URL that begins with mqtt://",
+        ),
+    ],
+)
+def test_a_mistake_names_its_line(tmp_path, text, cause):
+    (tmp_path / "a.yaml").write_text(text)
+    with pytest.raises(OptionError, match=cause) as caught:
+        read_settings({}, tmp_path / "a.yaml")
+    assert SECRET not in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        (["--camera", f"rtsp://cam/?pwd={SECRET}"], "--camera: expected NAME=URL"),
+        (["--camera", "a=0", "--workers", 2], "a server with cameras is one process"),
+    ],
+)
+def test_a_bad_flag_stops_start_up(flags, cause):
+    run = cli_process("serve", "--port", 0, *flags)
+    assert (run.returncode, cause in run.stderr, SECRET in run.stderr) == (1, True, False)
