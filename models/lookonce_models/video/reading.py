@@ -97,11 +97,12 @@ class Video:
         """The picture's packets as they arrive, until the stream ends or stalls."""
         due = monotonic() + SECONDS_UNTIL_STALLED
         for packet in self._demux():
+            # Sound may go on, and FFmpeg gives up the packet that it held back when it times out.
+            if monotonic() > due:
+                raise ImageError(f"no picture came for {SECONDS_UNTIL_STALLED:g} s")
             if packet.stream is self._stream and packet.size:
                 yield packet
                 due = monotonic() + SECONDS_UNTIL_STALLED
-            elif monotonic() > due:
-                raise ImageError("it sends sound, but no picture")
 
     def newest_frame(self, packets: list[Packet], time: float) -> Frame | None:
         """Decode them, and give the last frame. Another thread may be reading meanwhile."""
