@@ -28,6 +28,23 @@ def constant_model(path, *outputs, metadata=TWO, shape=(1, 3, 64, 64)):
     return write_model(path, nodes, [node.output[0] for node in nodes], shape, metadata, **arrays)
 
 
+def named_model(path, outputs, metadata=(), shape=(1, 3, 64, 64), takes=(), nodes=()):
+    """Returns `outputs`, by name. `takes` are the shapes of further inputs, which are int64.
+
+    `nodes` may compute an output themselves, from its constant, `NAME/value`.
+    """
+    arrays = {f"{name}/value": np.float32([each]) for name, each in outputs.items()}
+    rest = [name for name in outputs if not any(name in node.output for node in nodes)]
+    copies = [helper.make_node("Identity", [f"{name}/value"], [name]) for name in rest]
+    model = onnx.load(
+        write_model(path, [*nodes, *copies], outputs, shape, dict(metadata), **arrays)
+    )
+    for name, sides in dict(takes).items():
+        model.graph.input.append(helper.make_tensor_value_info(name, TensorProto.INT64, sides))
+    onnx.save(model, path)
+    return path
+
+
 def brightness_model(path, last=None, shape=("batch", 3, 64, 64), metadata=(), **constants):
     """Reports one box, scored with the image's brightness. `last` turns `rows` into `output`."""
     nodes = [

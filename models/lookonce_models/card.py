@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Literal, Self
 
-from pydantic import BaseModel, Field, PositiveInt, ValidationError
+from pydantic import BaseModel, Field, NonNegativeInt, PositiveFloat, PositiveInt, ValidationError
 
 from lookonce_models.errors import ModelError, OptionError, explain
 
@@ -29,6 +29,9 @@ class Card(_Version, frozen=True):
 
     name: str
     labels: tuple[str, ...] = Field(min_length=1, description="Class names, by `class_id`.")
+    columns: tuple[NonNegativeInt, ...] = Field(
+        (), description="For a DETR, the column of its logits that scores each label."
+    )
     network: str = Field(description="The architecture.")
     head: str = Field("yolov1", description="The family that feeds and decodes it.")
     inputs: tuple[str, ...] = Field(("images",), description="The graph's inputs, image first.")
@@ -44,6 +47,11 @@ class Card(_Version, frozen=True):
     )
     colours: Literal["rgb", "bgr", "grey"] = "rgb"
     white: float = Field(255, description="The input's value for full brightness.")
+    mean: tuple[float, ...] = Field((0,), description="Then taken from floats, by channel.")
+    spread: tuple[PositiveFloat, ...] = Field((1,), description="Then divides them, by channel.")
+    mask_shape: tuple[PositiveInt, ...] | None = Field(
+        None, description="For a DETR that takes a mask, its shape if that is not the input's."
+    )
     fixed_batch: PositiveInt | None = Field(None, description="If set, the only batch size.")
     grid: PositiveInt | None = Field(7, description="S, for YOLOv1: cells along each side.")
     boxes: PositiveInt | None = Field(2, description="B, for YOLOv1: boxes that a cell predicts.")

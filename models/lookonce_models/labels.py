@@ -27,6 +27,13 @@ COCO = (
 )  # fmt: skip
 KNOWN = {"voc": VOC, "coco": COCO}
 
+# COCO's own ids run to 90, with gaps. Many DETRs have a column for each, used or not.
+COCO_COLUMNS = 91
+COCO_GAPS = (0, 12, 26, 29, 30, 45, 66, 68, 69, 71, 83)
+COCO_IDS = tuple(each for each in range(COCO_COLUMNS) if each not in COCO_GAPS)
+# The name of a column that is no class.
+UNUSED = "N/A"
+
 COCO_SPELLINGS = {
     "aeroplane": "airplane",
     "diningtable": "dining table",
@@ -49,6 +56,18 @@ def index_of(label: str, labels: tuple[str, ...]) -> int | None:
         return labels.index(label)
     spellings = [canonical(known) for known in labels]
     return spellings.index(canonical(label)) if canonical(label) in spellings else None
+
+
+def real_classes(names: Sequence[str], columns: int) -> dict[int, str]:
+    """The classes among so many columns of scores, by column. Empty if the names do not fit."""
+    if columns == COCO_COLUMNS:
+        # Some lists name the gaps too, with classes that COCO never labelled.
+        used = [names[each] for each in COCO_IDS] if len(names) == columns else names
+        if tuple(map(canonical, used)) == COCO:
+            return dict(zip(COCO_IDS, COCO, strict=True))
+    if len(names) != columns:
+        return {}
+    return {column: name for column, name in enumerate(names) if name != UNUSED}
 
 
 def read_labels(source: str | Path | Sequence[str] | None) -> tuple[str, ...] | None:

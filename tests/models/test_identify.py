@@ -9,7 +9,9 @@ from lookonce_models.errors import ModelError
 from lookonce_models.loading.identify import Hints, identify
 from tests.graphs import TWO, constant_model
 
+ULTRALYTICS = "rt-detr-ultralytics"
 DECODED = np.full((1, 84, 7), 60)
+FRACTIONS = np.tile([0.5, 0.5, 0.2, 0.2, 0.9, 1], (1, 300, 1))
 
 
 @pytest.mark.parametrize("name", ["yolox-nano", "yolov5n-fp16", "yolov8n-int8", "yolo26n-int8"])
@@ -48,6 +50,10 @@ def export(tmp_path):
         ((1, 300, 6), TWO | {"args": "{'batch': 1, 'nms': True}"}, None, "yolov10"),
         ((1, 84, 6), TWO | {"args": "{'nms': True}"}, None, "yolov10"),
         ((1, 300, 6), TWO | {"task": "detect"}, None, "yolov10"),
+        (FRACTIONS, TWO | {"head": "RTDETRDecoder", "end2end": "False"}, None, ULTRALYTICS),
+        (FRACTIONS, TWO | {"description": "Ultralytics rt-detr-l"}, "yolov10", ULTRALYTICS),
+        (FRACTIONS, TWO | {"task": "detect"}, "rt-detr", ULTRALYTICS),
+        (FRACTIONS / 2, TWO | {"task": "detect"}, "rt-detr", f"{ULTRALYTICS}-scores"),
     ],
 )
 def test_the_head_follows_from_the_shapes(export, shape, metadata, family, head):
@@ -65,8 +71,10 @@ def test_the_head_follows_from_the_shapes(export, shape, metadata, family, head)
         ([(1, 84, 7)], {}, "yolov6", "no yolov6 output"),
         ([(1, 38, 84), (1, 32, 16, 16)], TWO, None, "segmentation"),
         ([(1, 56, 84)], TWO | {"task": "pose"}, None, "pose"),
-        ([(1, 300, 6)], TWO | {"head": "RTDETRDecoder", "end2end": "False"}, None, "RT-DETR"),
-        ([(1, 300, 6)], TWO | {"description": "Ultralytics rt-detr-l"}, "yolov10", "RT-DETR"),
+        ([FRACTIONS], TWO | {"task": "detect"}, None, "pass --family rt-detr or "),
+        ([np.full((1, 300, 6), 9)], TWO | {"head": "RTDETRDecoder"}, "yolov10", "pass --family"),
+        ([np.full((1, 300, 6), 9)], TWO, "rt-detr", "pass --family"),
+        ([FRACTIONS], TWO, "rf-detr", "pass --family"),
         ([(1, 84, 4), (1, 84, 2)], TWO, "yolov8", "into one tensor"),
         ([(1, 84, 4), (1, 84, 2)], TWO, None, "into one tensor"),
         ([(1, 1000)], TWO, None, "classification"),

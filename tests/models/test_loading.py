@@ -76,7 +76,7 @@ def test_every_request_gets_its_box_under_load(rig, shared, jpeg, name):
         (np.tile([[30], [30], [9], [9], [8.5], [0]], (1, 1, 84)), TWO, "a score of 8.5"),
         ([[[1, 1, 30, 30, 85, 0]]], END_TO_END, "a score of 85"),
         ([[[1, 1, 30, 30, 1, 0.85]]], END_TO_END, "no class id"),
-        ([[[0.5, 0.5, 0.2, 0.2, 0.9, 1]]], END_TO_END, "fractions of the image"),
+        ([[[0.5, 0.5, 0.2, 0.2, 0.9, 1]]], END_TO_END, "pass --family rt-detr"),
         (np.tile([[0.5], [0.5], [0.2], [0.2], [1], [0]], (1, 1, 84)), TWO, "fractions"),
     ],
 )

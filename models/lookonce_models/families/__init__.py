@@ -12,6 +12,11 @@ from lookonce_models.families.family import Family
 
 MODULES = (
     "darknet",
+    "detr",
+    "rf_detr",
+    "rt_detr",
+    "rt_detr_transformers",
+    "rt_detr_ultralytics",
     "yolo9000",
     "yolov1",
     "yolov5",

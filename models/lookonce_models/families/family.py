@@ -1,7 +1,7 @@
 """What a family must say of its models, and what it may leave as most families have it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from enum import IntEnum
 from typing import ClassVar
 
@@ -17,9 +17,12 @@ from lookonce_models.utils.arrays import Tensor, Tensors
 
 
 class Evidence(IntEnum):
-    """How sure a family is that a file is its own. The surest gets it, or `--family` decides."""
+    """How sure a family is that a file is its own. The surest gets it, or `--family` decides.
 
-    NONE, SHAPE, METADATA = range(3)
+    With `AGAINST`, the family could not read the file even if `--family` said so.
+    """
+
+    AGAINST, NONE, SHAPE, METADATA = range(-1, 3)
 
 
 class Family(ABC):
@@ -31,12 +34,18 @@ class Family(ABC):
     hints: ClassVar[tuple[str, ...]] = ()
     # How another tool's file takes its pixels: fields of `Card` that differ from Ultralytics' way.
     card_fields: ClassVar[Mapping[str, object]] = {}
+    # The outputs that it reads, if it knows them by name.
+    outputs: ClassVar[tuple[str, ...]] = ()
     # A network that gives each object one box needs none, and its overlapping boxes are all real.
     needs_nms: ClassVar[bool] = True
 
     def recognise(self, graph: Graph) -> Evidence:
         """Whether another tool's file is of this family. Our own files say so on their card."""
         return Evidence.NONE
+
+    def describe(self, graph: Graph, names: Sequence[str]) -> Mapping[str, object]:
+        """Fields of `Card` that differ between its files. `names` are the labels known so far."""
+        return {}
 
     @abstractmethod
     def count_classes(self, outputs: Tensors, card: Card) -> int | None:

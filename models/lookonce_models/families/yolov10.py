@@ -11,6 +11,10 @@ class YoloV10(Yolo9000):
     name, hints, needs_nms = "yolov10", ("yolov10", "yolo26"), False
 
     def recognise(self, graph: Graph) -> Evidence:
+        if graph.says_rt_detr:
+            return Evidence.AGAINST
+        if graph.has_fractions:  # It may be an RT-DETR that does not say so.
+            return Evidence.NONE
         # Ultralytics' raw outputs have their boxes in columns, so rows of six are finished boxes.
         is_ultralytics = {"end2end", "args", "task"} & graph.metadata.keys()
         says_so = is_ultralytics or "YOLOv10" in graph.metadata.get("description", "")

@@ -44,12 +44,14 @@ def fit(image: DecodedImage, card: Card) -> Input:
 def _as_tensor(pixels: Pixels, card: Card) -> Tensor:
     if card.input_type == "uint8":
         return pixels
-    # A table is several times faster than arithmetic, above all for float16.
-    table = (np.arange(256, dtype=np.float32) / (255 / card.white)).astype(card.input_type)
     channels = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY) if card.colours == "grey" else pixels
     planes = cv2.split(channels)[:: -1 if card.colours == "bgr" else 1]
     tensor = np.empty((len(planes), card.height, card.width), card.input_type)
-    for plane, target in zip(planes, tensor, strict=True):
+    # A table is several times faster than arithmetic, above all for float16.
+    levels = np.tile(np.arange(256, dtype=np.float32) / (255 / card.white), (len(planes), 1))
+    mean, spread = (np.array(each, np.float32)[:, None] for each in (card.mean, card.spread))
+    tables = ((levels - mean) / spread).astype(card.input_type)
+    for plane, table, target in zip(planes, tables, tensor, strict=True):
         cv2.LUT(plane, table, target)
     return tensor
 

@@ -7,14 +7,13 @@ from lookonce_models.backends.backend import Backend
 from lookonce_models.card import Card
 from lookonce_models.errors import ModelError
 from lookonce_models.families import family_of
+from lookonce_models.families.graph import are_fractions
 from lookonce_models.families.selection import Selection
 from lookonce_models.imaging.decoding import DecodedImage
 from lookonce_models.pipeline import check_scores
 from lookonce_models.postprocess.boxes import corner
 from lookonce_models.utils.arrays import Tensor, Tensors
 
-# In pixels. No network's boxes are all so near the corner, unless they are really fractions.
-LARGEST_FRACTION = 2
 # A row of a batch may stray by this share of the way to another input's answer.
 ROW_SLACK = 0.2
 
@@ -40,8 +39,8 @@ def check_outputs(outputs: Tensors, card: Card) -> None:
         raise ModelError("returns values that are not finite")
     found = family.decode(outputs, card, Selection(-np.inf))
     check_scores(found)
-    reach = np.abs(found.xyxy * corner(card.width, card.height)).max(initial=0)
-    if card.grid is None and 0 < reach <= LARGEST_FRACTION:  # A YOLOv1's are meant as fractions.
+    pixels = np.abs(found.xyxy * corner(card.width, card.height))
+    if card.grid is None and are_fractions(pixels):  # A YOLOv1's are meant as fractions.
         raise ModelError("returns boxes in fractions of the image; expected pixels")
 
 

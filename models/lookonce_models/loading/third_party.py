@@ -1,7 +1,6 @@
 """Make a card for another tool's ONNX file, from its metadata and its shapes."""
 
 import ast
-import re
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -12,8 +11,8 @@ from pydantic import TypeAdapter
 
 from lookonce_models.card import Card
 from lookonce_models.errors import ModelError
-from lookonce_models.families import all_families
-from lookonce_models.families.family import Family, only_output
+from lookonce_models.families import all_families, rf_detr
+from lookonce_models.families.family import Evidence, Family, only_output
 from lookonce_models.families.graph import STRIDES, Graph
 from lookonce_models.utils.arrays import Tensors
 
@@ -23,6 +22,7 @@ OTHER_TASKS = {
     "classify": "classification",
     "obb": "rotated-box",
 }
+OTHER_OUTPUTS = {"masks": "segmentation", "pred_masks": "segmentation", "keypoints": "pose"}
 TYPES = {"tensor(float)": "float32", "tensor(float16)": "float16"}
 USUAL_SIZE = 640
 USUAL_FIELDS = {"resize": "letterbox", "white": 1, "grid": None, "boxes": None}
@@ -30,7 +30,6 @@ NAMES: TypeAdapter[list[str] | dict[int, str]] = TypeAdapter(
     list[str] | dict[int, str], config={"coerce_numbers_to_str": True}
 )
 SIZE, COUNT = TypeAdapter(tuple[int, int]), TypeAdapter(int)
-RT_DETR = re.compile(r"(ultralytics )?rt-?detr", re.IGNORECASE)
 
 Metadata = Mapping[str, str]
 
@@ -42,11 +41,13 @@ def third_party_card(
     metadata = session.get_modelmeta().custom_metadata_map
     if task := "pose" if "kpt_shape" in metadata else OTHER_TASKS.get(metadata.get("task", "")):
         raise _other_task(task)
-    if any(RT_DETR.match(metadata.get(key, "")) for key in ("head", "description")):
-        raise ModelError("is an RT-DETR model, whose output lookonce cannot decode")
+    for each in session.get_outputs():
+        if each.name in OTHER_OUTPUTS:
+            raise _other_task(OTHER_OUTPUTS[each.name])
     fields = _input_fields(session, metadata)
-    graph = Graph(metadata, fields["width"], fields["height"], _blank_outputs(session, fields))
-    if not any(family.recognise(graph) for family in all_families().values()):
+    outputs, fixed_inputs = _blank_outputs(session, fields), _fixed_inputs(session)
+    graph = Graph(metadata, fields["width"], fields["height"], outputs, fixed_inputs)
+    if max(family.recognise(graph) for family in all_families().values()) == Evidence.NONE:
         graph = replace(graph, outputs=_main_output(graph.outputs))
     family = _family(graph, hint)
 
@@ -57,11 +58,16 @@ def third_party_card(
         "name": name,
         "network": family.name,
         "head": family.name,
-        "outputs": [*graph.outputs],
+        "outputs": family.outputs or [*graph.outputs],
+        "labels": names,
+        **family.describe(graph, names),
     }
+    names = fields["labels"]
     card = Card.model_validate(
         {**USUAL_FIELDS, **family.card_fields, **fields, "labels": names or ["?"]}
     )
+    if card.colours == "grey" and len(card.mean) > 1:
+        raise ModelError(f"takes one channel, but {family.name} is normalised for three")
     classes = family.count_classes(graph.outputs, card)
     if not names:
         counted = f"its {classes} classes" if classes else "its classes"
@@ -74,14 +80,14 @@ def third_party_card(
 def _input_fields(session: InferenceSession, metadata: Metadata) -> dict[str, Any]:
     """The card's fields that follow from the graph's first input, which is the image."""
     first, *_ = inputs = session.get_inputs()
-    if first.type not in TYPES or first.shape[1:-2] not in ([1], [3]):
+    sides = [each if isinstance(each, int) else None for each in first.shape]
+    # Exports of transformers' models leave even the channels free.
+    if first.type not in TYPES or sides[1:-2] not in ([1], [3], [None]):
         raise ModelError(
             f"has no lookonce card, and takes {first.type} {first.shape}; "
             "expected floats [N, 3 or 1, H, W]"
         )
-    batch, channels, height, width = (
-        each if isinstance(each, int) else None for each in first.shape
-    )
+    batch, channels, height, width = sides
     step = None
     if not (height and width):
         height, width = _literal(metadata, "imgsz", SIZE) or (USUAL_SIZE, USUAL_SIZE)
@@ -101,15 +107,21 @@ def _input_fields(session: InferenceSession, metadata: Metadata) -> dict[str, An
     } | ({"colours": "grey"} if channels == 1 else {})
 
 
+def _fixed_inputs(session: InferenceSession) -> dict[str, tuple[int, ...]]:
+    shapes = {each.name: tuple(each.shape[1:]) for each in session.get_inputs()[1:]}
+    return {name: shape for name, shape in shapes.items() if set(map(type, shape)) <= {int}}
+
+
 def _blank_outputs(session: InferenceSession, fields: Mapping[str, Any]) -> Tensors:
     """The outputs for a black image. The shapes that a file declares may be symbols, so run it."""
     batch, (images, *others) = fields["fixed_batch"] or 1, session.get_inputs()
-    shape = (batch, images.shape[1], fields["height"], fields["width"])
+    size, fixed = (fields["height"], fields["width"]), _fixed_inputs(session)
+    shape = (batch, 1 if images.shape[1] == 1 else 3, *size)
     try:
         feed = {images.name: np.zeros(shape, fields["input_type"])}
         for each in others:
             kind = TYPES.get(each.type, each.type.removeprefix("tensor(").removesuffix(")"))
-            feed[each.name] = np.ones((batch, *each.shape[1:]), kind)
+            feed[each.name] = np.ones((batch, *fixed.get(each.name, size)), kind)
         names = [each.name for each in session.get_outputs()]
         outputs = {
             name: each[0] for name, each in zip(names, session.run(names, feed), strict=True)
@@ -140,13 +152,13 @@ def _family(graph: Graph, hint: str | None) -> Family:
     shapes = ", ".join(str(list(each.shape)) for each in graph.outputs.values())
     if hinted := [family for family in candidates if hint in family.hints]:
         return hinted[0]
-    if not surest:
+    if surest == Evidence.NONE:
         only_output(graph.outputs)  # Most families need that, and its error says what to do.
     if len(candidates) > 1:
         choices = " or ".join(family.hints[0] for family in candidates if family.hints)
         raise ModelError(f"returns {shapes} for an image; pass --family {choices}")
     # A file that describes itself needs no hint, which may be meant for another model.
-    if hint and "names" not in graph.metadata:
+    if hint and not {"names", rf_detr.KEY} & graph.metadata.keys():
         raise ModelError(
             f"returns {shapes} as {candidates[0].name} does, which is no {hint} output"
         )
