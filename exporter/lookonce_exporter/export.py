@@ -16,6 +16,8 @@ from lookonce_models import embedded
 from lookonce_models.backends.devices import Placement
 from lookonce_models.card import Card, Precision
 from lookonce_models.errors import ModelError, OptionError
+from lookonce_models.families import family_of
+from lookonce_models.families.queries import Queries
 from lookonce_models.loading.checks import probes
 from lookonce_models.loading.loader import load
 from lookonce_models.utils.arrays import Tensors
@@ -55,6 +57,8 @@ class Exporter:
 
     def graph(self, kind: Precision) -> onnx.ModelProto:
         if kind == "int8":
+            if isinstance(family_of(self._card), Queries):
+                raise OptionError("a DETR loses too much in int8; export it in fp32 or fp16")
             if not self._calibration:
                 raise OptionError("int8 needs --calibration, a folder of typical images")
             layers = self._network.modules()
@@ -84,7 +88,10 @@ class Exporter:
             actual += backend.run(batch, alone=True)
             pixels = torch.from_numpy(np.stack([each[tracing.INPUT] for each in batch]))
             with torch.inference_mode():
-                expected += [{tracing.OUTPUT: row} for row in self._network(pixels).numpy()]
+                outputs = self._network(pixels)
+            arrays = [each.numpy() for each in (outputs if len(card.outputs) > 1 else [outputs])]
+            rows = zip(*arrays, strict=True)
+            expected += [dict(zip(card.outputs, row, strict=True)) for row in rows]
 
         difference = None
         if kind != "fp32" and self._calibration and card.trained:

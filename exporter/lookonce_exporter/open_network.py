@@ -7,6 +7,7 @@ from torch import nn
 
 from lookonce_exporter.checkpoints import Checkpoint
 from lookonce_exporter.darknet import original, reader
+from lookonce_exporter.hub import repository
 from lookonce_exporter.networks import building
 from lookonce_models import embedded
 from lookonce_models.card import Card
@@ -20,6 +21,11 @@ def open_network(
     path = Path(source)
     if source == original.NAME:
         card, network = reader.read_original()
+    elif source.startswith(repository.PREFIX):
+        # transformers takes seconds to import.
+        from lookonce_exporter.hub.reader import read_detector
+
+        card, network = read_detector(*repository.download(source))
     elif path.is_file() and (cfg or path.suffix.lower() == ".weights"):
         card, network = reader.read_darknet(path, cfg)
     elif path.is_file() or source == embedded.NAME:
@@ -32,6 +38,6 @@ def open_network(
     else:
         raise UnknownModelError(
             f"no model {source}; expected a file, {embedded.NAME}, {original.NAME}, "
-            f"{', '.join(building.PAPER)} or a timm backbone"
+            f"{repository.PREFIX}OWNER/REPO, {', '.join(building.PAPER)} or a timm backbone"
         )
     return relabelled(card, labels), network

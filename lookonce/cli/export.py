@@ -17,7 +17,11 @@ if TYPE_CHECKING:
 
 def export(
     source: Annotated[
-        str, Argument(help="`default`, `yolov1-original`, a checkpoint, Darknet weights, or ONNX.")
+        str,
+        Argument(
+            help="`default`, `yolov1-original`, `hf:OWNER/REPO`, a checkpoint, Darknet weights, "
+            "or ONNX."
+        ),
     ],
     out: Annotated[Path, Option(help="The ONNX file to write.", dir_okay=False)],
     precision: Annotated[Precision, Option(help="int8 is for the CPU, fp16 for CUDA.")] = "fp32",

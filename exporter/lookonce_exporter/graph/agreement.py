@@ -8,6 +8,7 @@ from numpy.linalg import norm
 from lookonce_models.card import Card
 from lookonce_models.families import family_of
 from lookonce_models.families.family import only_output
+from lookonce_models.families.queries import Queries
 from lookonce_models.families.selection import Selection
 from lookonce_models.families.yolov1 import grid_scores
 from lookonce_models.options import Options
@@ -44,17 +45,24 @@ def in_detections(
 
 def in_outputs(actual: Sequence[Tensors], expected: Sequence[Tensors], card: Card) -> float:
     """The largest difference, relative to its norm, in any part of the output."""
-    ours, theirs = (np.stack(list(map(only_output, each))) for each in (actual, expected))
-    parts = zip(_parts(ours, card), _parts(theirs, card), strict=True)
+    parts = zip(_parts(actual, card), _parts(expected, card), strict=True)
     # The 1 keeps scores that are all near zero from making a tiny error look large.
     differences = [norm(first - second) / (norm(second) + 1) for first, second in parts]
     if card.head == "yolo9000":  # A class id is right or wrong, however near.
-        differences.append(np.mean(ours[..., 5] != theirs[..., 5]))
+        differences.append(np.mean(_stacked(actual)[..., 5] != _stacked(expected)[..., 5]))
     return float(np.max(differences))
 
 
-def _parts(output: Floats, card: Card) -> list[Floats]:
+def _stacked(outputs: Sequence[Tensors]) -> Floats:
+    return np.stack([only_output(each) for each in outputs])
+
+
+def _parts(outputs: Sequence[Tensors], card: Card) -> list[Floats]:
     """Boxes and scores apart: in one norm, pixels would drown the scores."""
+    if isinstance(family_of(card), Queries):
+        # Sorted, because rounding may reorder the queries that RT-DETR picks by their scores.
+        return [np.sort([each[name] for each in outputs], axis=1) for name in card.outputs]
+    output = _stacked(outputs)
     if card.head == "yolov1":
         # An empty cell's classes are never trained, so they count only through the scores.
         scored = np.stack([grid_scores(grid, card) for grid in output])

@@ -27,7 +27,7 @@ def trace(network: nn.Module, card: Card) -> onnx.ModelProto:
             network.eval(),
             (example,),
             input_names=[INPUT],
-            output_names=[OUTPUT],
+            output_names=card.outputs,
             dynamic_shapes=[free],
             verbose=False,
         )

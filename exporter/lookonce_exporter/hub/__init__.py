@@ -1,0 +1,1 @@
+"""Detectors of the transformers library, from the Hugging Face hub."""
