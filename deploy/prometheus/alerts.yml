@@ -52,7 +52,7 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: "Camera {{ $labels.camera }} is over a second behind; lower its fps"
+          summary: "Camera {{ $labels.camera }} is over a second behind; the server is too busy"
 
       - alert: LookonceEventsUndelivered
         expr: increase(lookonce_camera_undelivered_events_total[10m]) > 0

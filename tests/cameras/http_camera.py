@@ -5,14 +5,16 @@ import threading
 import time
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from itertools import count
 
 
 class HttpCamera:
-    """Serves `/mjpeg`, `/snapshot`, `/digest` and `/broken`. Clear `running` to stall it."""
+    """Serves streams and snapshots, good and bad. Clear `running` to stall it."""
 
     def __init__(self, jpeg):
         self.jpeg, self.running = jpeg, threading.Event()
         self.running.set()
+        self.polls = count()
         # The bodies that were POSTed, and the statuses to answer the next ones with.
         self.posted, self.statuses = [], []
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
@@ -36,7 +38,9 @@ class Handler(BaseHTTPRequestHandler):
                 self._stream(camera)
             elif route == "digest" and "Digest" not in self.headers.get("Authorization", ""):
                 self._reply(401, {"WWW-Authenticate": 'Digest realm="a", nonce="b", qop="auth"'})
-            elif route in ("snapshot", "digest"):
+            elif route == "flaky" and next(camera.polls) % 3 == 2:
+                self._reply(503, {})
+            elif route in ("snapshot", "digest", "flaky"):
                 self._reply(200, {"Content-Type": "application/octet-stream"}, camera.jpeg)
             elif route == "broken":
                 self._reply(200, {"Content-Type": "image/jpeg"}, camera.jpeg[:5000])

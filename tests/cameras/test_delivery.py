@@ -73,7 +73,7 @@ def test_mqtt_and_home_assistant_beside_a_webhook_that_hangs(
         "zones": EVERYWHERE,
         "lines": {"gate": [[0, 0], [1, 1]]},
     }
-    notify = {"mqtt": f"mqtt://me:p#ss@127.0.0.1:{port}", "webhook": receiver.url}
+    notify = {"mqtt": f"mqtt://me:p%23ss@127.0.0.1:{port}", "webhook": receiver.url}
     try:
         with broker(port, tmp_path) as messages:
             server = serve(model=str(free_model), cameras={"door": door}, notify=notify)

@@ -62,6 +62,13 @@ def test_a_snapshot_url_is_a_picture_and_no_password_is_shown(http_camera, tmp_p
     assert Image.open(tmp_path / "stream.jpg").size == (741, 500)
 
 
+def test_python_polls_a_snapshot_url_and_logs_none_of_it(detector, http_camera, caplog):
+    caplog.set_level("INFO")
+    with closing(detector.stream(f"{http_camera.url}/snapshot?pwd=hunter2", track=True)) as results:
+        assert [each.detections[0].track_id for each in islice(results, 3)] == [None, 1, 1]
+    assert caplog.text == ""
+
+
 def test_a_slow_reader_gets_the_newest_frame(detector, http_camera):
     with closing(detector.stream(f"{http_camera.url}/mjpeg")) as results:
         first = next(results)

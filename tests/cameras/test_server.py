@@ -88,8 +88,11 @@ def test_an_rtsp_camera_is_counted_lost_and_found_again(serve, rtsp, there_and_b
 
 
 def test_each_kind_of_http_camera_works_and_bad_ones_harm_no_other(serve, http_camera, server):
-    login = f"http://me:{SECRET}/#@{http_camera.address}"
-    good = {name: {"url": f"{login}/{name}/{SECRET}"} for name in ("mjpeg", "snapshot", "digest")}
+    login = f"http://me:{SECRET}%2F@{http_camera.address}"
+    good = {
+        name: {"url": f"{login}/{name}/{SECRET}"}
+        for name in ("mjpeg", "snapshot", "digest", "flaky")
+    }
     good["remote"] = {"url": f"{login}/snapshot", "server": server.url, "model": "free"}
     nobody = f"127.0.0.1:{servers.free_port()}"
     bad = {
@@ -102,6 +105,7 @@ def test_each_kind_of_http_camera_works_and_bad_ones_harm_no_other(serve, http_c
     with httpx.Client(base_url=watching.url, headers={"X-API-Key": "k"}) as http:
         eventually(lambda: all(cameras(http)[name]["frames"] > 5 for name in [*good, "flag"]))
         found = cameras(http)
+        assert "Camera flaky is down" not in watching.log.read_text()
         labels = {name: found[name]["detections"][0]["label"] for name in good}
         assert labels == dict.fromkeys(good, "motorbike") | {"remote": "car"}
         causes = ["JPEG", "404 Not Found", "refused", "its server failed: no answer"]
@@ -150,6 +154,13 @@ def test_a_mistake_names_its_line(tmp_path, text, cause):
     with pytest.raises(OptionError, match=cause) as caught:
         read_settings({}, tmp_path / "a.yaml")
     assert SECRET not in str(caught.value)
+
+
+def test_a_variable_in_a_login_needs_no_escaping(tmp_path, monkeypatch):
+    monkeypatch.setenv("WORD", "12#/@%")
+    (tmp_path / "a.yaml").write_text("cameras:\n  a: rtsp://me:${WORD}@cam/?to=${WORD}")
+    url = read_settings({}, tmp_path / "a.yaml").cameras["a"].url
+    assert url == "rtsp://me:12%23%2F%40%25@cam/?to=12#/@%"
 
 
 @pytest.mark.parametrize(

@@ -65,6 +65,15 @@ def test_workers_fit_the_card_even_while_they_reload(machine, fp16_copy, jpeg):
         assert own[-1].held < 0.7 * max(call.held for call in own)
 
 
+def test_workers_agree_on_a_batch_size_that_was_too_large_for_all(machine):
+    card = machine(mib=1200)
+    with servers.lookonce("--workers", 2, "--max-batch", 64, env=card.env) as server:
+        eventually(lambda: count(server, "Serving on") == 2)
+        [max_batch] = {model_of(server)["max_batch"] for _ in range(12)}
+    assert 1 < max_batch < 64
+    assert "out-of-memory" not in {call.name for call in card.calls()}
+
+
 def test_a_lone_worker_with_a_dead_context_is_replaced(machine, jpeg):
     card = machine()
     with servers.lookonce("--cores", 1, "--max-batch", 1, env=card.env) as server:

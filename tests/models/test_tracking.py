@@ -17,7 +17,7 @@ def frame(*objects):
     """Each object is a class, where its 150 × 300 box stands in a picture of 1000², and a score."""
     detections = [
         Detection(
-            label="x",
+            label="xy"[class_id],
             class_id=class_id,
             confidence=score,
             box=Box(x1=x - 75, y1=y - 300, x2=x + 75, y2=y),
@@ -69,13 +69,20 @@ def test_a_false_alarm_in_single_frames_never_has_an_id():
     }
 
 
-@pytest.mark.parametrize(("gap", "rate", "last"), [(1.9, 100, 1), (2.1, 1, 2)])
+@pytest.mark.parametrize(("gap", "rate", "last"), [(1.9, 100, 1), (2.1, 5, 2), (60, 0, 2)])
 def test_a_track_is_forgotten_by_time_whatever_the_rate(gap, rate, last):
     unseen = [0.1 + step / rate for step in range(1, int(gap * rate))]
     times = [0, 0.1, *unseen, 0.1 + gap, 0.2 + gap]
     assert ids([frame(*[(0, 100, 400, 0.9)] * (t not in unseen)) for t in times], times)[-1] == (
         last,
     )
+
+
+@pytest.mark.parametrize("seconds", [3, 600])
+def test_rare_frames_are_still_tracked(seconds):
+    here = (0, 100, 400, 0.9)
+    frames = [frame(here), frame(here), frame(), frame(here)]
+    assert ids(frames, [seconds * number for number in range(4)]) == [(None,), (1,), (), (1,)]
 
 
 def test_classes_never_share_a_track():
@@ -112,9 +119,18 @@ def test_one_passage_is_one_event_despite_jitter_and_misses(chance, y, backwards
         ([[0.5, 0], [0.5, 1]], path(200, 530, 10) + path(530, 200), []),
         ([[0.5, 0], [0.5, 0.7]], path(200, 800), []),
         ([[0.5, 0], [0.5, 1]], [(440, 800), (560, 800)], ["in"]),
+        ([[0.5, 0], [0.5, 1]], path(80, 1000, 270), ["in"]),
         ([[1, 0.6], [0, 0.6]], [(500, y) for y in range(400, 900, 50)], ["in"]),
     ],
-    ids=["swapped", "there and back", "turns on it", "past its end", "in two frames", "downwards"],
+    ids=[
+        "swapped",
+        "there and back",
+        "turns on it",
+        "past its end",
+        "in two frames",
+        "running",
+        "downwards",
+    ],
 )
 def test_what_counts_as_a_crossing(line, places, crossings):
     scene, events = story(places, lines={"a": line})

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lookonce_models.errors import ImageError
+from lookonce_models.errors import ImageError, OptionError
 from lookonce_models.video.locations import locate, public_name
 from tests.support import cli
 from tests.videos import frames_of, pixels_of, write_video
@@ -127,7 +127,7 @@ def test_a_copy_keeps_the_times_shape_colours_and_sound(tmp_path, picture, free_
 @given(
     st.text("@:/?#;&=%x1", max_size=6),
     st.sampled_from(
-        ["admin:{}@camera.test:554/a", "camera.test/user=a_password={}", "camera.test?pwd={}"]
+        ["admin:{}@camera.test:554/a", "camera.test/user=a_password={}", "me:x@camera.test?pwd={}"]
     ),
 )
 def test_no_part_of_a_password_is_shown(marks, form):
@@ -135,7 +135,15 @@ def test_no_part_of_a_password_is_shown(marks, form):
     assert name in ("rtsp://camera.test:554", "rtsp://camera.test", "rtsp://")
 
 
-def test_a_password_needs_no_escaping():
-    assert locate("rtsp://me:a/b#c@d@cam/1") == "rtsp://me:a%2Fb%23c%40d@cam/1"
-    for url in ("rtsp://me:a%2F@cam/1", "http://cam:80/?user=a@b.test", "rtsp://[::1]:554/a@b"):
-        assert locate(url) == url
+@pytest.mark.parametrize("typo", ["admin:hunter2@cam/1", "rtsp:/admin:hunter2@cam/1"])
+def test_a_mistyped_url_is_not_printed_as_a_files_name(typo):
+    with pytest.raises(
+        OptionError, match=r"^a camera's URL begins with its scheme, such as rtsp://$"
+    ):
+        locate(typo)
+
+
+def test_a_device_that_is_not_plugged_in_is_still_a_device():
+    assert (
+        locate("/dev/v4l/by-id/door") == public_name("/dev/v4l/by-id/door") == "/dev/v4l/by-id/door"
+    )

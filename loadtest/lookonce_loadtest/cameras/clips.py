@@ -22,10 +22,8 @@ def film(background: Pixels, figure: Pixels, places: Iterable[float | None]) -> 
     """
     (height, width), (rows, columns) = background.shape[:2], figure.shape[:2]
     random, top = np.random.default_rng(0), max(0, round(0.9 * height) - rows)
-    noises = [
-        np.int16(random.normal(0, NOISE, (height, width, 1)).round().repeat(3, 2))
-        for _ in range(NOISE_PATTERNS)
-    ]
+    noises = random.normal(0, NOISE, (NOISE_PATTERNS, height, width, 1)).round().astype(np.int16)
+    noises = noises.repeat(3, axis=3)
     for number, place in enumerate(places):
         frame = background.copy()
         if place is not None:

@@ -27,7 +27,7 @@ LAG = Gauge("lookonce_camera_lag_seconds", "", ["camera"])
 def watch(detector: Detector, name: str, url: str, fps: int, **options: object) -> None:
     query = StreamQuery.parse(options)
     scene, for_network = Scene(query), options_for(query)
-    received, looked_at, lag = (metric.labels(name) for metric in (RECEIVED, LOOKED_AT, LAG))
+    received, looked_at, lag = RECEIVED.labels(name), LOOKED_AT.labels(name), LAG.labels(name)
     # With many cameras, a decoder's own threads only add switching.
     capture, number = cv2.VideoCapture(url, cv2.CAP_FFMPEG, [cv2.CAP_PROP_N_THREADS, 1]), 0
     while capture.grab():

@@ -51,12 +51,10 @@ class CudaBackend:
         self._gpu, self.cuda_graphs = placement.gpu, capture
         is_tensorrt = placement.device == "tensorrt"
         self.provider = sessions.TENSORRT if is_tensorrt else sessions.CUDA
-        asked = card.fixed_batch or placement.max_batch
-        self.max_batch = asked or MAX_BATCH
+        self.max_batch = card.fixed_batch or placement.max_batch or MAX_BATCH
         powers = (2**power for power in range(self.max_batch.bit_length()))
         self._sizes = [self.max_batch] if card.fixed_batch else sorted({*powers, self.max_batch})
-        # The bytes that must stay free on the card.
-        self._reserve = 0 if asked else _reserve(*memory(self._gpu), placement.workers)
+        self._reserve = _reserve(placement)
 
         open_session = tensorrt.session if is_tensorrt else sessions.cuda_session
         session_for = partial(open_session, path, card, self._gpu, capture)
@@ -98,6 +96,10 @@ def room_for_workers(free: int, taken: int) -> int:
     return max(1, (free + CONTEXT_BYTES) // (COPIES * max(taken, 0) + CONTEXT_BYTES))
 
 
-def _reserve(free: int, total: int, workers: int) -> int:
+def _reserve(placement: Placement) -> int:
+    """The bytes that a model must leave free on the card."""
+    if placement.max_batch and not placement.workers:
+        return 0
+    (free, total), workers = memory(placement.gpu), placement.workers or 1
     share = (free - (workers - 1) * CONTEXT_BYTES) / workers / COPIES
-    return free - int(min(share, CARD_SHARE * total))
+    return free - int(share if placement.max_batch else min(share, CARD_SHARE * total))

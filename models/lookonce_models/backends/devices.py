@@ -18,8 +18,8 @@ class Placement:
     gpu: int = 0
     cores: int | None = None
     max_batch: int | None = None
-    # How many processes will each hold the model on this GPU.
-    workers: int = 1
+    # For a trial of a GPU: how many processes will each hold the model there.
+    workers: int | None = None
 
 
 def usable_cores(cgroup: Path = Path("/sys/fs/cgroup")) -> int:

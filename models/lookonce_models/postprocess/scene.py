@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 from lookonce_models.api.queries import Query, StreamQuery
 from lookonce_models.api.results import Direction, Event, EventType, Result, StreamResult
 from lookonce_models.postprocess.regions import Line, Zone
-from lookonce_models.postprocess.tracking import SECONDS_UNTIL_LOST, SURE, WEAK, Track, Tracker
+from lookonce_models.postprocess.tracking import SURE, WEAK, Track, Tracker
 
 Region = TypeVar("Region", Zone, Line)
 
@@ -14,8 +14,8 @@ Region = TypeVar("Region", Zone, Line)
 class Scene:
     """What one source has shown so far. It must be given the frames in order."""
 
-    def __init__(self, query: StreamQuery, seconds_until_lost: float = SECONDS_UNTIL_LOST) -> None:
-        self.tracker = Tracker(seconds_until_lost)
+    def __init__(self, query: StreamQuery) -> None:
+        self.tracker = Tracker()
         self._zones: dict[str, Zone] = {}
         self._lines: dict[str, Line] = {}
         self._known: dict[int, Track] = {}

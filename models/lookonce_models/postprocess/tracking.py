@@ -1,5 +1,6 @@
 """Follow objects from frame to frame: ByteTrack, on a clock in place of a count of frames."""
 
+from collections import deque
 from collections.abc import Sequence
 
 import numpy as np
@@ -12,10 +13,11 @@ from lookonce_models.utils.arrays import Flags, Floats
 # A track starts on a box this confident. Weaker ones, down to WEAK, only continue a track.
 SURE, WEAK = 0.35, 0.1
 LEAST_IOU, LEAST_WEAK_IOU = 0.2, 0.4
-SECONDS_UNTIL_LOST = 2.0
+# A track outlasts this long without its object or, where frames are rare, this many frames.
+SECONDS_UNTIL_LOST, FRAMES_UNTIL_LOST = 2.0, 3.5
 # Between distant frames an object leaves its own box, so boxes are matched with a margin: this
 # many times their size for each second, up to a limit.
-MARGIN_A_SECOND, WIDEST_MARGIN = 1.5, 0.5
+MARGIN_A_SECOND, WIDE_MARGIN_A_SECOND, WIDEST_MARGIN = 1.5, 5.0, 0.5
 # A threshold of 0 would otherwise bring thousands.
 MOST_OBJECTS = 100
 
@@ -33,9 +35,11 @@ class Track:
 class Tracker:
     """Tracks the objects of one stream or video, whose frames it must see in order."""
 
-    def __init__(self, seconds_until_lost: float = SECONDS_UNTIL_LOST) -> None:
+    def __init__(self) -> None:
         self.tracks: list[Track] = []
-        self._seconds_until_lost, self._time, self._last_id = seconds_until_lost, 0.0, 0
+        self._time: float | None = None
+        self._gaps: deque[float] = deque(maxlen=4)
+        self._last_id = 0
 
     @property
     def has_new(self) -> bool:
@@ -56,53 +60,61 @@ class Tracker:
         for track in self.tracks:
             if track.seen_at == self._time:
                 track.seen_at, track.filter = time, BoxFilter(track.xyxy)
-        self._time, self.tracks = time, self._alive_at(time)
+        self._advance(time)
 
     def follow(self, result: Result, time: float, sure: float = SURE) -> None:
         """Set `track_id` on the detections that belong to a track."""
-        elapsed, self._time = max(0, time - self._time), time
-        alive = self._alive_at(time)
+        elapsed, alive = self._advance(time), self.tracks
         for track in alive:
             track.filter.predict(elapsed)
         found = result.detections[:MOST_OBJECTS]
-        xyxy = np.array([each.box.xyxy for each in found], np.float32).reshape(-1, 4)
-        xyxy /= corner(result.image.width, result.image.height)
+        xyxy = result.xyxy[:MOST_OBJECTS] / corner(result.image.width, result.image.height)
 
         is_sure = np.array([each.confidence >= sure for each in found], bool)
         same_class = np.equal.outer(
-            [track.detection.class_id for track in alive], [each.class_id for each in found]
+            np.array([track.detection.label for track in alive], str),
+            np.array([each.label for each in found], str),
         )
-        margin = min(MARGIN_A_SECOND * elapsed, WIDEST_MARGIN)
-        pairs = _match([fits * same_class for fits in _rounds(alive, xyxy, is_sure, margin)])
+        pairs = _match([fits * same_class for fits in _rounds(alive, xyxy, is_sure, elapsed)])
 
         for row, column in pairs.items():
-            self._continue(alive[row], found[column], xyxy[column])
+            self._continue(alive[row], found[column], xyxy[column], time)
         unmatched = sorted(set(np.flatnonzero(is_sure).tolist()) - set(pairs.values()))
         self.tracks = [track for track in alive if track.id]
         self.tracks += [Track(found[column], xyxy[column], time) for column in unmatched]
 
-    def _alive_at(self, time: float) -> list[Track]:
-        return [each for each in self.tracks if time - each.seen_at <= self._seconds_until_lost]
+    def _advance(self, time: float) -> float:
+        """End the tracks that are lost by then, and return the seconds since the last frame."""
+        gap, self._time = 0 if self._time is None else max(0, time - self._time), time
+        # One long pause is no slow rate.
+        interval = min(gap, max(self._gaps, default=gap))
+        if gap:
+            self._gaps.append(gap)
+        patience = max(SECONDS_UNTIL_LOST, FRAMES_UNTIL_LOST * interval)
+        self.tracks = [each for each in self.tracks if time - each.seen_at <= patience]
+        return gap
 
-    def _continue(self, track: Track, detection: Detection, xyxy: Floats) -> None:
+    def _continue(self, track: Track, detection: Detection, xyxy: Floats, time: float) -> None:
         if track.id is None:
             track.id = self._last_id = self._last_id + 1
-        track.detection, track.xyxy, track.seen_at = detection, xyxy, self._time
+        track.detection, track.xyxy, track.seen_at = detection, xyxy, time
         track.filter.correct(xyxy)
         detection.track_id = track.id
 
 
-def _rounds(tracks: Sequence[Track], xyxy: Floats, is_sure: Flags, margin: float) -> list[Floats]:
+def _rounds(tracks: Sequence[Track], xyxy: Floats, is_sure: Flags, elapsed: float) -> list[Floats]:
     """How well each track fits each box, as [tracks, boxes], in each round of matching."""
     has_id = np.array([track.id is not None for track in tracks], bool)[:, None]
     expected, last_seen = [track.filter.xyxy for track in tracks], [track.xyxy for track in tracks]
+    margin = min(MARGIN_A_SECOND * elapsed, WIDEST_MARGIN)
+    wide_margin = min(WIDE_MARGIN_A_SECOND * elapsed, 2 * WIDEST_MARGIN)
     near = _overlaps(expected, xyxy, margin, LEAST_IOU) * is_sure
     return [
         near * has_id,
         _overlaps(expected, xyxy, 0, LEAST_WEAK_IOU) * has_id * ~is_sure,
         near * ~has_id,
-        # Beyond ByteTrack: an object may stop, start or turn between two looks.
-        _overlaps(last_seen, xyxy, 2 * margin, LEAST_IOU) * has_id * is_sure,
+        # Beyond ByteTrack: an object may stop or turn unseen, and a new one has no speed yet.
+        _overlaps(last_seen, xyxy, wide_margin, LEAST_IOU) * is_sure,
     ]
 
 

@@ -10,15 +10,15 @@ from typing import Any, Self
 
 import av
 
-from lookonce_models.errors import LookonceError
+from lookonce_models.errors import ImageError, LookonceError
 from lookonce_models.imaging.decoding import open_file
 from lookonce_models.video.frames import Converter, Frame
 from lookonce_models.video.locations import Location
 from lookonce_models.video.reading import MOST_PIXELS, SECONDS_UNTIL_STALLED, Video, seconds_at
 from lookonce_models.video.snapshots import Snapshots
 
-# The wait before a new connection doubles, until one has lasted as long as the longest.
-FIRST_WAIT, LONGEST_WAIT = 0.5, 10.0
+# The wait before a new connection doubles, until one has given frames for a while.
+FIRST_WAIT, LONGEST_WAIT, SECONDS_OF_FRAMES = 0.5, 10.0, 3.0
 # Only a stream without key frames, which nobody looks at, gets this far.
 MOST_PENDING = 1000
 
@@ -76,7 +76,7 @@ class Camera:
                 fault = f"an unexpected {type(error).__name__}"
             with self._arrival:
                 self.fault, self._pending = fault, None
-            if self.received > before and time.monotonic() - began > LONGEST_WAIT:
+            if self.received > before and time.monotonic() - began > SECONDS_OF_FRAMES:
                 wait = FIRST_WAIT
             self._closed.wait(wait)
             wait = min(2 * wait, LONGEST_WAIT)
@@ -86,18 +86,30 @@ class Camera:
         if not video and Snapshots.may_serve(self._location):
             with closing(Snapshots(str(self._location))) as snapshots:
                 self._poll(snapshots)
-        if not self._closed.is_set():
+        while not self._closed.is_set():
             with video or Video(self._location) as opened:
                 self._stream(opened)
+            if opened.is_live:
+                return
+            self._closed.wait(1 / opened.rate)  # A file starts again.
+            video = None
 
     def _poll(self, snapshots: Snapshots) -> None:
         """Return once the URL gives something other than a picture."""
         decode, due = partial(_decode_picture, Converter()), time.monotonic()
+        patient_until = due
         while not self._closed.wait(due - time.monotonic()):
             due = time.monotonic() + self._interval
-            if (picture := snapshots.fetch()) is None:
+            try:
+                picture = snapshots.fetch()
+            except ImageError:  # A busy camera refuses now and then.
+                if time.monotonic() > patient_until:
+                    raise
+                continue
+            if picture is None:
                 return
             self._add(decode, picture, stands_alone=True)
+            patient_until = time.monotonic() + SECONDS_UNTIL_STALLED
 
     def _stream(self, video: Video) -> None:
         began = time.monotonic() - video.start

@@ -1,8 +1,10 @@
 """Where frames come from: a file, a local camera's number, or a URL."""
 
+import os
 import re
 from pathlib import Path
-from urllib.parse import quote
+
+from lookonce_models.errors import OptionError
 
 Location = Path | int | str
 
@@ -11,30 +13,24 @@ SUFFIXES = (
     ".m2ts", ".flv", ".3gp",
 )  # fmt: skip
 DEVICE = re.compile(r"/dev/(video\d+|v4l/.+)")
-# What follows `user:` is a password if it is no port, and it lasts until the last `@`.
-PASSWORD = re.compile(r"(\w+://[^:/?#\[]*:)(?!\d+[/?#])(.*)(?=@)")
+# A login without its `rtsp://`, which would otherwise be printed as a file's name.
+LOGIN = re.compile(r"[^/\\]*:.*@")
 
 
 def locate(source: str | int | Path) -> Location:
-    """Read a source as a user writes it."""
-    if not isinstance(source, str):
+    """Read a source as a user writes it. A device's path stays text, like a URL."""
+    if not isinstance(source, str) or "://" in source or DEVICE.fullmatch(source):
         return source
-    if "://" in source:
-        return with_escaped_password(source)
-    if DEVICE.fullmatch(source) and Path(source).exists():
-        return int(Path(source).resolve().name.removeprefix("video"))
-    return int(source) if source.isdecimal() and not Path(source).exists() else Path(source)
-
-
-def with_escaped_password(url: str) -> str:
-    """Let a password hold `/`, `#` and the like as they are."""
-    found = PASSWORD.match(url)
-    return found[1] + quote(found[2], safe="%") + url[found.end() :] if found else url
+    if os.path.exists(source):  # noqa: PTH110 (Path's raises for a long name)
+        return Path(source)
+    if LOGIN.match(source):
+        raise OptionError("a camera's URL begins with its scheme, such as rtsp://")
+    return int(source) if source.isdecimal() else Path(source)
 
 
 def public_name(location: Location) -> str:
     """A name that is safe to show. Cameras keep passwords in any part of a URL but its host."""
-    if isinstance(location, str):
+    if isinstance(location, str) and "://" in location:
         scheme, _, rest = location.partition("://")
         [authority, *_] = re.split("[/?#;]", rest)
         # With an `@` further on, what looks like the host may be the start of a password.

@@ -14,7 +14,7 @@ from av.container import InputContainer
 
 from lookonce_models.errors import ImageError
 from lookonce_models.video.frames import Converter, Frame
-from lookonce_models.video.locations import Location
+from lookonce_models.video.locations import DEVICE, Location
 
 Packet: TypeAlias = "av.Packet[Any]"
 
@@ -142,6 +142,8 @@ def _length(packet: Packet) -> float:
 def _open(location: Location) -> InputContainer:
     if isinstance(location, Path):  # Without `file:`, a name's colon would end a protocol.
         return av.open(f"file:{location}", metadata_errors="replace")
+    if isinstance(location, str) and DEVICE.fullmatch(location):
+        return av.open(location, format="v4l2", timeout=SECONDS_UNTIL_STALLED)
     if isinstance(location, int):
         kind, name = DEVICES.get(sys.platform, ("vfwcap", "{}"))
         return av.open(name.format(location), format=kind, timeout=SECONDS_UNTIL_STALLED)

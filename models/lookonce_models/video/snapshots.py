@@ -1,5 +1,8 @@
 """Fetch a picture from a URL, such as a camera's snapshot."""
 
+import logging
+from contextlib import closing
+from contextvars import ContextVar
 from time import monotonic
 
 import httpx
@@ -9,6 +12,10 @@ from lookonce_models.video.reading import SECONDS_UNTIL_STALLED
 
 MOST_BYTES = 100 * 2**20
 JPEG_AND_PNG = (b"\xff\xd8\xff", b"\x89PNG")
+
+# httpx logs each request's whole URL, which a host program's logging would show.
+_is_fetching = ContextVar("is_fetching", default=False)
+logging.getLogger("httpx").addFilter(lambda _: not _is_fetching.get())
 
 
 class Snapshots:
@@ -22,11 +29,20 @@ class Snapshots:
     def may_serve(location: object) -> bool:
         return isinstance(location, str) and location.lower().startswith(("http:", "https:"))
 
+    @classmethod
+    def fetch_once(cls, location: object) -> bytes | None:
+        """The picture, if the location is the URL of one."""
+        if not cls.may_serve(location):
+            return None
+        with closing(cls(str(location))) as snapshots:
+            return snapshots.fetch()
+
     def close(self) -> None:
         self._http.close()
 
     def fetch(self) -> bytes | None:
         """The picture's file, or None if the URL gives something else, such as a stream."""
+        token = _is_fetching.set(True)
         try:
             with self._http.stream("GET", self._url) as reply:
                 challenge = reply.headers.get("www-authenticate", "").lower()
@@ -41,6 +57,8 @@ class Snapshots:
             raise ImageError(f"cannot be reached: {error}") from None
         except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:
             raise ImageError(f"cannot be fetched: {type(error).__name__}") from None
+        finally:
+            _is_fetching.reset(token)
 
 
 def _picture_in(reply: httpx.Response) -> bytes | None:

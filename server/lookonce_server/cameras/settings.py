@@ -6,7 +6,6 @@ import httpx
 from pydantic import AfterValidator, BaseModel, Field, model_validator
 
 from lookonce_models.api.queries import StreamQuery
-from lookonce_models.video.locations import with_escaped_password
 
 # It becomes part of a route and of MQTT's topics.
 CAMERA_NAME = r"^\w[\w-]{0,63}$"
@@ -21,13 +20,15 @@ def _url_of(*schemes: str) -> AfterValidator:
             url = httpx.URL()
         if url.scheme not in schemes or not url.host:
             raise ValueError(f"expected a URL that begins with {schemes[0]}:// or {schemes[1]}://")
+        if "#" in text:
+            raise ValueError("a `#` in a URL is written %23")
         return text
 
     return AfterValidator(check)
 
 
-HttpUrl = Annotated[str, AfterValidator(with_escaped_password), _url_of("http", "https")]
-MqttUrl = Annotated[str, AfterValidator(with_escaped_password), _url_of("mqtt", "mqtts")]
+HttpUrl = Annotated[str, _url_of("http", "https")]
+MqttUrl = Annotated[str, _url_of("mqtt", "mqtts")]
 
 
 class CameraSettings(StreamQuery, frozen=True):

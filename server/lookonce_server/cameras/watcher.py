@@ -11,7 +11,6 @@ from lookonce_models.api.queries import Query
 from lookonce_models.api.results import Event, Result
 from lookonce_models.errors import LookonceError, drop_traceback
 from lookonce_models.postprocess.scene import Scene, options_for
-from lookonce_models.postprocess.tracking import SECONDS_UNTIL_LOST
 from lookonce_models.video.camera import Camera
 from lookonce_models.video.frames import Frame
 from lookonce_models.video.locations import locate
@@ -24,8 +23,6 @@ Detect = Callable[[Frame, Query], Awaitable[Result]]
 
 # A camera with a low `fps` is still checked for faults this often.
 SECONDS_BETWEEN_CHECKS = 0.5
-# At a low `fps`, a track outlasts this many looks without its object.
-LOOKS_UNTIL_LOST = 3.5
 RATE_LOOKS = 25
 
 log = logging.getLogger("lookonce")
@@ -39,7 +36,7 @@ class Watcher:
     ) -> None:
         self.name, self.settings, self._detect, self._events = name, settings, detect, events
         self._interval = 1 / settings.fps
-        self.scene = Scene(settings, max(SECONDS_UNTIL_LOST, LOOKS_UNTIL_LOST * self._interval))
+        self.scene = Scene(settings)
         self._skipper = Skipper(self.scene.tracker)
         # The last frame looked at, and what is in it. Both are None while the camera is down.
         self.frame: Frame | None = None

@@ -35,14 +35,8 @@ async def _post(http: httpx.AsyncClient, url: str, event: Event) -> str | None:
     for seconds in SECONDS_BEFORE_TRIES:
         await asyncio.sleep(seconds)
         try:
-            async with (
-                asyncio.timeout(SECONDS_TO_ANSWER),
-                http.stream("POST", url, json=event.model_dump()) as reply,
-            ):
-                async for (
-                    _
-                ) in reply.aiter_raw():  # A reply that is read leaves its connection usable.
-                    pass
+            async with asyncio.timeout(SECONDS_TO_ANSWER):
+                reply = await http.post(url, json=event.model_dump())
         except (httpx.HTTPError, TimeoutError) as error:
             fault = type(error).__name__
             continue

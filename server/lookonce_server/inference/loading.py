@@ -22,8 +22,8 @@ DEVICES: dict[str, Device] = {
 log = logging.getLogger("lookonce")
 
 
-def load_model(settings: Settings, model: ModelSettings, workers: int = 1) -> Pipeline:
-    """`workers` is how many processes will each hold the model on this GPU."""
+def load_model(settings: Settings, model: ModelSettings, workers: int | None = None) -> Pipeline:
+    """`workers` is given for a trial of a GPU, as `Placement` describes."""
     own = model.model_dump(exclude_none=True)
     hints = Hints(
         model.size or settings.size,
@@ -41,7 +41,7 @@ def load_model(settings: Settings, model: ModelSettings, workers: int = 1) -> Pi
     return replace(loaded, card=card, max_pixels=settings.max_pixels)
 
 
-def load_at_start(settings: Settings, model: ModelSettings, workers: int = 1) -> Pipeline:
+def load_at_start(settings: Settings, model: ModelSettings, workers: int | None = None) -> Pipeline:
     """The same, but a setting that does not fit is reported with its model's name."""
     try:
         return load_model(settings, model, workers)

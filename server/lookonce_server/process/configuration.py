@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, get_origin
+from urllib.parse import quote
 
 import yaml
 from pydantic import ValidationError
@@ -17,6 +18,7 @@ from lookonce_server.settings import Settings
 
 PREFIX = "LOOKONCE_"
 VARIABLE = re.compile(r"\$(\$?)\{(?:(\w+)\})?")
+URL_LOGIN = re.compile(r"\w+://([^/?#]*)@")
 # A field's flag, with underscores. In the file, either that or the field's name is its key.
 FLAG_OF = {
     name: str(each.validation_alias or name)
@@ -133,6 +135,8 @@ class ConfigurationFile:
                 )
             if match[2] not in os.environ:
                 raise OptionError(f"{self.describe(place)}: the variable {match[2]} is not set")
-            return os.environ[match[2]]
+            login = URL_LOGIN.match(node.value)
+            is_in_login = login and login.start(1) <= match.start() < login.end(1)
+            return quote(os.environ[match[2]], safe="") if is_in_login else os.environ[match[2]]
 
         return VARIABLE.sub(expand, node.value)
