@@ -84,10 +84,11 @@ def _open_jpeg(data: bytes, at_least: int | None, max_pixels: int) -> OpenedImag
 
 def _open_other(data: bytes, at_least: int | None, max_pixels: int) -> OpenedImage:
     image = open_image(data, max_pixels)
+    is_deep = is_deep_colour(image)  # Asking for a PNG's EXIF loads it, and then it cannot tell.
 
     def decode_other() -> DecodedImage:
         with closing(image):  # This frees its pixels before the next huge image may start.
-            needs_more = is_deep_colour(image) and is_dark(image)
+            needs_more = is_deep and is_dark(image)
             low = low_bytes(open_image(data, max_pixels)) if needs_more else None
             decoded = from_pillow(image, at_least, low)
         if image.format in ("WEBP", "AVIF", "HEIF") and data.endswith(bytes(2 * LAST_BYTES)):
