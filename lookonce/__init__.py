@@ -4,7 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from lookonce.client import AsyncClient, Client
+    from lookonce.async_client import AsyncClient
+    from lookonce.client import Client
     from lookonce_models.api.results import Box, Detection, Result
     from lookonce_models.detector import Detector
     from lookonce_models.errors import LookonceError
@@ -12,7 +13,8 @@ if TYPE_CHECKING:
 __all__ = ["AsyncClient", "Box", "Client", "Detection", "Detector", "LookonceError", "Result"]
 
 _HOMES = {
-    "lookonce.client": ("AsyncClient", "Client"),
+    "lookonce.async_client": ("AsyncClient",),
+    "lookonce.client": ("Client",),
     "lookonce_models.detector": ("Detector",),
     "lookonce_models.errors": ("LookonceError",),
     "lookonce_models.api.results": ("Box", "Detection", "Result"),

@@ -31,6 +31,7 @@ class Outcome:
 
     source: Source
     result: Result | Exception
+    image: ImageLike = b""
     frames: int | None = None
 
 
@@ -62,16 +63,12 @@ class Annotator:
         try:
             if Path(each.name).is_dir():
                 raise ImageError("the folder holds no images or videos")
-            return self._image(each, each.name, each.target)
+            return self._image(each, Path(each.name), each.target)
         except BAD_INPUT as error:
             return Outcome(each, error)
 
     def _snapshot(self, each: Source) -> list[Outcome]:
-        if not Snapshots.may_serve(each.location):
-            return []
-        with closing(Snapshots(str(each.location))) as snapshots:
-            picture = snapshots.fetch()
-        if picture is None:
+        if (picture := Snapshots.fetch_once(each.location)) is None:
             return []
         return [
             self._image(
@@ -84,12 +81,14 @@ class Annotator:
         if target:
             target.parent.mkdir(parents=True, exist_ok=True)
             result.draw(image).save(target, quality=90)
-        return Outcome(each, result)
+        return Outcome(each, result, image)
 
     def _video(self, each: Source) -> Iterator[Outcome]:
         video = Video(each.location)
         if video.is_live:
-            answers = follow_camera(each.location, video, self.detect, self.query, self._stop)
+            answers = follow_camera(
+                each.name, each.location, video, self.detect, self.query, self._stop
+            )
         else:
             answers = follow_file(
                 video, self.detect, self.query, self.threads, with_sound=bool(each.target)
@@ -102,4 +101,4 @@ class Annotator:
             for frame, pixels, result in stack.enter_context(closing(answers)):
                 if copy:
                     copy.write(np.asarray(result.draw(pixels)), frame)
-                yield Outcome(each, result, round(video.seconds * video.rate) or None)
+                yield Outcome(each, result, pixels, round(video.seconds * video.rate) or None)

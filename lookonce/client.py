@@ -1,24 +1,29 @@
 """Call a lookonce server."""
 
-import asyncio
 import time
-from collections.abc import AsyncIterable, AsyncIterator, Iterable, Iterator
-from contextlib import AsyncExitStack, ExitStack, suppress
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, suppress
+from functools import partial
+from itertools import count
+from pathlib import Path
 from typing import Generic, Self, TypeVar
 
 import httpx
 import websockets
 import websockets.sync.client
 
-from lookonce_models.api import protocol
-from lookonce_models.api.images import ImageLike
+from lookonce_models.api import pictures, protocol
+from lookonce_models.api.images import ImageLike, each_image, read_if_open
+from lookonce_models.api.queries import Query, StreamQuery
 from lookonce_models.api.results import Result, StreamResult
+from lookonce_models.card import Card
 from lookonce_models.errors import OptionError
+from lookonce_models.utils.parallel import in_order
 
 Http = TypeVar("Http", httpx.Client, httpx.AsyncClient)
 
 
-class _Base(Generic[Http]):
+class BaseClient(Generic[Http]):
     _http_type: type[Http]
 
     def __init__(
@@ -28,21 +33,25 @@ class _Base(Generic[Http]):
         api_key: str | None = None,
         timeout: float = 30.0,
         retries: int = 5,
+        max_in_flight: int = 8,
     ) -> None:
         """Use the server at `url`. If it is busy, wait as it asks, up to `retries` times."""
-        authorization = f"Bearer {api_key}".encode()
-        # WebSocket headers are text with one character for each byte.
-        self._headers = {"Authorization": authorization.decode("latin-1")} if api_key else {}
+        if max_in_flight < 1:
+            raise OptionError(f"max_in_flight must be at least 1; got {max_in_flight}")
+        self._headers = protocol.key_header(api_key)
         try:
             self._url = httpx.URL((url if "://" in url else f"http://{url}").rstrip("/") + "/")
         except httpx.InvalidURL as error:
             raise OptionError(f"expected a URL such as http://127.0.0.1:8000: {error}") from None
         headers = httpx.Headers(self._headers, encoding="latin-1")
         self._http: Http = self._http_type(base_url=self._url, headers=headers, timeout=timeout)
-        self._timeout, self._retries = timeout, retries
+        self._timeout, self._retries, self.max_in_flight = timeout, retries, max_in_flight
+
+    def _seconds_until_retry(self, response: httpx.Response, retried: int) -> float | None:
+        return protocol.seconds_until_retry(response, retried) if retried < self._retries else None
 
 
-class Client(_Base[httpx.Client]):
+class Client(BaseClient[httpx.Client]):
     """Detect objects through a lookonce server.
 
     Threads may share one. Options are those of `Detector.detect`, and `model`.
@@ -51,18 +60,46 @@ class Client(_Base[httpx.Client]):
     _http_type = httpx.Client
 
     def detect(self, image: ImageLike, **options: object) -> Result:
-        content, query = protocol.encode(image), protocol.parameters(options)
-        for retries_left in range(self._retries, -1, -1):
+        """Find the objects in one image."""
+        return self.run(image, Query.parse(options))
+
+    def detect_many(self, images: Iterable[ImageLike], **options: object) -> Iterator[Result]:
+        """Yield each image's result in order, with up to `max_in_flight` requests at once."""
+        run = partial(self.run, query=Query.parse(options))
+        return in_order(run, each_image(images), self.max_in_flight)
+
+    def stream(
+        self, source: str | int | Path | Iterable[ImageLike], **options: object
+    ) -> Iterator[StreamResult]:
+        """As `Detector.stream`. An iterable's frames go over one WebSocket."""
+        query = StreamQuery.parse(options)
+        if isinstance(source, str | int | Path):
+            from lookonce_models.video.following import follow  # Only video needs FFmpeg.
+
+            return follow(source, self.run, query, self.max_in_flight)
+        return self._stream(each_image(source), protocol.stream_url(self._url, query))
+
+    def run(self, image: ImageLike, query: Query) -> Result:
+        """As `detect`, with options that have been checked."""
+        image = read_if_open(image)
+        content, parameters = protocol.encode(image), protocol.parameters(query)
+        for retried in count():
             with protocol.reaching(self._url):
-                response = self._http.post("detect", content=content, params=query)
-            if not retries_left or (wait := protocol.seconds_until_retry(response)) is None:
+                response = self._http.post("detect", content=content, params=parameters)
+            if (wait := self._seconds_until_retry(response, retried)) is None:
                 break
             time.sleep(wait)
-        return Result.model_validate_json(protocol.checked(response))
+        result = protocol.read_reply(Result, response)
+        pictures.remember(result, image)
+        return result
 
-    def stream(self, frames: Iterable[ImageLike], **options: object) -> Iterator[StreamResult]:
-        """Yield each frame's result in turn, over one WebSocket. `track=True` adds track ids."""
-        url = protocol.stream_url(self._url, frames, options)
+    def card(self, model: str = "") -> Card:
+        """What the server says of a model: by default, of its first."""
+        with protocol.reaching(self._url):
+            response = self._http.get("models", params={"model": model})
+        return protocol.read_reply(protocol.Cards, response).models[0]
+
+    def _stream(self, frames: Iterable[ImageLike], url: str) -> Iterator[StreamResult]:
         with ExitStack() as stack:
             with protocol.reaching(self._url):
                 opening = websockets.sync.client.connect(url, additional_headers=self._headers)
@@ -82,53 +119,3 @@ class Client(_Base[httpx.Client]):
 
     def __exit__(self, *_: object) -> None:
         self.close()
-
-
-class AsyncClient(_Base[httpx.AsyncClient]):
-    """`Client` for asyncio."""
-
-    _http_type = httpx.AsyncClient
-
-    async def detect(self, image: ImageLike, **options: object) -> Result:
-        content, query = await _encode(image), protocol.parameters(options)
-        for retries_left in range(self._retries, -1, -1):
-            with protocol.reaching(self._url):
-                response = await self._http.post("detect", content=content, params=query)
-            if not retries_left or (wait := protocol.seconds_until_retry(response)) is None:
-                break
-            await asyncio.sleep(wait)
-        return Result.model_validate_json(protocol.checked(response))
-
-    async def stream(
-        self, frames: Iterable[ImageLike] | AsyncIterable[ImageLike], **options: object
-    ) -> AsyncIterator[StreamResult]:
-        url = protocol.stream_url(self._url, frames, options)
-        async with AsyncExitStack() as stack:
-            with protocol.reaching(self._url):
-                opening = websockets.connect(url, additional_headers=self._headers)
-                socket = await stack.enter_async_context(opening)
-            async for frame in frames if isinstance(frames, AsyncIterable) else _each(frames):
-                data = await _encode(frame)
-                with protocol.reaching(self._url):
-                    with suppress(websockets.ConnectionClosed):
-                        await socket.send(data)
-                    message = await asyncio.wait_for(socket.recv(), self._timeout)
-                yield protocol.stream_result(message)
-
-    async def close(self) -> None:
-        await self._http.aclose()
-
-    async def __aenter__(self) -> Self:
-        return self
-
-    async def __aexit__(self, *_: object) -> None:
-        await self.close()
-
-
-async def _encode(image: ImageLike) -> bytes:
-    return image if isinstance(image, bytes) else await asyncio.to_thread(protocol.encode, image)
-
-
-async def _each(frames: Iterable[ImageLike]) -> AsyncIterator[ImageLike]:
-    for frame in frames:
-        yield frame

@@ -13,6 +13,7 @@ from lookonce_exporter.checkpoints import Checkpoint
 from lookonce_exporter.export import Exporter
 from lookonce_exporter.files import with_checksum
 from lookonce_exporter.graph import calibration
+from lookonce_exporter.networks import building
 from lookonce_models import embedded
 
 # Smaller tensors stay in fp32: halving them would save little.
@@ -24,7 +25,8 @@ def embed(
 ) -> None:
     """Write the checkpoint in fp16, an int8 file calibrated on PHOTOS, and an fp16 graph."""
     source = Checkpoint.load(checkpoint)
-    card = source.card.model_copy(update={"training_data": training_data})
+    name = building.new_card(source.card.network, source.card.labels).name
+    card = source.card.model_copy(update={"name": name, "training_data": training_data})
     halved = {
         name: tensor.half() if tensor.numel() >= LARGE else tensor
         for name, tensor in source.weights.items()

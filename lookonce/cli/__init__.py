@@ -2,6 +2,8 @@
 
 import logging
 import sys
+from importlib.metadata import version
+from typing import Annotated
 
 import typer
 
@@ -12,7 +14,7 @@ from lookonce_models.errors import LookonceError
 EXTRAS = {
     "matplotlib": "plot",
     **dict.fromkeys(
-        ["huggingface_hub", "onnx", "onnx_ir", "onnxscript", "safetensors", "timm", "torch"],
+        ["onnx", "onnx_ir", "onnxscript", "safetensors", "timm", "torch", "transformers"],
         "export",
     ),
 }
@@ -23,6 +25,23 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"lookonce {version('lookonce')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
+
 app.command()(serve.serve)
 app.command()(detect.detect)
 app.command()(export.export)

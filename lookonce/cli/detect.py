@@ -1,26 +1,28 @@
 """lookonce detect"""
 
-import json
 import signal
 import sys
 import threading
-from collections.abc import Iterator
-from contextlib import closing
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack, closing
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from tqdm import tqdm
 from typer import Argument, Exit, Option
 
-from lookonce.cli.flags import ApiKey, AsJson, Labels, OfFamily, OnDevice, Size
+from lookonce.cli.detect_output import heading, lines
+from lookonce.cli.flags import ApiKey, AsJson, Labels, OfFamily, OnDevice, Size, Tiles
 from lookonce_models import embedded
 from lookonce_models.api.queries import StreamQuery
-from lookonce_models.api.results import Result, StreamResult
 from lookonce_models.errors import OptionError
 from lookonce_models.options import Options
 
+if TYPE_CHECKING:
+    from lookonce.annotate import Outcome
+    from lookonce.sources import Source
+
 DEFAULTS = Options()
-ROW = "{:<{width}}  {:<18}  {:>10}  {:>7} {:>7} {:>7} {:>7}"
 REQUESTS_IN_FLIGHT = 4
 POINTS = "NAME=x,y,x,y and so on, in fractions of the picture."
 
@@ -30,16 +32,24 @@ def detect(
         list[str], Argument(help="Images, folders, videos, camera numbers or URLs.")
     ],
     model: Annotated[
-        str | None, Option(help="`default`, an ONNX file, or one of the server's models.")
+        str | None, Option(help="As for `serve`, or one of the server's models.")
     ] = None,
     confidence: Annotated[float, Option(help="Lowest score to report.")] = DEFAULTS.confidence,
     iou: Annotated[float, Option(help="Overlap that drops the weaker box.")] = DEFAULTS.iou,
     classes: Annotated[str | None, Option(help="Labels to keep, comma-separated.")] = None,
+    max_detections: Annotated[
+        int, Option(help="Most boxes in an image.")
+    ] = DEFAULTS.max_detections,
+    tiles: Tiles = "",
     track: Annotated[bool, Option("--track", help="Follow objects through a video.")] = False,
     zone: Annotated[list[str] | None, Option(help=f"Count objects inside. {POINTS}")] = None,
     line: Annotated[list[str] | None, Option(help=f"Count crossings. {POINTS}")] = None,
     out: Annotated[
         Path | None, Option(help="A folder for annotated copies.", file_okay=False)
+    ] = None,
+    save: Annotated[
+        Literal["coco", "yolo", "voc", "csv", "crops"] | None,
+        Option(help="Write this to --out, in place of annotated copies."),
     ] = None,
     server: Annotated[str | None, Option(help="Ask this server instead of detecting here.")] = None,
     api_key: ApiKey = None,
@@ -53,49 +63,67 @@ def detect(
     from lookonce.annotate import Annotator
     from lookonce.sources import find_sources
 
-    options = {"confidence": confidence, "iou": iou, "classes": classes, "model": model or ""}
-    query = StreamQuery.parse(
-        options | {"track": track, "zones": _regions(zone), "lines": _regions(line)}
-    )
-    found = find_sources(sources, out)
+    if save and not out:
+        raise OptionError("--save needs --out, the folder to save in")
+    options: dict[str, object] = {
+        "confidence": confidence,
+        "iou": iou,
+        "classes": classes,
+        "tiles": tiles,
+    }
+    options |= {"max_detections": max_detections, "model": model or "", "track": track}
+    query = StreamQuery.parse(options | {"zones": _regions(zone), "lines": _regions(line)})
+    found = find_sources(sources, None if save else out)
     if server:
         if family or labels or size or device != "auto":
             raise OptionError("--family, --labels, --size and --device are the server's to set")
         from lookonce.client import Client
 
         client = Client(server, api_key=api_key)
-        annotator = Annotator(
-            lambda image, options: client.detect(image, **dict(options)), query, REQUESTS_IN_FLIGHT
-        )
+        annotator = Annotator(client.run, query, REQUESTS_IN_FLIGHT)
+        card = client.card(query.model) if save else None
     else:
         from lookonce_models.detector import Detector
 
         detector = Detector(
             model or embedded.NAME, device=device, size=size, family=family, labels=labels
         )
-        annotator = Annotator(detector.run, query, detector.backend.concurrency)
+        annotator, card = (
+            Annotator(detector.run, query, detector.backend.concurrency),
+            detector.card,
+        )
 
     if threading.current_thread() is threading.main_thread():
         signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that copies are finished.
 
-    width = max(len(each.name) + 7 * each.is_video for each in found)
+    with ExitStack() as stack:
+        outcomes: Iterable[Outcome] = stack.enter_context(closing(annotator.run(found)))
+        if save and out and card:
+            from lookonce.saving import saving
+
+            query.class_ids(card.labels)  # A mistake must not leave a folder that is in the way.
+            outcomes = stack.enter_context(saving(outcomes, save, out, card.labels))
+        if not _print_all(outcomes, found, as_json):
+            raise Exit(1)
+
+
+def _print_all(outcomes: Iterable["Outcome"], sources: Sequence["Source"], as_json: bool) -> bool:
+    """Return whether all went well."""
+    width, is_well = max(len(each.name) + 7 * each.is_video for each in sources), True
     if not as_json:
-        print(ROW.format("source", "label", "confidence", "x1", "y1", "x2", "y2", width=width))
-    failed = False
-    progress = tqdm(total=len(found), unit="image", leave=False, delay=0.5, disable=None)
-    with progress, closing(annotator.run(found)) as outcomes:
+        print(heading(width))
+    with tqdm(total=len(sources), unit="image", leave=False, delay=0.5, disable=None) as progress:
         for outcome in outcomes:
             if isinstance(outcome.result, Exception):
-                failed = True
+                is_well = False
                 tqdm.write(f"error: {outcome.source.name}: {outcome.result}", sys.stderr)
             else:
-                tqdm.write("\n".join(_lines(outcome.source.name, outcome.result, as_json, width)))
+                tqdm.write("\n".join(lines(outcome.source.name, outcome.result, as_json, width)))
                 sys.stdout.flush()
             if getattr(outcome.result, "frame", None) == 0:
                 progress.total = (progress.total or 0) + (outcome.frames or float("inf")) - 1
             progress.update()
-    if failed:
-        raise Exit(1)
+    return is_well
 
 
 def _regions(flags: list[str] | None) -> dict[str, list[list[str]]]:
@@ -107,29 +135,3 @@ def _regions(flags: list[str] | None) -> dict[str, list[list[str]]]:
         numbers = points.split(",")
         regions[name] = [numbers[start : start + 2] for start in range(0, len(numbers), 2)]
     return regions
-
-
-def _lines(name: str, result: Result, as_json: bool, width: int) -> Iterator[str]:
-    if as_json:
-        yield json.dumps({"source": name} | result.model_dump())
-        return
-    name += f":{result.frame}" if isinstance(result, StreamResult) else ""
-    for each in result.detections:
-        label = each.label if each.track_id is None else f"{each.label} #{each.track_id}"
-        yield ROW.format(name, label, f"{each.confidence:.2f}", *each.box.xyxy, width=width)
-    if not result.detections:
-        yield f"{name:<{width}}  (nothing)"
-    if isinstance(result, StreamResult):
-        yield from (f"{name:<{width}}  {each}" for each in _events(result))
-
-
-def _events(result: StreamResult) -> Iterator[str]:
-    """Each event of a zone or a line, with its counts now."""
-    zones, lines = result.zones or {}, result.lines or {}
-    for event in result.events or ():
-        subject = f"at {event.time:.1f} s, {event.label} #{event.track_id} {event.type}"
-        if event.line:
-            counts = ", ".join(f"{count} {way}" for way, count in lines[event.line].items())
-            yield f"{subject} {event.line} {event.direction}: {counts}"
-        elif event.zone:
-            yield f"{subject} {event.zone}: {sum(zones[event.zone].values())} inside"

@@ -8,8 +8,9 @@ from rich.console import Console
 from rich.table import Column, Table
 from typer import Option, echo
 
-from lookonce.cli.flags import AsJson, Labels, Model, OfFamily, OnDevice, Size, plot_file
+from lookonce.cli.flags import AsJson, Labels, Model, OfFamily, OnDevice, Size, Tiles, plot_file
 from lookonce_models import embedded
+from lookonce_models.options import Options
 
 log = logging.getLogger("lookonce")
 
@@ -32,6 +33,7 @@ def evaluate(
         Path | None,
         Option(help="Save precision-recall curves to this image.", callback=plot_file),
     ] = None,
+    tiles: Tiles = "",
     as_json: AsJson = False,
 ) -> None:
     """Measure a model's 11-point mAP, with the code that serves it."""
@@ -39,12 +41,13 @@ def evaluate(
     from lookonce_models.detector import Detector
     from lookonce_models.evaluation import runner
 
+    tiles = Options.parse({"tiles": tiles}).tiles
     detector = Detector(model, device=device, size=size, family=family, labels=labels)
     dataset = read_for_scoring(data, split, Path(model).absolute())
     log.info(
         "Scoring %s (%s) on %d images", detector.card.name, detector.choice, len(dataset.samples)
     )
-    report = runner.evaluate(detector, dataset, coco=coco)
+    report = runner.evaluate(detector, dataset, coco=coco, tiles=tiles)
 
     if as_json:
         echo(report.model_dump_json(exclude_none=True))

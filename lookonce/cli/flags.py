@@ -6,13 +6,15 @@ from typing import Annotated
 from typer import BadParameter, Option
 
 from lookonce_models.backends.devices import Device
-from lookonce_server.settings import DEVICE, FAMILY, LABELS, SIZE
+from lookonce_models.options import Options
+from lookonce_server.settings import DEVICE, FAMILY, LABELS, MODEL, SIZE
 
-Model = Annotated[str, Option(help="`default`, or an ONNX file.")]
+Model = Annotated[str, Option(help=MODEL)]
 OnDevice = Annotated[Device, Option(help=DEVICE)]
 Size = Annotated[int | None, Option(help=SIZE)]
 OfFamily = Annotated[str | None, Option(help=FAMILY)]
 Labels = Annotated[str | None, Option(help=LABELS)]
+Tiles = Annotated[str, Option(help=Options.model_fields["tiles"].description, show_default=False)]
 AsJson = Annotated[bool, Option("--json", help="Print JSON instead of a table.")]
 ApiKey = Annotated[str | None, Option(help="The server's key.", envvar="LOOKONCE_API_KEY")]
 

@@ -1,21 +1,26 @@
 """Detect objects in this process."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import closing
+import time
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from threading import Event
 
 from lookonce_models import embedded
-from lookonce_models.api.images import ImageLike
+from lookonce_models.api import pictures
+from lookonce_models.api.images import ImageLike, each_image, read_if_open
 from lookonce_models.api.queries import StreamQuery
 from lookonce_models.api.results import Result, StreamResult
-from lookonce_models.backends.devices import Device, Placement
+from lookonce_models.backends import sessions
+from lookonce_models.backends.devices import Device, Placement, usable_cores
+from lookonce_models.errors import OptionError
 from lookonce_models.imaging.formats import MAX_PIXELS
 from lookonce_models.labels import read_labels
 from lookonce_models.loading.identify import Hints
 from lookonce_models.loading.loader import load
 from lookonce_models.options import Options
+from lookonce_models.postprocess.scene import Scene, options_for
+from lookonce_models.utils.parallel import in_groups, in_order
 
 
 class Detector:
@@ -45,28 +50,54 @@ class Detector:
         """Find the objects in one image, with the options of `POST /detect`."""
         return self.run(image, Options.parse(options))
 
-    def stream(self, source: str | int | Path, **options: object) -> Iterator[StreamResult]:
-        """Yield a result for each frame of a video, or for a camera's newest each time.
+    def detect_many(self, images: Iterable[ImageLike], **options: object) -> Iterator[Result]:
+        """Yield each image's result in order, on all the cores. It reads only a little ahead."""
+        checked, backend = Options.parse(options), self.backend
+        if backend.provider == sessions.CPU:  # It gains nothing from batches.
+            return in_order(
+                partial(self.run, options=checked), each_image(images), backend.concurrency
+            )
+        return self._in_batches(each_image(images), checked)
+
+    def _in_batches(self, images: Iterable[ImageLike], options: Options) -> Iterator[Result]:
+        """While one batch runs, the cores decode the next."""
+        pipeline = self.pipeline
+        tasks = in_order(partial(pipeline.prepare, options=options), images, usable_cores())
+        for batch in in_order(pipeline.infer, in_groups(tasks, self.backend.max_batch), 1):
+            yield from map(pipeline.result, batch)
+
+    def stream(
+        self, source: str | int | Path | Iterable[ImageLike], **options: object
+    ) -> Iterator[StreamResult]:
+        """Yield a result for each frame of a video or an iterable, or for a camera's newest.
 
         The options are those of `WS /stream`.
         """
-        # Only video needs FFmpeg's libraries.
-        from lookonce_models.video import following, locations, reading
+        query = StreamQuery.parse(options)
+        if query.model:
+            raise OptionError("a Detector has one model, which is chosen when it is made")
+        if isinstance(source, str | int | Path):
+            from lookonce_models.video.following import follow  # Only video needs FFmpeg.
 
-        query, location = StreamQuery.parse(options), locations.locate(source)
-        video = reading.Video(location)
-        if video.is_live:
-            answers = following.follow_camera(location, video, self.run, query, Event())
-        else:
-            answers = following.follow_file(video, self.run, query, self.backend.concurrency)
-        with closing(answers):
-            yield from (result for *_, result in answers)
+            return follow(source, self.run, query, self.backend.concurrency)
+        return self._stream(each_image(source), query)
+
+    def _stream(self, frames: Iterable[ImageLike], query: StreamQuery) -> Iterator[StreamResult]:
+        scene, options = Scene(query), options_for(query)
+        for number, frame in enumerate(frames):
+            arrival = time.time()
+            result = scene.answer(self.run(frame, options), arrival, number)
+            pictures.remember(result, frame)
+            yield result
 
     def run(self, image: ImageLike, options: Options) -> Result:
         """As `detect`, with options that have been checked."""
+        image = read_if_open(image)
         self._callers.append(None)
         try:
             task = self.pipeline.run(image, options, alone=len(self._callers) == 1)
         finally:
             self._callers.pop()
-        return self.pipeline.result(task)
+        result = self.pipeline.result(task)
+        pictures.remember(result, image)
+        return result

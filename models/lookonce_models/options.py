@@ -8,9 +8,10 @@ from typing import Self
 from pydantic import BaseModel, Field, ValidationError, field_validator
 
 from lookonce_models.errors import OptionError, explain
-from lookonce_models.labels import index_of
+from lookonce_models.labels import COCO, index_of
 
 LONGEST_CLASSES, MOST_DETECTIONS = 2000, 10_000
+MOST_TILES = 64
 SYNONYMS = {
     **dict.fromkeys(("conf", "score", "threshold", "thresh", "thres"), "confidence"),
     **dict.fromkeys(("nms", "overlap"), "iou"),
@@ -32,6 +33,22 @@ class Options(BaseModel, frozen=True, extra="forbid"):
     )
     max_detections: int = Field(300, ge=1, le=MOST_DETECTIONS, description="Most boxes to report.")
     grid: bool = Field(False, description="Also return each cell's class and confidence (YOLOv1).")
+    tiles: str = Field(
+        "", description="Also look in overlapping tiles: `auto`, or columns and rows, as `4x3`."
+    )
+
+    @field_validator("tiles", mode="before")
+    @classmethod
+    def _as_layout(cls, value: object) -> str:
+        text = str(value or "").strip().lower().replace("×", "x")
+        if text in ("", "auto"):
+            return text
+        found = re.fullmatch("([1-9][0-9]?)x([1-9][0-9]?)", text)
+        if not found or int(found[1]) * int(found[2]) > MOST_TILES:
+            raise ValueError(
+                f"expected auto, or columns and rows such as 4x3, up to {MOST_TILES} tiles"
+            )
+        return text
 
     @field_validator("classes", mode="before")
     @classmethod
@@ -87,4 +104,9 @@ def _class_id(name: str, labels: tuple[str, ...]) -> int:
     if name.isdecimal() and int(name) < len(labels):
         return int(name)
     known = ", ".join(labels[:100])
-    raise OptionError(f"classes: the model has no class {name[:50]!r}; it has {known}")
+    advice = (
+        ". For that class, run `lookonce serve --model yolox-nano`"
+        if index_of(name, COCO) is not None
+        else ""
+    )
+    raise OptionError(f"classes: the model has no class {name[:50]!r}; it has {known}{advice}")

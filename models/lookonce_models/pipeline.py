@@ -11,12 +11,15 @@ from lookonce_models.card import Card
 from lookonce_models.errors import ModelError
 from lookonce_models.families import family_of
 from lookonce_models.families.selection import Selection
+from lookonce_models.imaging import tiling
 from lookonce_models.imaging.decoding import OpenedImage
 from lookonce_models.imaging.fitting import Input
 from lookonce_models.imaging.formats import MAX_PIXELS
 from lookonce_models.imaging.sources import open_any
+from lookonce_models.imaging.tiling import Window
 from lookonce_models.options import Options
 from lookonce_models.postprocess.detections import Detections
+from lookonce_models.postprocess.merging import merge_tiles
 from lookonce_models.postprocess.nms import suppress
 from lookonce_models.utils.arrays import Tensors
 from lookonce_models.utils.stopwatch import Stopwatch
@@ -33,6 +36,8 @@ class Task:
     stopwatch: Stopwatch = field(default_factory=Stopwatch)
     size: tuple[int, int] = (0, 0)
     inputs: Sequence[Input] = ()
+    # With tiles, the part of the image that each input was made of. The first is all of it.
+    tiles: Sequence[Window] = ()
     outputs: Sequence[Tensors] = ()
     batch_size: int = 1
 
@@ -49,23 +54,34 @@ class Pipeline:
 
     def run(self, image: ImageLike, options: Options, *, alone: bool = False) -> Task:
         """Take one image through the first three stages, on this thread."""
-        task = Task(options)
-        self.preprocess(task, self.open(image))
-        self.infer([task], alone=alone)
+        [task] = self.infer([self.prepare(image, options)], alone=alone)
         return task
 
-    def open(self, image: ImageLike) -> OpenedImage:
+    def prepare(self, image: ImageLike, options: Options) -> Task:
+        """The first two stages."""
+        task = Task(options)
+        self.preprocess(task, self.open(image, options))
+        return task
+
+    def open(self, image: ImageLike, options: Options) -> OpenedImage:
         """Read the image's header, and check it against the limits."""
-        return open_any(image, self.card.detail, self.max_pixels)
+        return open_any(image, tiling.detail_for(options.tiles, self.card), self.max_pixels)
 
     def preprocess(self, task: Task, opened: OpenedImage) -> None:
         """Decode the image, and make the network's inputs of it."""
-        image = opened.decode()
+        image, feed = opened.decode(), family_of(self.card).feed
         task.size = image.width, image.height
-        task.inputs = family_of(self.card).feed(image, self.card)
+        task.inputs = feed(image, self.card)
+        if (layout := tiling.layout_of(task.options.tiles, task.size, self.card)) != (1, 1):
+            parts = [(each, (0.0, 0.0, *map(float, task.size))) for each in task.inputs]
+            for tile, window in tiling.cut(image, layout):
+                parts += [
+                    (tiling.placed(each, tile, window), window) for each in feed(tile, self.card)
+                ]
+            task.inputs, task.tiles = zip(*parts, strict=True)
         task.stopwatch.lap("decode")
 
-    def infer(self, tasks: Sequence[Task], *, alone: bool = False) -> None:
+    def infer(self, tasks: Sequence[Task], *, alone: bool = False) -> Sequence[Task]:
         """Run the network on every input of these images, in as few batches as it allows."""
         for task in tasks:
             task.stopwatch.lap("queue")
@@ -76,6 +92,7 @@ class Pipeline:
         for task in tasks:
             task.outputs, task.batch_size = list(islice(outputs, len(task.inputs))), len(tasks)
             task.stopwatch.lap("inference")
+        return tasks
 
     def detections(self, task: Task, *, every_class: bool = False) -> Detections:
         """Decode the outputs into the image's pixels, and apply NMS.
@@ -85,15 +102,18 @@ class Pipeline:
         card, options, family = self.card, task.options, family_of(self.card)
         selection = Selection(options.confidence, options.class_ids(card.labels), every_class)
         try:
-            candidates = Detections.merge(
-                [
-                    family.decode(outputs, card, selection).placed_in(each.window)
-                    for each, outputs in zip(task.inputs, task.outputs, strict=True)
-                ]
-            )
-            check_scores(candidates)
+            parts = [
+                family.decode(outputs, card, selection).placed_in(each.window)
+                for each, outputs in zip(task.inputs, task.outputs, strict=True)
+            ]
+            check_scores(candidates := Detections.merge(parts))
         except ModelError as error:
             raise ModelError(f"{card.name} {error}") from None
+        if task.tiles:
+            iou = options.iou if family.needs_nms else 1
+            parts = [suppress(each, iou, options.max_detections) for each in parts]
+            candidates = merge_tiles(parts, task.tiles)
+            candidates = candidates[candidates.confidence >= options.confidence]
         # Inputs may overlap, and then find one object twice.
         iou = options.iou if family.needs_nms or len(task.inputs) > 1 else 1
         # Clipping comes after NMS, as in Darknet: it makes boxes at the edge overlap more.

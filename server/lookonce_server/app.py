@@ -46,6 +46,7 @@ def create_app(settings: Settings, names: Sequence[str] = ()) -> FastAPI:
         version=version("lookonce"),
         description=DESCRIPTION,
         lifespan=lifespan,
+        generate_unique_id_function=lambda route: route.name,
         redoc_url=None,
         redirect_slashes=False,  # `ErrorReplies` does it, with no host that a proxy would hide.
         # `AccessLog` counts and logs requests already.

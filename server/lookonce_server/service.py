@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
+from functools import cache
 
 from starlette.requests import HTTPConnection, Request
 
@@ -121,6 +122,11 @@ class Service:
         batcher = self.registry.choose(query)
         with Share(self._queue) as places:
             places.hold(len(reads))
+            if query.tiles:
+                reads = [cache(read) for read in reads]
+                counts = [await batcher.count_inputs(read, query) for read in reads]
+                # One image always fits an empty queue.
+                places.hold(sum(min(count, self._queue.limit) for count in counts))
             jobs = [batcher.submit(read, query) for read in reads]
             with DisconnectWatch(request.receive, jobs):
                 return [await job for job in jobs]

@@ -12,6 +12,9 @@ from lookonce_server.cameras.settings import CAMERA_NAME, CameraName, CameraSett
 from lookonce_server.process.logs import Level
 
 MIB = 2**20
+MODEL = (
+    "`default`, `yolox-nano`, `yolox-tiny`, `yolox-s`, an ONNX file, or hf:OWNER/REPO/FILE.onnx."
+)
 SIZE = "Input size: a multiple of 64, or of 32 for later YOLOs. Smaller is faster."
 FAMILY = "What an ONNX file from another tool is, such as yolov6, if its shapes leave doubt."
 LABELS = "Class names for a file without them: `voc`, `coco`, or a file with one a line."
@@ -59,7 +62,7 @@ class Settings(BaseModel, frozen=True, extra="forbid", validate_by_name=True):
         (ModelSettings(source=embedded.NAME),),
         validation_alias="model",
         min_length=1,
-        description="`default`, or an ONNX file. Repeat it to serve several.",
+        description=f"{MODEL} Repeat it to serve several.",
     )
     camera: tuple[Annotated[str, AfterValidator(_named)], ...] = Field(
         (), repr=False, description="NAME=URL: a camera to watch. Repeat it to watch several."

@@ -1,6 +1,7 @@
 import json
 import shutil
 from collections import Counter
+from importlib.metadata import version
 from itertools import islice
 
 import numpy as np
@@ -42,6 +43,10 @@ def test_the_table(photos):
     heading, cat, *_, person = run.stdout.splitlines()
     assert (heading.split()[1], cat.split()[1], person.split()[1]) == ("label", "cat", "(nothing)")
     assert run.exit_code == 0
+
+
+def test_the_version():
+    assert cli("--version").stdout == f"lookonce {version('lookonce')}\n"
 
 
 def test_no_input_is_ever_overwritten(photos, tmp_path):

@@ -1,7 +1,10 @@
 import asyncio
 import subprocess
 import sys
+from datetime import UTC, datetime, timedelta
+from email.utils import format_datetime
 
+import httpx
 import numpy as np
 import pytest
 
@@ -55,7 +58,8 @@ def test_it_waits_as_long_as_a_busy_server_asks(rig, jpeg, monkeypatch, is_async
 
     if is_async:
         stand_in = type("Asyncio", (), {"sleep": lambda seconds: asyncio.to_thread(wait, seconds)})
-        monkeypatch.setattr("lookonce.client.asyncio", stand_in)
+        stand_in.Semaphore = asyncio.Semaphore
+        monkeypatch.setattr("lookonce.async_client.asyncio", stand_in)
         result = asyncio.run(AsyncClient(server.url).detect(jpeg))
     else:
         with pytest.raises(errors.UnavailableError, match="queued images"):
@@ -84,6 +88,36 @@ def test_errors_keep_their_kind_and_cause(rig, jpeg, streaming):
         ask(Client(url, api_key="clé"), jpeg, classes="yeti")
     with pytest.raises(errors.UnavailableError, match="no answer"):
         ask(Client(f"127.0.0.1:{free_port()}"), jpeg)
+
+
+def test_a_large_gather_draws_no_refusal(rig, jpeg):
+    server = rig(max_queue=8)
+
+    async def gather():
+        async with AsyncClient(server.url, retries=0) as client:
+            return await asyncio.gather(*(client.detect(jpeg) for _ in range(150)))
+
+    assert len(asyncio.run(gather())) == 150
+
+
+def test_a_proxys_refusals_are_retried_and_its_pages_are_our_errors(monkeypatch):
+    in_a_while = format_datetime(datetime.now(UTC) + timedelta(seconds=21), usegmt=True)
+    replies = [httpx.Response(status, html="<h1>Busy</h1>") for status in (502, 429, 503)]
+    replies += [
+        httpx.Response(503, headers={"Retry-After": in_a_while}),
+        httpx.Response(200, html="<h1>Log in"),
+    ]
+    client, waits = Client(), []
+    client._http._transport = httpx.MockTransport(lambda _: replies.pop(0))
+    monkeypatch.setattr("lookonce.client.time", type("Time", (), {"sleep": waits.append}))
+    with pytest.raises(errors.LookonceError, match="not a lookonce server's"):
+        client.detect(b"x")
+    assert all(
+        least <= wait <= 1.4 * least for least, wait in zip([0.5, 1, 2, 19], waits, strict=True)
+    )
+    client.close()
+    with pytest.raises(errors.UnavailableError, match="closed"):
+        client.detect(b"x")
 
 
 def test_a_client_loads_neither_the_server_nor_opencv(server, photos):

@@ -12,6 +12,9 @@ from lookonce_models.labels import read_labels
 class Recipe(BaseModel, frozen=True, extra="forbid"):
     """A run's settings. Each field is a flag of `lookonce train`."""
 
+    name: str | None = Field(
+        None, pattern=r"^[^/]+$", description="The model's. Default: that of --out."
+    )
     network: str = Field(
         "resnet18.a1_in1k", description="A timm backbone, yolov1, fast-yolo or yolov1-vgg16."
     )

@@ -83,7 +83,8 @@ class Run:
         else:
             names = " + ".join(path.resolve().name for path in data)
             sources = filter(None, [card.training_data, f"{names} ({images} images)"])
-            update = {"trained": True, "training_data": ", then ".join(sources)}
+            name = recipe.name or out.resolve().name
+            update = {"name": name, "trained": True, "training_data": ", then ".join(sources)}
             card = card.model_copy(update=update)
         self.card = card
 

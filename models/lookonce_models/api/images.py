@@ -1,25 +1,56 @@
 """The forms in which Python callers hand over an image."""
 
 import os
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import IO
 
+import numpy as np
 from PIL import Image
 
-from lookonce_models.errors import ImageError
+from lookonce_models.errors import ImageError, OptionError
 from lookonce_models.utils.arrays import Pixels
 
-# A path, the bytes of an image file, a Pillow image, or a uint8 array in RGB order.
-ImageLike = str | os.PathLike[str] | bytes | bytearray | memoryview | Image.Image | Pixels
+# A path, an image file's bytes, an open file, a Pillow image, or a uint8 array in RGB order.
+ImageLike = (
+    str | os.PathLike[str] | bytes | bytearray | memoryview | IO[bytes] | Image.Image | Pixels
+)
 
 
-def file_bytes(image: str | os.PathLike[str] | bytes | bytearray | memoryview) -> bytes:
-    """The bytes of an image that is given as a path, or as bytes."""
-    if isinstance(image, bytes | bytearray | memoryview):
+def file_bytes(image: ImageLike) -> bytes:
+    """The bytes of an image that is given as a path, as bytes or as an open file."""
+    if isinstance(image := read_if_open(image), bytes | bytearray | memoryview):
         return bytes(image)
     if not isinstance(image, str | os.PathLike):
         kind = type(image).__name__
-        raise ImageError(f"expected a path, bytes, a Pillow image or an array; got {kind}")
+        raise ImageError(f"expected a path, bytes, a file, a Pillow image or an array; got {kind}")
     try:
         return Path(image).read_bytes()
     except OSError as error:
         raise ImageError(f"cannot read {image}: {error.strerror}") from None
+
+
+def read_if_open(image: ImageLike) -> ImageLike:
+    """Turn an open file into all its bytes. One that was just written to stands at its end."""
+    if not hasattr(image, "read"):
+        return image
+    try:
+        if hasattr(image, "seekable") and hasattr(image, "seek") and image.seekable():
+            image.seek(0)
+        data = image.read()
+    except UnicodeDecodeError:
+        data = ""
+    except (OSError, ValueError) as error:
+        raise ImageError(f"cannot read the file: {error}") from None
+    if not isinstance(data, bytes):
+        raise ImageError("the file gives no bytes; open it with mode 'rb'")
+    return data
+
+
+def each_image(images: Iterable[ImageLike]) -> Iterator[ImageLike]:
+    """Read each open file in its turn, since its owner may close it before the next."""
+    is_one_array = isinstance(images, np.ndarray) and images.ndim == 3 and images.shape[2] <= 4
+    is_one = is_one_array or isinstance(images, str | bytes) or hasattr(images, "read")
+    if is_one or not isinstance(images, Iterable):
+        raise OptionError(f"expected an iterable of images; got one {type(images).__name__}")
+    return map(read_if_open, images)

@@ -1,11 +1,21 @@
 """The answer for one image, as every interface gives it."""
 
-from typing import Literal
+from io import BytesIO
+from typing import TYPE_CHECKING, Literal
 
+import numpy as np
 from PIL import Image
 from pydantic import BaseModel, Field
 
+from lookonce_models.api import pictures
 from lookonce_models.api.images import ImageLike
+from lookonce_models.errors import OptionError
+from lookonce_models.utils.arrays import Floats, Ints
+
+if TYPE_CHECKING:
+    import supervision
+
+NOTEBOOK_PIXELS = 1024
 
 EventType = Literal["appeared", "left", "entered", "exited", "crossed", "camera_up", "camera_down"]
 Direction = Literal["in", "out"]
@@ -75,6 +85,46 @@ class Result(BaseModel):
     grid: list[list[Cell]] | None = Field(
         None, description="Rows of cells, if asked for.", exclude_if=_is_none
     )
+
+    @property
+    def xyxy(self) -> Floats:
+        """The boxes, as [n, 4]."""
+        return np.array([each.box.xyxy for each in self.detections], np.float32).reshape(-1, 4)
+
+    @property
+    def confidence(self) -> Floats:
+        """The scores, as [n]."""
+        return np.array([each.confidence for each in self.detections], np.float32)
+
+    @property
+    def class_id(self) -> Ints:
+        """The class ids, as [n]."""
+        return np.array([each.class_id for each in self.detections], np.intp)
+
+    def to_supervision(self) -> "supervision.Detections":
+        """The same detections for Roboflow's supervision. One without a track has the id -1."""
+        try:
+            import supervision
+        except ModuleNotFoundError:
+            raise OptionError("this needs supervision; run: pip install supervision") from None
+        ids = np.array([each.track_id or -1 for each in self.detections], np.intp)
+        labels = np.array([each.label for each in self.detections], str)
+        return supervision.Detections(
+            self.xyxy,
+            confidence=self.confidence,
+            class_id=self.class_id,
+            tracker_id=ids if isinstance(self, StreamResult) else None,
+            data={"class_name": labels},
+        )
+
+    def _repr_jpeg_(self) -> bytes | None:
+        """What a notebook shows."""
+        if (image := pictures.image_of(self)) is None:
+            return None
+        picture, file = self.draw(image), BytesIO()
+        picture.thumbnail((NOTEBOOK_PIXELS, NOTEBOOK_PIXELS))
+        picture.save(file, "JPEG", quality=90)
+        return file.getvalue()
 
     def draw(self, image: ImageLike) -> Image.Image:
         """An upright copy of the image that this answers, with its boxes drawn on."""

@@ -20,11 +20,12 @@ from lookonce_models.utils.progress import progress
 
 # Average precision sweeps the threshold, so it needs the low-confidence detections too.
 OPTIONS = Options(confidence=0.001, max_detections=100)
+MOST_WITH_TILES = 1000
 
 log = logging.getLogger("lookonce")
 
 
-def detect_all(dataset: Dataset, pipeline: Pipeline) -> Iterator[Detections]:
+def detect_all(dataset: Dataset, pipeline: Pipeline, tiles: str = "") -> Iterator[Detections]:
     """Each sample's detections, in the data set's class ids. Classes are matched by name."""
     card = pipeline.card
     matches = [index_of(label, dataset.labels) for label in card.labels]
@@ -34,7 +35,9 @@ def detect_all(dataset: Dataset, pipeline: Pipeline) -> Iterator[Detections]:
             f"the data set's classes ({', '.join(dataset.labels[:20])}) "
             f"include none of the model's ({', '.join(card.labels[:20])})"
         )
-    options = OPTIONS.model_copy(update={"classes": shared})
+    options = OPTIONS.model_copy(update={"classes": shared, "tiles": tiles})
+    if tiles:  # Such images hold many more objects.
+        options = options.model_copy(update={"max_detections": MOST_WITH_TILES})
     class_ids = np.array([match or 0 for match in matches])
 
     def detect(sample: Sample) -> Detections:
@@ -46,9 +49,11 @@ def detect_all(dataset: Dataset, pipeline: Pipeline) -> Iterator[Detections]:
     return in_order(detect, dataset.samples, pipeline.backend.concurrency)
 
 
-def evaluate(detector: Detector, dataset: Dataset, *, coco: bool = False) -> Report:
+def evaluate(
+    detector: Detector, dataset: Dataset, *, coco: bool = False, tiles: str = ""
+) -> Report:
     """Score a detector on a data set. `coco` adds COCO-style AP."""
     if unknown := [each for each in dataset.labels if index_of(each, detector.card.labels) is None]:
         log.warning("The model lacks these classes, which score 0: %s", ", ".join(unknown))
-    found = detect_all(dataset, detector.pipeline)
+    found = detect_all(dataset, detector.pipeline, tiles)
     return score(dataset, list(progress(found, len(dataset.samples), "image")), coco=coco)

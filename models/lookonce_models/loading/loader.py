@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import get_args
@@ -16,6 +17,7 @@ from lookonce_models.backends.devices import Device, Placement
 from lookonce_models.card import Card
 from lookonce_models.errors import DeviceError, ModelError, OptionError, UnknownModelError
 from lookonce_models.loading import checks
+from lookonce_models.loading.downloads import SHA256_BY_NAME, download
 from lookonce_models.loading.identify import NO_HINTS, Hints, identify
 from lookonce_models.pipeline import Pipeline
 
@@ -23,14 +25,25 @@ log = logging.getLogger("lookonce")
 
 
 def load(source: str | Path, placement: Placement, hints: Hints = NO_HINTS) -> Pipeline:
-    """Open an ONNX file, or the embedded model, on the best device that `placement` allows."""
+    """Open a model by its name or file, on the best device that `placement` allows."""
     device = placement.device
     if device not in get_args(Device):
         raise OptionError(f"device must be one of {', '.join(get_args(Device))}; got {device!r}")
+    if fetched := download(source):
+        hints = (
+            replace(hints, labels=fetched.labels, family=fetched.family)
+            if fetched.family
+            else hints
+        )
+        loaded = load(fetched.path, placement, hints)
+        if loaded.card.name != fetched.path.stem:  # A file of ours has a name of its own.
+            return loaded
+        return replace(loaded, card=loaded.card.model_copy(update={"name": fetched.name}))
     is_embedded = source == embedded.NAME
     for_cpu, for_cuda = (embedded.INT8, embedded.FP16) if is_embedded else [Path(source)] * 2
     if not for_cpu.is_file():
-        raise UnknownModelError(f"no model {source}; expected '{embedded.NAME}' or an ONNX file")
+        known = ", ".join([embedded.NAME, *SHA256_BY_NAME])
+        raise UnknownModelError(f"no model {source}; expected {known}, an ONNX file or an hf: name")
     card = identify(for_cpu, hints)
 
     why = ""

@@ -33,6 +33,21 @@ def in_order(
                 yield pending.popleft().result()
 
 
+def in_groups(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
+    """Lists of up to `size` items. Those read before an error still come."""
+    group: list[Item] = []
+    try:
+        for item in items:
+            group.append(item)
+            if len(group) == size:
+                yield group
+                group = []
+    except Exception:
+        yield group
+        raise
+    yield group
+
+
 def interleaved(
     sources: Sequence[Generator[Item, None, None]], stop: Event
 ) -> Generator[Item, None, None]:

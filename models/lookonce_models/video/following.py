@@ -2,8 +2,11 @@
 
 import logging
 from collections.abc import Callable, Generator
+from contextlib import closing
+from pathlib import Path
 from threading import Event
 
+from lookonce_models.api import pictures
 from lookonce_models.api.images import ImageLike
 from lookonce_models.api.queries import Query, StreamQuery
 from lookonce_models.api.results import Result, StreamResult
@@ -12,8 +15,9 @@ from lookonce_models.utils.arrays import Pixels
 from lookonce_models.utils.parallel import in_order
 from lookonce_models.video.camera import Camera
 from lookonce_models.video.frames import Frame
-from lookonce_models.video.locations import Location, public_name
+from lookonce_models.video.locations import Location, locate, public_name
 from lookonce_models.video.reading import Video
+from lookonce_models.video.snapshots import Snapshots
 
 Detect = Callable[[ImageLike, Query], Result]
 Answer = tuple[Frame, Pixels, StreamResult]
@@ -22,6 +26,28 @@ SECONDS_TO_NOTICE = 0.2
 SNAPSHOTS_A_SECOND = 5
 
 log = logging.getLogger("lookonce")
+
+
+def follow(
+    source: str | int | Path,
+    detect: Detect,
+    query: StreamQuery,
+    threads: int,
+    stop: Event | None = None,
+) -> Generator[StreamResult, None, None]:
+    """The results for a video file or a camera, whichever the source is."""
+    location = locate(source)
+    video = Video(location) if Snapshots.fetch_once(location) is None else None
+    if video and not video.is_live:
+        answers = follow_file(video, detect, query, threads)
+    else:
+        answers = follow_camera(
+            public_name(location), location, video, detect, query, stop or Event()
+        )
+    with closing(answers):
+        for _, pixels, result in answers:
+            pictures.remember(result, pixels)
+            yield result
 
 
 def follow_file(
@@ -41,7 +67,12 @@ def follow_file(
 
 
 def follow_camera(
-    location: Location, video: Video, detect: Detect, query: StreamQuery, stop: Event
+    name: str,
+    location: Location,
+    video: Video | None,
+    detect: Detect,
+    query: StreamQuery,
+    stop: Event,
 ) -> Generator[Answer, None, None]:
     """Answer the newest frame, each time the caller is ready for one, until `stop`.
 
@@ -57,4 +88,4 @@ def follow_camera(
                 answered += 1
             elif camera.fault and not told:
                 told = camera.fault
-                log.warning("%s is lost, and will be tried again: %s", public_name(location), told)
+                log.warning("%s is lost, and will be tried again: %s", name, told)

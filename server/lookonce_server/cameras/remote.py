@@ -17,7 +17,7 @@ class RemoteDetector:
     """Nothing is tried again: by then there is a newer frame."""
 
     def __init__(self, url: str, api_key: str | None) -> None:
-        headers = {b"Authorization": f"Bearer {api_key.strip()}".encode()} if api_key else {}
+        headers = httpx.Headers(protocol.key_header(api_key), encoding="latin-1")
         self._http = httpx.AsyncClient(base_url=url, headers=headers, timeout=SECONDS_TO_ANSWER)
 
     async def __call__(self, frame: Frame, query: Query) -> Result:
@@ -25,8 +25,8 @@ class RemoteDetector:
         try:
             with protocol.reaching(self._http.base_url):
                 reply = await self._http.post(
-                    "detect", content=jpeg, params=protocol.parameters(dict(query))
+                    "detect", content=jpeg, params=protocol.parameters(query)
                 )
-            return Result.model_validate_json(protocol.checked(reply))
+            return protocol.read_reply(Result, reply)
         except LookonceError as error:
             raise UnavailableError(f"its server failed: {error}") from None

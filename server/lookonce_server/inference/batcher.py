@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -10,6 +11,8 @@ from lookonce_models.api.images import ImageLike
 from lookonce_models.api.results import Result
 from lookonce_models.errors import LookonceError, UnavailableError, drop_traceback
 from lookonce_models.imaging.decoding import OpenedImage
+from lookonce_models.imaging.formats import MAX_SIDE
+from lookonce_models.imaging.tiling import count_inputs
 from lookonce_models.options import Options
 from lookonce_models.pipeline import Pipeline
 from lookonce_server.inference.scheduler import Batch, Job, Scheduler
@@ -56,6 +59,13 @@ class Batcher:
         self._wake_thread()
         return job.future
 
+    async def count_inputs(self, read: Callable[[], ImageLike], options: Options) -> int:
+        """How many inputs an image will become, which for `tiles=auto` takes its header."""
+        size = MAX_SIDE, MAX_SIDE
+        if options.tiles == "auto":
+            size = await asyncio.to_thread(lambda: self.pipeline.open(read(), options).size)
+        return count_inputs(options.tiles, size, self.pipeline.card)
+
     def _close(self, job: Job) -> None:
         job.read = bytes  # A job that is still queued must not keep its image alive.
         self._huge_images.pop(job, None)
@@ -92,7 +102,7 @@ class Batcher:
         if not job.future.cancelled():
             job.stopwatch.lap("queue")
             with self._watchdog.watch("a decoder", DECODING_ALLOWANCE):
-                opened = self.pipeline.open(job.read())
+                opened = self.pipeline.open(job.read(), job.options)
             if opened.is_huge:
                 self._huge_images[job] = opened
                 self._huge_image_thread.submit(self._decode_huge, job)
@@ -115,7 +125,10 @@ class Batcher:
         if not (batch := [job for job in batch if not job.future.cancelled()]):
             return
         try:
-            with self._watchdog.watch("a batch"):
+            runs = math.ceil(
+                sum(len(job.inputs) for job in batch) / self.pipeline.backend.max_batch
+            )
+            with self._watchdog.watch("a batch", runs):
                 self.pipeline.infer(batch, alone=self._scheduler.unanswered <= len(batch))
         except Exception:
             log.exception("The backend failed on a batch of %d", len(batch))

@@ -99,7 +99,7 @@ class Scheduler:
                 if size := self._batch_size(queue):
                     self._running += 1
                     _send_to_back(self._run_order, queue)
-                    return [queue.decoded.popleft() for _ in range(size)]
+                    return _take(queue.decoded, size)
             # The caller is among the awake already, so it needs no spare place.
             for queue in self._decode_order if self._spare_decoders() >= 0 else ():
                 if queue.undecoded:
@@ -135,6 +135,15 @@ class Scheduler:
         """A thread for each free core, and always one, so that a bad image gets a quick error."""
         taken = self._running if self._backend.provider == sessions.CPU else 0
         return max(1, self._cores - taken) - (self._awake - self._running)
+
+
+def _take(jobs: deque[Job], inputs: int) -> Batch:
+    """Up to that many jobs, but fewer if their tiles fill the batch."""
+    batch = []
+    while inputs > 0:
+        batch.append(jobs.popleft())
+        inputs -= len(batch[-1].inputs) or 1
+    return batch
 
 
 def _send_to_back(order: list[Queue], queue: Queue) -> None:

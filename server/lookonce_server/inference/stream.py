@@ -7,12 +7,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 
-from lookonce_models.api.queries import StreamQuery
-from lookonce_models.api.results import StreamResult
+import numpy as np
+
+from lookonce_models.api.queries import Query, StreamQuery
+from lookonce_models.api.results import Result, StreamResult
 from lookonce_models.errors import LookonceError, drop_traceback
 from lookonce_models.pipeline import Pipeline
 from lookonce_models.postprocess.scene import Scene, options_for
 from lookonce_server.http.limiter import Share, check_size
+from lookonce_server.inference.batcher import Batcher
 from lookonce_server.inference.registry import ModelRegistry
 from lookonce_server.metrics import Metrics
 
@@ -63,7 +66,7 @@ class Stream:
             if isinstance(data := frame.data, LookonceError):
                 raise data
             batcher = self._registry.choose(frame.query)
-            result = await batcher.submit(lambda: data, options_for(frame.query), is_frame=True)
+            result = await self._detect(batcher, data, options_for(frame.query))
         except LookonceError as error:
             drop_traceback(error)
             self._metrics.bad_frames.inc()
@@ -76,9 +79,20 @@ class Stream:
             self._scene.tracker.reset()
         self._scene.change(frame.query)
         answer = partial(self._scene.answer, result, frame.time, frame.number, self._dropped)
-        return frame.number, await asyncio.to_thread(
-            answer
-        ) if frame.query.is_tracking else answer()
+        reply = await asyncio.to_thread(answer) if frame.query.is_tracking else answer()
+        return frame.number, reply
+
+    async def _detect(self, batcher: Batcher, data: bytes, query: Query) -> Result:
+        """A frame's tiles can take far more memory than its file, so they count too."""
+        card, tile_bytes = batcher.pipeline.card, 0
+        if query.tiles:
+            input_bytes = 3 * card.width * card.height * np.dtype(card.input_type).itemsize
+            tile_bytes = input_bytes * await batcher.count_inputs(lambda: data, query)
+        self._memory.hold(self._memory.held + tile_bytes)
+        try:
+            return await batcher.submit(lambda: data, query, is_frame=True)
+        finally:
+            self._memory.hold(self._memory.held - tile_bytes)
 
     def _admit(self, data: bytes) -> bytes | LookonceError:
         try:

@@ -15,6 +15,7 @@ import uvicorn
 from fastapi import FastAPI
 
 from lookonce_models.errors import LookonceError, OptionError
+from lookonce_models.loading.downloads import download
 from lookonce_server.app import create_app
 from lookonce_server.http.connection_limits import most_connections
 from lookonce_server.http.connections import SECONDS_IDLE, HttpProtocol
@@ -47,6 +48,8 @@ def serve(settings: Settings) -> None:
         if (settings.workers or 1) > 1:
             raise OptionError("a server with cameras is one process; leave out --workers")
         settings = settings.model_copy(update={"workers": 1})
+    for model in settings.models:
+        download(model.source)  # Once, and not in every worker.
     trials = try_gpus(settings)
     shares = workers.divide(settings, trials)
     # Only a new process gets a new CUDA context, so on a GPU even one worker has a supervisor.

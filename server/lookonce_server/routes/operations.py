@@ -2,23 +2,28 @@
 
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import PlainTextResponse
-from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
 from lookonce_server.http.auth import check_key
 from lookonce_server.http.schemas import Health, ModelList, Problem, ServedModel
 from lookonce_server.service import Service
 
+PROMETHEUS_TEXT = "text/plain; version=0.0.4; charset=utf-8"
+
 router = APIRouter()
 
 
 @router.get(
-    "/models", responses={401: {"model": Problem}}, openapi_extra={"security": [{}, {"apiKey": []}]}
+    "/models",
+    responses={401: {"model": Problem}, 404: {"model": Problem}},
+    openapi_extra={"security": [{}, {"apiKey": []}]},
 )
-async def models(request: Request) -> ModelList:
-    """The card of each model being served."""
+async def list_models(request: Request, model: str | None = None) -> ModelList:
+    """The card of each model being served, or only of the one that `model` would choose."""
     service = Service.of(request)
     check_key(request, service.settings)
-    pipelines = (batcher.pipeline for batcher in service.registry.batchers)
+    registry = service.registry
+    batchers = registry.batchers if model is None else [registry.find(model)]
+    pipelines = (batcher.pipeline for batcher in batchers)
     return ModelList(
         models=[
             ServedModel(
@@ -32,8 +37,8 @@ async def models(request: Request) -> ModelList:
     )
 
 
-@router.get("/healthz", responses={503: {"model": Problem}})
-@router.get("/readyz", responses={503: {"model": Problem}})
+@router.get("/healthz", name="get_health", responses={503: {"model": Problem}})
+@router.get("/readyz", name="get_readiness", responses={503: {"model": Problem}})
 async def health(request: Request) -> Health:
     """Whether the server can answer.
 
@@ -44,6 +49,6 @@ async def health(request: Request) -> Health:
 
 
 @router.get("/metrics", response_class=PlainTextResponse)
-async def metrics(request: Request) -> Response:
+async def get_metrics(request: Request) -> Response:
     """Prometheus metrics."""
-    return Response(Service.of(request).metrics.exposition(), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+    return Response(Service.of(request).metrics.exposition(), media_type=PROMETHEUS_TEXT)

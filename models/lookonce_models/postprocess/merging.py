@@ -1,0 +1,96 @@
+"""Join what overlapping tiles found, so that each object is reported once, and whole."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from lookonce_models.imaging.tiling import Window
+from lookonce_models.postprocess.boxes import area
+from lookonce_models.postprocess.detections import Detections
+from lookonce_models.utils.arrays import Flags, Floats, Ints
+
+# Two boxes are one object if they have this IoU, in the part of the image that both tiles show.
+SAME_IOU = 0.4
+# A box is cut if it comes within this share of a tile to an edge that is not the image's.
+SEAM = 0.02
+# A cut box with this share of its area inside a whole one is a part of it.
+PART = 0.7
+# A cut box that no other tile bears out keeps this share of its score.
+LONE_CUT_SCORE = 0.5
+MOST_CANDIDATES = 1500
+
+
+def merge_tiles(found: Sequence[Detections], windows: Sequence[Window]) -> Detections:
+    """Each window's detections are in the image's pixels. The first window is the whole image."""
+    tile = np.repeat(np.arange(len(found)), [len(each) for each in found])
+    candidates = Detections.merge(found)
+    order = (-candidates.confidence).argsort(kind="stable")[:MOST_CANDIDATES]
+    candidates, tile = candidates[order], tile[order]
+    view = np.array(windows, np.float32)[tile]
+    xyxy = _within(candidates.xyxy, view)
+    is_seam = np.abs(view - windows[0]) > 0.5
+    is_cut = (is_seam & (np.abs(xyxy - view) < SEAM * np.tile(view[:, 2:] - view[:, :2], 2))).any(
+        axis=1
+    )
+
+    objects = [candidates[:0]]
+    for class_id in np.unique(candidates.class_id):
+        [rows] = np.nonzero(candidates.class_id == class_id)
+        boxes, scores = _merge_class(
+            xyxy[rows], candidates.confidence[rows], view[rows], tile[rows], is_cut[rows]
+        )
+        objects.append(Detections(boxes, scores, np.full(len(scores), class_id)))
+    return Detections.merge(objects)
+
+
+def _merge_class(
+    xyxy: Floats, scores: Floats, view: Floats, tile: Ints, is_cut: Flags
+) -> tuple[Floats, Floats]:
+    boxes, merged_scores, is_whole = [], [], []
+    for group in _groups(_shared_iou(xyxy, view), tile):
+        whole = [row for row in group if not is_cut[row]]
+        union = np.hstack([xyxy[group, :2].min(axis=0), xyxy[group, 2:].max(axis=0)])
+        boxes.append(xyxy[min(whole)] if whole else union)
+        merged_scores.append(scores[group[0]] * (1 if whole or len(group) > 1 else LONE_CUT_SCORE))
+        is_whole.append(bool(whole))
+    merged, confidence = np.array(boxes, np.float32), np.array(merged_scores, np.float32)
+    keep = np.array(is_whole) | ~_is_part(merged, confidence)
+    return merged[keep], confidence[keep]
+
+
+def _is_part(xyxy: Floats, scores: Floats) -> Flags:
+    """Whether each box lies inside a larger one that is not much less sure."""
+    areas = area(xyxy)
+    is_inside = area(_within(xyxy[:, None], xyxy)) > PART * areas[:, None]
+    is_above = (areas > areas[:, None]) & (scores > LONE_CUT_SCORE * scores[:, None])
+    return np.asarray((is_inside & is_above).any(axis=1))
+
+
+def _shared_iou(xyxy: Floats, view: Floats) -> Floats:
+    """[n, n]: the IoU of two boxes, once each is cut to the other's tile."""
+    visible = area(_within(xyxy[:, None], view))
+    overlap = area(_within(xyxy[:, None], xyxy))
+    iou: Floats = overlap / np.maximum(visible + visible.T - overlap, 1e-6)
+    return iou
+
+
+def _groups(iou: Floats, tile: Ints) -> list[list[int]]:
+    """Grow a group from each best box that is left. A tile gives a group one box at most."""
+    groups, is_free = [], np.ones(len(tile), bool)
+    for first in range(len(tile)):
+        if not is_free[first]:
+            continue
+        group, fit, may_join = [first], iou[first], is_free & (tile != tile[first])
+        while (open_fit := fit * may_join).max() > SAME_IOU:
+            group.append(best := int(open_fit.argmax()))
+            fit, may_join = np.maximum(fit, iou[best]), may_join & (tile != tile[best])
+        is_free[group] = False
+        groups.append(group)
+    return groups
+
+
+def _within(xyxy: Floats, bounds: Floats) -> Floats:
+    clipped: Floats = np.minimum(
+        np.maximum(xyxy, bounds[..., [0, 1, 0, 1]]), bounds[..., [2, 3, 2, 3]]
+    )
+    return clipped
