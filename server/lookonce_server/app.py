@@ -6,6 +6,7 @@ from importlib.metadata import version
 
 from fastapi import FastAPI
 from fastapi.middleware.cors import CORSMiddleware
+from fastapi_offline import FastAPIOffline
 
 from lookonce_server.http.access_log import AccessLog
 from lookonce_server.http.errors import ERRORS, ErrorReplies
@@ -41,13 +42,14 @@ def create_app(settings: Settings, names: Sequence[str] = ()) -> FastAPI:
             task.cancel()
         logs.flush()
 
-    app = FastAPI(
+    app: FastAPI = FastAPIOffline(  # Its `/docs` loads nothing from other hosts.
         title="lookonce",
         version=version("lookonce"),
         description=DESCRIPTION,
         lifespan=lifespan,
         generate_unique_id_function=lambda route: route.name,
         redoc_url=None,
+        swagger_ui_parameters={"validatorUrl": None},
         redirect_slashes=False,  # `ErrorReplies` does it, with no host that a proxy would hide.
         # `AccessLog` counts and logs requests already.
         telemetry={"tracing": False, "metrics": False, "logs": False},

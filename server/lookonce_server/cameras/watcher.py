@@ -23,7 +23,7 @@ Detect = Callable[[Frame, Query], Awaitable[Result]]
 
 # A camera with a low `fps` is still checked for faults this often.
 SECONDS_BETWEEN_CHECKS = 0.5
-RATE_LOOKS = 25
+RATE_LOOKS, LATEST_EVENTS = 25, 5
 
 log = logging.getLogger("lookonce")
 
@@ -45,6 +45,7 @@ class Watcher:
         self._has_told = False
         self.frames = self.inferences = 0
         self.camera = Camera(locate(settings.url), settings.fps)
+        self.latest_events: deque[Event] = deque(maxlen=LATEST_EVENTS)
         self._answered_at: deque[float] = deque(maxlen=RATE_LOOKS)
         self._fresh_at, self.lag = time.monotonic(), 0.0
         self._decoder = ThreadPoolExecutor(1, "lookonce-camera")
@@ -119,7 +120,7 @@ class Watcher:
         self.frames += 1
         self._fresh_at, self.lag = time.monotonic(), time.time() - frame.time
         self._answered_at.append(self._fresh_at)
-        self._events.publish(self.name, events)
+        self._publish(events)
         return True
 
     def _decode(self) -> tuple[Frame | None, bool]:
@@ -133,4 +134,8 @@ class Watcher:
             self.frame, self.result, self._has_told, now = None, None, True, time.time()
             self._answered_at.clear()
             down = Event(time=round(now, 3), type="camera_down", detail=fault)
-            self._events.publish(self.name, [*self.scene.end(now), down])
+            self._publish([*self.scene.end(now), down])
+
+    def _publish(self, events: list[Event]) -> None:
+        self.latest_events += events
+        self._events.publish(self.name, events)

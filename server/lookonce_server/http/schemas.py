@@ -1,9 +1,11 @@
 """The shapes of bodies and replies that only the server needs."""
 
+from typing import Any
+
 from pydantic import BaseModel, Field
 
 from lookonce_models.api.regions import Lines, Zones
-from lookonce_models.api.results import Detection, Direction, ImageSize
+from lookonce_models.api.results import Detection, Direction, Event, ImageSize
 from lookonce_models.card import Card
 
 
@@ -43,6 +45,7 @@ class CameraState(BaseModel):
     time: float | None = Field(description="When the newest frame arrived, in seconds from 1970.")
     image: ImageSize | None
     detections: list[Detection] = Field(description="What is in that frame.")
+    events: list[Event] = Field(description="The latest five.")
     shapes: Shapes
 
 
@@ -55,4 +58,46 @@ class Health(BaseModel):
 
 
 class Problem(BaseModel):
-    detail: str = Field(examples=["the image is empty"])
+    detail: str = Field(description="The cause, in words.")
+
+
+# Each status's meaning, and an example of its `detail`.
+PROBLEMS = {
+    400: ("The body holds no readable image.", "the image is empty"),
+    401: (
+        "The API key is missing or wrong.",
+        "the API key is missing or wrong; send `Authorization: Bearer KEY`",
+    ),
+    403: (
+        "The request came from another site's page, or to an unknown host name.",
+        "the server does not answer to 'a.example'; see --allow-host",
+    ),
+    404: ("No model or camera has that name.", "no model 'coco'; there is yolov1-resnet18"),
+    408: ("The body took too long to arrive.", "the body did not arrive within 60 s"),
+    413: (
+        "The image has too many bytes or pixels.",
+        "the image has more than the limit of 100 scans",
+    ),
+    422: ("An option is unknown or out of range.", "no option 'conf'; did you mean confidence?"),
+    500: (
+        "The model returned something that is no answer.",
+        "shelf returns a score of 8.51; expected 0 to 1",
+    ),
+    503: (
+        "The server cannot answer now. Retry-After says when to try again.",
+        "the server is at its limit of 64 queued images",
+    ),
+}
+
+
+def problems(*statuses: int) -> dict[int | str, dict[str, Any]]:
+    """These errors, as a route's `responses`."""
+    return {
+        status: {
+            "model": Problem,
+            "description": meaning,
+            "content": {"application/json": {"example": {"detail": detail}}},
+        }
+        for status, (meaning, detail) in PROBLEMS.items()
+        if status in statuses
+    }

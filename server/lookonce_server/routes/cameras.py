@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import suppress
-from io import BytesIO
+from functools import partial
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Header, Query, Request, Response
@@ -16,10 +16,11 @@ from lookonce_models.video.frames import Frame
 from lookonce_server.cameras.watcher import Watcher
 from lookonce_server.http.auth import check_key
 from lookonce_server.http.limiter import Share
-from lookonce_server.http.schemas import CameraList, CameraState, Problem, Shapes
+from lookonce_server.http.pictures import NEVER_CACHED, jpeg_reply
+from lookonce_server.http.schemas import CameraList, CameraState, Shapes, problems
 from lookonce_server.service import Service
 
-NEVER_CACHED = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
+UNBUFFERED = NEVER_CACHED | {"X-Accel-Buffering": "no"}
 # A proxy closes a reply that stays silent for long.
 SECONDS_BETWEEN_COMMENTS = 15
 KEYED: dict[str, Any] = {"openapi_extra": {"security": [{}, {"apiKey": []}]}}
@@ -31,7 +32,7 @@ async def _check_key(request: Request) -> None:
     check_key(request, Service.of(request).settings, also=in_query)
 
 
-router = APIRouter(dependencies=[Depends(_check_key)], responses={401: {"model": Problem}})
+router = APIRouter(dependencies=[Depends(_check_key)], responses=problems(401))
 
 
 @router.get("/cameras", **KEYED)
@@ -43,34 +44,28 @@ async def list_cameras(request: Request) -> CameraList:
 @router.get(
     "/cameras/{name}/snapshot.jpg",
     response_class=Response,
-    responses={
-        200: {"content": {"image/jpeg": {}}},
-        404: {"model": Problem},
-        422: {"model": Problem},
-        503: {"model": Problem},
-    },
+    responses={200: {"content": {"image/jpeg": {}}}, **problems(404, 422, 503)},
     **KEYED,
 )
-async def get_snapshot(request: Request, name: str, boxes: bool = True) -> Response:
+async def get_snapshot(
+    request: Request,
+    name: str,
+    boxes: bool = True,
+    size: Annotated[int | None, Query(ge=1, le=65_535, description="Its longest side.")] = None,
+) -> Response:
     """The newest frame that was looked at."""
     service = Service.of(request)
     watcher = service.cameras.find(name)
     if not watcher.frame:
         raise UnavailableError(f"camera {name} is down: {watcher.fault or 'it is connecting'}")
-    with Share(service.streams) as place:
-        place.hold(1)
-        jpeg = await asyncio.to_thread(_as_jpeg, watcher.frame, watcher.result if boxes else None)
-    return Response(jpeg, media_type="image/jpeg", headers=NEVER_CACHED)
+    draw = partial(_picture, watcher.frame, watcher.result if boxes else None)
+    return await jpeg_reply(draw, size, service.pictures)
 
 
 @router.get(
     "/events",
     response_class=StreamingResponse,
-    responses={
-        200: {"content": {"text/event-stream": {}}},
-        422: {"model": Problem},
-        503: {"model": Problem},
-    },
+    responses={200: {"content": {"text/event-stream": {}}}, **problems(422, 503)},
     **KEYED,
 )
 async def stream_events(
@@ -84,7 +79,7 @@ async def stream_events(
     service = Service.of(request)
     service.streams.check()
     messages = _messages(service, after if last_event_id is None else last_event_id)
-    return StreamingResponse(messages, media_type="text/event-stream", headers=NEVER_CACHED)
+    return StreamingResponse(messages, media_type="text/event-stream", headers=UNBUFFERED)
 
 
 async def _messages(service: Service, after: int | None) -> AsyncIterator[str]:
@@ -121,11 +116,10 @@ def _state_of(watcher: Watcher) -> CameraState:
         time=round(frame.time, 3) if frame else None,
         image=result.image if result else None,
         detections=result.detections if result else [],
+        events=list(watcher.latest_events),
         shapes=Shapes(zones=settings.zones, lines=settings.lines),
     )
 
 
-def _as_jpeg(frame: Frame, result: Result | None) -> bytes:
-    pixels, file = frame.pixels(), BytesIO()
-    (result.draw(pixels) if result else Image.fromarray(pixels)).save(file, "JPEG", quality=85)
-    return file.getvalue()
+def _picture(frame: Frame, result: Result | None) -> Image.Image:
+    return result.draw(frame.pixels()) if result else Image.fromarray(frame.pixels())

@@ -1,7 +1,5 @@
 """POST /detect."""
 
-from typing import Any
-
 from fastapi import APIRouter, Request, Response
 
 from lookonce_models.api.queries import Query
@@ -9,7 +7,7 @@ from lookonce_models.api.results import Result
 from lookonce_server.http.auth import check_key
 from lookonce_server.http.bodies import unpack
 from lookonce_server.http.query import parse_query
-from lookonce_server.http.schemas import EncodedImage, Problem
+from lookonce_server.http.schemas import PROBLEMS, EncodedImage, problems
 from lookonce_server.service import Service
 
 FILE = {"type": "string", "format": "binary"}
@@ -30,25 +28,11 @@ REQUEST = {
     },
     "security": [{}, {"apiKey": []}],
 }
-PROBLEMS: dict[int | str, dict[str, Any]] = {
-    status: {"model": Problem, "description": description}
-    for status, description in {
-        400: "The body holds no readable image.",
-        401: "The API key is missing or wrong.",
-        403: "The request came from another site's page, or to an unknown host name.",
-        404: "No model has that name.",
-        408: "The body took too long to arrive.",
-        413: "The image has too many bytes or pixels.",
-        422: "An option is unknown or out of range.",
-        500: "The model returned something that is no answer.",
-        503: "The queue is full, or the backend failed. Retry-After says when to try again.",
-    }.items()
-}
 
 router = APIRouter()
 
 
-@router.post("/detect", response_model=Result, responses=PROBLEMS, openapi_extra=REQUEST)
+@router.post("/detect", response_model=Result, responses=problems(*PROBLEMS), openapi_extra=REQUEST)
 async def detect(request: Request) -> Response:
     """Find the objects in one image, sent as the raw body, a multipart file or base64 JSON."""
     service = Service.of(request)

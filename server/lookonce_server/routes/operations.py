@@ -4,7 +4,7 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import PlainTextResponse
 
 from lookonce_server.http.auth import check_key
-from lookonce_server.http.schemas import Health, ModelList, Problem, ServedModel
+from lookonce_server.http.schemas import Health, ModelList, ServedModel, problems
 from lookonce_server.service import Service
 
 PROMETHEUS_TEXT = "text/plain; version=0.0.4; charset=utf-8"
@@ -14,7 +14,7 @@ router = APIRouter()
 
 @router.get(
     "/models",
-    responses={401: {"model": Problem}, 404: {"model": Problem}},
+    responses=problems(401, 404),
     openapi_extra={"security": [{}, {"apiKey": []}]},
 )
 async def list_models(request: Request, model: str | None = None) -> ModelList:
@@ -37,8 +37,8 @@ async def list_models(request: Request, model: str | None = None) -> ModelList:
     )
 
 
-@router.get("/healthz", name="get_health", responses={503: {"model": Problem}})
-@router.get("/readyz", name="get_readiness", responses={503: {"model": Problem}})
+@router.get("/healthz", name="get_health", responses=problems(503))
+@router.get("/readyz", name="get_readiness", responses=problems(503))
 async def health(request: Request) -> Health:
     """Whether the server can answer.
 

@@ -2,8 +2,14 @@
 
 from pathlib import Path
 
-from fastapi import APIRouter, HTTPException
+from fastapi import APIRouter, HTTPException, Request, Response
 from fastapi.responses import FileResponse
+from PIL import Image
+
+from lookonce_models.imaging.decoding import decode
+from lookonce_server.http.auth import check_key
+from lookonce_server.http.pictures import jpeg_reply
+from lookonce_server.service import Service
 
 FOLDER = Path(__file__).parent.parent / "page"
 TYPES = {
@@ -18,6 +24,7 @@ HEADERS = {
     "Cache-Control": "no-cache",
     "Content-Security-Policy": "default-src 'self'; media-src blob:; img-src 'self' blob:",
 }
+SHOWN_PIXELS = 1920
 
 router = APIRouter(include_in_schema=False)
 
@@ -32,3 +39,16 @@ async def part(name: str) -> FileResponse:
     if name not in FILES:
         raise HTTPException(404)
     return FileResponse(FILES[name], headers=HEADERS, media_type=TYPES[FILES[name].suffix])
+
+
+@router.post("/picture")
+async def picture(request: Request) -> Response:
+    """The body's image as the server reads it, in a form that every browser can show."""
+    service = Service.of(request)
+    check_key(request, service.settings)
+    async with service.body_of(request) as body:
+
+        def read() -> Image.Image:
+            return Image.fromarray(decode(body, SHOWN_PIXELS, service.settings.max_pixels).pixels)
+
+        return await jpeg_reply(read, SHOWN_PIXELS, service.pictures)

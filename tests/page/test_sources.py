@@ -1,56 +1,36 @@
 import base64
 
+import numpy as np
 import pytest
 from playwright.sync_api import expect
 
 from lookonce_loadtest import servers
-from tests.support import eventually, iou
+from tests.page.steps import (
+    drawn_texts,
+    expect_live,
+    expect_stopped,
+    listed,
+    open_photo,
+    start_camera,
+)
+from tests.support import encoded, eventually, exif, iou, metric, stored_as
+from tests.videos import write_video
 
-# Notes what the page strokes on its canvas, in CSS pixels, since the image was last drawn.
-SPY = """
-const pen = CanvasRenderingContext2D.prototype, { drawImage, strokeRect, fillText } = pen;
-window.drawn = { frames: 0, boxes: [], texts: [] };
-pen.drawImage = function (image, ...place) {
-  Object.assign(drawn, { frames: drawn.frames + 1, place, boxes: [], texts: [] });
-  drawImage.call(this, image, ...place);
-};
-pen.strokeRect = function (...box) { drawn.boxes.push(box); strokeRect.apply(this, box); };
-pen.fillText = function (...text) { drawn.texts.push(text[0]); fillText.apply(this, text); };
-"""
 FILLS_THE_CANVAS = """drawn.place && Math.abs(
   Math.min(canvas.clientWidth - drawn.place[2], canvas.clientHeight - drawn.place[3])) < 1"""
-expect.set_options(timeout=60_000)
-
-
-@pytest.fixture
-def page(page):
-    page.add_init_script(SPY)
-    return page
-
-
-def open_photo(page, url, path):
-    page.goto(url)
-    page.set_input_files("#file", path)
-
-
-def drawn_texts(page, condition):
-    return eventually(lambda: condition(texts := page.evaluate("drawn.texts")) and (texts,))[0]
 
 
 def test_the_camera_is_streamed_and_its_person_drawn(page, server):
     requested = []
     page.on("request", lambda request: requested.append(request.url))
-    page.context.grant_permissions(["camera"])
-    page.goto(server.url)
-    page.get_by_role("button", name="Start camera").press("Enter")
+    start_camera(page, server.url)
     eventually(lambda: page.evaluate("drawn.frames") > 10)
     drawn_texts(page, lambda texts: any(text.startswith("person ") for text in texts))
     expect(page.locator("#objects")).to_contain_text("person")
-    expect(page.locator("#dropped")).to_have_text("0")
-    expect(page.locator("#cameras option")).to_have_count(1)
+    expect(page.locator("#devices option")).to_have_count(1)
     assert all(url.startswith(server.url) for url in requested)
     page.get_by_role("button", name="Stop camera").click()
-    expect(page.get_by_role("button", name="Start camera")).to_be_visible()
+    expect_stopped(page)
 
 
 def test_boxes_stay_on_their_object_at_any_window_size(page, server, photos, expected):
@@ -74,6 +54,8 @@ def test_the_controls_work_from_the_keyboard(page, server, photos):
     page.locator("#confidence").press("End")
     drawn_texts(page, lambda texts: not texts)
     page.get_by_label("Show the grid").press("Space")
+    assert drawn_texts(page, lambda texts: len(texts) == 2).count("90%") == 1
+    page.get_by_role("button", name="Clear").press("Enter")
     assert drawn_texts(page, lambda texts: len(texts) == 2 * 49).count("90%") == 3
 
 
@@ -98,13 +80,14 @@ def test_a_video_file_plays_and_a_bad_file_is_named_as_text(page, server, shared
     open_photo(page, server.url, shared / "video/car-detection.mp4")
     eventually(lambda: page.evaluate("drawn.frames") > 5)
     page.set_input_files("#file", {"name": "<b>x.png", "mimeType": "image/png", "buffer": b"no"})
-    expect(page.get_by_role("alert")).to_contain_text("cannot open <b>x.png")
+    expect(page.get_by_role("alert")).to_contain_text("Cannot open <b>x.png")
 
 
 @pytest.mark.parametrize(
     ("host", "cause"), [("127.0.0.1", "was refused"), ("insecure.test", "https")]
 )
 def test_a_camera_that_cannot_start_is_explained(page, server, host, cause):
+    page.context.clear_permissions()
     page.context.grant_permissions([])
     page.goto(server.url.replace("127.0.0.1", host))
     page.get_by_role("button", name="Start camera").click()
@@ -115,7 +98,7 @@ def test_it_asks_for_the_key_and_reconnects(page, rig, photos):
     port = servers.free_port()
     first = rig(api_key="kéy", port=port)
     open_photo(page, first.url, photos / "cat.jpg")
-    for key, then in [("wrong", "That key was not accepted"), ("kéy", "dog")]:
+    for key, then in [("wrong", "That key was not accepted"), ("kéy ", "dog")]:
         page.get_by_label("API key", exact=True).fill(key)
         page.keyboard.press("Enter")
         expect(page.locator("#key-hint, #objects").filter(has_text=then)).to_be_visible()
@@ -123,3 +106,77 @@ def test_it_asks_for_the_key_and_reconnects(page, rig, photos):
     expect(page.get_by_role("status")).to_have_text("Reconnecting")
     rig(api_key="kéy", port=port, models=("default",))
     expect(page.locator("#objects")).to_contain_text("cat")
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "HEIF", "TIFF", "WEBP"])
+def test_a_still_is_upright_and_has_the_objects_of_a_post(page, server, http, motorcycle, kind):
+    is_turned = kind in ("JPEG", "WEBP")
+    data = (
+        encoded(stored_as(motorcycle, 6), kind, exif=exif(6))
+        if is_turned
+        else encoded(motorcycle, kind)
+    )
+    posted = http.post("/detect?confidence=0.3", content=data).json()["detections"]
+    page.goto(server.url)
+    with page.expect_response("**/detect?*") as reply:
+        page.set_input_files(
+            "#file", {"name": "a", "mimeType": "application/octet-stream", "buffer": data}
+        )
+    assert reply.value.json()["detections"] == posted
+    expect(listed(page)).to_have_text([each["label"] for each in posted])
+    *_, width, height = page.evaluate("drawn.place")
+    assert width / height == pytest.approx(741 / 500)
+
+
+def test_a_bad_file_clears_the_photo_before_it(page, server, photos, jpeg):
+    open_photo(page, server.url, photos / "cat.jpg")
+    expect_live(page)
+    page.set_input_files(
+        "#file", {"name": "cut.jpg", "mimeType": "image/jpeg", "buffer": jpeg[:9000]}
+    )
+    expect(page.get_by_role("alert")).to_contain_text("cut short")
+    page.locator("#confidence").press("Home")
+    expect(listed(page)).to_have_count(0)
+    expect(page.locator("#welcome")).to_be_visible()
+    page.set_input_files("#file", photos / "cat.jpg")
+    expect_live(page)
+
+
+def test_a_video_that_is_damaged_part_way_says_so(page, rig, tmp_path):
+    noise = np.random.default_rng(0).integers(256, size=(50, 64, 96, 3), dtype=np.uint8)
+    data = (path := write_video(tmp_path / "a.mp4", noise, movflags="faststart")).read_bytes()
+    path.write_bytes(data[: len(data) * 3 // 4].ljust(len(data), b"\xff"))
+    open_photo(page, rig().url, path)
+    expect(page.get_by_role("alert")).to_contain_text("a.mp4 is damaged after")
+    expect_stopped(page)
+
+
+def test_an_unplugged_camera_is_named_and_the_chosen_one_remembered(page, rig):
+    page.add_init_script("""
+      const ask = navigator.mediaDevices.getUserMedia.bind(navigator.mediaDevices);
+      navigator.mediaDevices.getUserMedia = async (wish) => {
+        await new Promise((resolve) => Object.assign(window, { wish, allow: resolve }));
+        return (window.stream = await ask(wish));
+      };
+    """)
+    start_camera(page, rig().url)
+    expect(page.locator("#badge")).to_have_text("Opening the camera…")
+    page.evaluate("allow()")
+    expect_live(page)
+    device = page.evaluate("stream.getTracks()[0].getSettings().deviceId")
+    page.evaluate("stream.getTracks()[0].dispatchEvent(new Event('ended'))")
+    expect(page.get_by_role("alert")).to_contain_text("disconnected")
+    expect_stopped(page)
+    start_camera(page, page.url)
+    assert page.evaluate("wish.video.deviceId.exact") == device
+
+
+def test_an_idle_tab_holds_no_stream(page, rig, photos):
+    server = rig()
+    start_camera(page, server.url)
+    eventually(lambda: metric(server.http, "open_streams") == 1)
+    page.get_by_role("button", name="Pause").click()
+    eventually(lambda: metric(server.http, "open_streams") == 0)
+    page.set_input_files("#file", photos / "cat.jpg")
+    expect_live(page)
+    assert metric(server.http, "open_streams") == 0

@@ -1,0 +1,32 @@
+"""Encode pictures for people to look at."""
+
+import asyncio
+from collections.abc import Callable
+from io import BytesIO
+
+from fastapi import Response
+from PIL import Image
+
+from lookonce_server.http.limiter import Limiter, Share
+
+NEVER_CACHED = {"Cache-Control": "no-store"}
+
+
+async def jpeg_reply(
+    make: Callable[[], Image.Image], longest: int | None, limiter: Limiter
+) -> Response:
+    """Make a picture on a thread, and shrink it so that no side is over `longest`."""
+
+    def encode() -> bytes:
+        picture, file = make(), BytesIO()
+        picture.thumbnail(
+            (longest, longest) if longest else picture.size, Image.Resampling.BILINEAR
+        )
+        picture.save(file, "JPEG", quality=88)
+        return file.getvalue()
+
+    with Share(limiter) as place:
+        place.hold(1)
+        return Response(
+            await asyncio.to_thread(encode), media_type="image/jpeg", headers=NEVER_CACHED
+        )
