@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option, Typer
 
-from lookonce.cli.flags import OnDevice
+from lookonce.cli.flags import OnDevice, plot_file
 from lookonce_models.errors import OptionError
 
 Images = Annotated[Path, Option(help="A folder of photos about 500 pixels wide.", exists=True)]
@@ -57,6 +57,24 @@ def interfaces(images: Images, seconds: Seconds = 2, rounds: Rounds = 3) -> None
     from lookonce_loadtest.benchmarks.interfaces import compare
 
     compare(images, seconds, rounds)
+
+
+@app.command()
+def models(
+    names: Annotated[
+        list[str], Argument(help="Models, as for `serve`. Unnamed classes are COCO's.")
+    ],
+    data: Annotated[Path, Option(help="Labelled images, to score and time them on.", exists=True)],
+    plot: Annotated[
+        Path | None, Option(help="Plot accuracy against speed to this image.", callback=plot_file)
+    ] = None,
+    seconds: Seconds = 2,
+    rounds: Rounds = 3,
+) -> None:
+    """Compare models by their mAP and their speed."""
+    from lookonce_loadtest.benchmarks.models import compare
+
+    compare(names, data, seconds, rounds, plot)
 
 
 @app.command()

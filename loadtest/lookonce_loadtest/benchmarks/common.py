@@ -1,10 +1,12 @@
 """The images, measurements and tables that the benchmarks share."""
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import cycle, takewhile
 from pathlib import Path
 from statistics import fmean
-from typing import TypeVar
+from time import perf_counter
+from typing import Self, TypeVar
 
 from lookonce_loadtest import image_files
 from lookonce_loadtest.plan import Plan
@@ -17,6 +19,7 @@ CLIENTS = 16
 LARGE_COPIES = 4
 
 Key = TypeVar("Key", bound=Hashable)
+Item = TypeVar("Item")
 
 
 def photos_by_size(folder: Path) -> dict[str, tuple[bytes, ...]]:
@@ -36,10 +39,35 @@ def measure(plan: Plan) -> Summary:
     return summary
 
 
-def take_turns(measures: Mapping[Key, Callable[[], float]], rounds: int) -> dict[Key, float]:
-    """The mean of each measure. Short turns let a host whose speed drifts favour none."""
+@dataclass(frozen=True, order=True)
+class Figure:
+    """The mean of several rounds, and half the range between the lowest and the highest."""
+
+    mean: float
+    spread: float
+
+    @classmethod
+    def of(cls, rounds: Sequence[float]) -> Self:
+        return cls(fmean(rounds), (max(rounds) - min(rounds)) / 2)
+
+    def __str__(self) -> str:
+        digits = 0 if self.mean >= 30 else 1 if self.mean >= 3 else 2
+        return f"{self.mean:.{digits}f} ± {self.spread:.{digits}f}"
+
+
+def take_turns(measures: Mapping[Key, Callable[[], float]], rounds: int) -> dict[Key, Figure]:
+    """Each measure's figure. Short turns let a host whose speed drifts favour none."""
     figures = [[each() for each in measures.values()] for _ in range(rounds)]
-    return dict(zip(measures, map(fmean, zip(*figures, strict=True)), strict=True))
+    return dict(zip(measures, map(Figure.of, zip(*figures, strict=True)), strict=True))
+
+
+def rate_of(
+    answer: Callable[[Iterable[Item]], Iterable[object]], seconds: float, items: Sequence[Item]
+) -> float:
+    """How many answers a second it gives, when it is fed the items round and round."""
+    began = perf_counter()
+    due = takewhile(lambda _: perf_counter() < began + seconds, cycle(items))
+    return sum(1 for _ in answer(due)) / (perf_counter() - began)
 
 
 def throughput(plan: Plan, images: tuple[bytes, ...]) -> float:

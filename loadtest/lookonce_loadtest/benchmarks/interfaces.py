@@ -6,11 +6,10 @@ import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import cycle, islice, takewhile
+from itertools import cycle, islice
 from pathlib import Path
 from statistics import median
 from time import perf_counter
-from typing import TypeVar
 
 from lookonce_loadtest import image_files, servers
 from lookonce_loadtest.benchmarks import common
@@ -25,7 +24,6 @@ LONE = "Lone client, ms"
 # How to measure each cell of a row, by its column.
 Row = dict[str, Callable[[], float]]
 Photos = dict[str, tuple[bytes, ...]]
-Item = TypeVar("Item")
 
 
 def compare(images: Path, seconds: float, rounds: int) -> None:
@@ -45,7 +43,7 @@ def compare(images: Path, seconds: float, rounds: int) -> None:
 
 def _rows(base: Plan, photos: Photos) -> dict[str, Row]:
     detector, seconds = Detector(), base.seconds
-    in_process = partial(_calls_a_second, detector.detect, detector.backend.concurrency, seconds)
+    in_process = partial(common.rate_of, detector.detect_many, seconds)
 
     def by_size(measure: Callable[[tuple[bytes, ...]], float]) -> Row:
         return {size: partial(measure, each) for size, each in photos.items()}
@@ -68,7 +66,7 @@ def _rows(base: Plan, photos: Photos) -> dict[str, Row]:
         "Open Inference": served(replace(base, body="v2")),
         "`/stream`, 1 camera": served(replace(base, stream=True, clients=1)),
         f"`/stream`, {CAMERAS} cameras": served(replace(base, stream=True, clients=CAMERAS)),
-        "`Detector`, a thread a core": by_size(in_process)
+        "`Detector.detect_many`": by_size(in_process)
         | {LONE: lambda: median(detector.detect(data).timing_ms.total for data in base.images)},
         "`lookonce detect FOLDER`": by_size(_folder),
     }
@@ -77,15 +75,8 @@ def _rows(base: Plan, photos: Photos) -> dict[str, Row]:
 def _network_rate(detector: Detector, batch: int, seconds: float) -> float:
     """The inputs a second that the backend runs, with nothing around it."""
     backend, inputs = detector.backend, [probes(detector.card)[0]] * batch
-    return batch * _calls_a_second(backend.run, backend.concurrency, seconds, [inputs])
-
-
-def _calls_a_second(
-    work: Callable[[Item], object], threads: int, seconds: float, items: Sequence[Item]
-) -> float:
-    began = perf_counter()
-    due = takewhile(lambda _: perf_counter() < began + seconds, cycle(items))
-    return sum(1 for _ in in_order(work, due, threads)) / (perf_counter() - began)
+    run_all = partial(in_order, backend.run, threads=backend.concurrency)
+    return batch * common.rate_of(run_all, seconds, [inputs])
 
 
 def _folder(photos: Sequence[bytes]) -> float:

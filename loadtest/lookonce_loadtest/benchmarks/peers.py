@@ -24,8 +24,8 @@ from lookonce_models.evaluation.runner import evaluate
 OURS = "lookonce"
 
 # One figure for each server, by name.
-Column = dict[str, float]
-Best = Callable[[list[float]], float]
+Column = dict[str, common.Figure]
+Best = Callable[[list[common.Figure]], common.Figure]
 
 
 def compare(
@@ -42,9 +42,7 @@ def compare(
             theirs = _peers_model(title, Path(folder), yolox)
             *rates, latency = comparison.run(theirs if title == "free" else embedded.NAME, theirs)
             for name in latency:
-                common.print_row(
-                    title, name, *(each[name] for each in rates), f"{latency[name]:.2f}"
-                )
+                common.print_row(title, name, *(each[name] for each in rates), latency[name])
             ratios[title] = [*(_ratio(each, max) for each in rates), _ratio(latency, min)]
 
     common.print_heading(["The peers serve", *comparison.photos, "Lone client's latency"])
@@ -73,7 +71,7 @@ def _peers_model(name: str, folder: Path, yolox: Path | None) -> Path:
 
 
 def _ratio(column: Column, best: Best) -> float:
-    return column[OURS] / best([figure for name, figure in column.items() if name != OURS])
+    return column[OURS].mean / best([each for name, each in column.items() if name != OURS]).mean
 
 
 @dataclass(frozen=True, eq=False)

@@ -34,9 +34,9 @@ export function paint(canvas, { image, result, regions, classes = [], draft }) {
 
   const painter = new Painter(pen, width, height);
   if (result?.grid) painter.grid(result.grid, classes);
-  if (result?.image) painter.detections(result);
   for (const [name, points] of Object.entries(regions.zones)) painter.zone(points, name);
   for (const [name, points] of Object.entries(regions.lines)) painter.line(points, name);
+  if (result?.image) painter.detections(result);
   if (draft?.points.length) painter.zone(draft.points);
 }
 
