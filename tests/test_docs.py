@@ -6,11 +6,13 @@ import shutil
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 from typer.main import get_command
 
 from lookonce.cli import app
 from tests.support import ROOT, program
+from tests.videos import write_video
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 ADDRESS = "127.0.0.1:8000"
@@ -29,8 +31,9 @@ def aimed_at(server, example):
 
 
 @pytest.fixture
-def run(server, photos, tmp_path):
+def run(server, photos, motorcycle, tmp_path):
     shutil.copy(photos / "motorbike.jpg", tmp_path / "photo.jpg")
+    write_video(tmp_path / "clip.mp4", [np.asarray(motorcycle)[:, :740]] * 2)
     return lambda *command: subprocess.check_output(
         [*command[:-1], aimed_at(server, command[-1])], cwd=tmp_path, text=True
     )

@@ -29,6 +29,7 @@ def test_fine_tuning_raises_map_and_ends_with_a_model_to_serve(tmp_path):
     # So small a run ends anywhere from 75 to 100, with the seed and the processor's rounding.
     assert served["map"] > max(65, scores[0] + 25, scores[-1] - 12)
     card = Detector(out / "model.onnx").card
+    assert card.name == out.name
     assert (card.labels, card.grid, card.precision) == (("disc", "square", "wedge"), 3, "int8")
     assert card.training_data.endswith("then shapes (48 images)")
     assert (Image.open(out / "samples.jpg").size, Image.open(out / "curves.png").format) == (
