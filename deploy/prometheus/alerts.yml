@@ -17,7 +17,7 @@ groups:
       - alert: LookonceRefusing
         expr: >-
           sum by (instance) (rate(lookonce_requests_total{status=~"5..", route!~"/cameras.*"}[5m]))
-          / sum by (instance) (rate(lookonce_requests_total{route!~"/healthz|/readyz|/metrics|/models|/cameras.*"}[5m]))
+          / sum by (instance) (rate(lookonce_requests_total{route!~"/healthz|/readyz|/metrics|/cameras.*"}[5m]))
           > 0.05
         for: 5m
         labels: {severity: warning}

@@ -92,7 +92,7 @@ def test_the_comparison_gives_every_server_a_figure_and_leaves_none_running(
         free_model, free_model
     )
     assert set(rates) == set(latencies) == {"lookonce", "FastAPI", "LitServe", "mosec"}
-    assert min(*rates.values(), *latencies.values()) > 0
+    assert min(*rates.values(), *latencies.values()).mean > 0
     assert children.read_text() == before
 
 

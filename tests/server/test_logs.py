@@ -45,7 +45,7 @@ def test_a_log_that_nobody_reads_stops_neither_requests_nor_sigterm(free_model):
     ],
 )
 def test_lines_can_be_silenced_and_none_is_lost_at_the_end(free_model, flags, messages):
-    with servers.lookonce("--model", free_model, *flags) as server:
+    with servers.lookonce("--model", free_model, "--device", "cpu", *flags) as server:
         httpx.get(f"{server.url}/models")
         server.process.terminate()
         server.process.wait(60)

@@ -17,6 +17,8 @@ SEAM = 0.02
 PART = 0.7
 # A cut box that no other tile bears out keeps this share of its score.
 LONE_CUT_SCORE = 0.5
+# A box with less than this share of the best one's score has no say in the object's shape.
+LEAST_SCORE_SHARE = 0.5
 MOST_CANDIDATES = 1500
 
 
@@ -47,7 +49,7 @@ def _merge_class(
     xyxy: Floats, scores: Floats, view: Floats, tile: Ints, is_cut: Flags
 ) -> tuple[Floats, Floats]:
     boxes, merged_scores, is_whole = [], [], []
-    for group in _groups(_shared_iou(xyxy, view), tile):
+    for group in _groups(_shared_iou(xyxy, view), scores, tile):
         whole = [row for row in group if not is_cut[row]]
         union = np.hstack([xyxy[group, :2].min(axis=0), xyxy[group, 2:].max(axis=0)])
         boxes.append(xyxy[min(whole)] if whole else union)
@@ -74,13 +76,14 @@ def _shared_iou(xyxy: Floats, view: Floats) -> Floats:
     return iou
 
 
-def _groups(iou: Floats, tile: Ints) -> list[list[int]]:
+def _groups(iou: Floats, scores: Floats, tile: Ints) -> list[list[int]]:
     """Grow a group from each best box that is left. A tile gives a group one box at most."""
     groups, is_free = [], np.ones(len(tile), bool)
     for first in range(len(tile)):
         if not is_free[first]:
             continue
         group, fit, may_join = [first], iou[first], is_free & (tile != tile[first])
+        may_join &= scores >= LEAST_SCORE_SHARE * scores[first]
         while (open_fit := fit * may_join).max() > SAME_IOU:
             group.append(best := int(open_fit.argmax()))
             fit, may_join = np.maximum(fit, iou[best]), may_join & (tile != tile[best])

@@ -12,7 +12,7 @@ from lookonce_server.http.errors import OUTCOME
 from lookonce_server.metrics import Metrics
 
 USABLE_ID = re.compile(r"[\w.:=-]{1,128}", re.ASCII)
-POLLED = ("/healthz", "/readyz", "/metrics", "/models", "/cameras", "/cameras/{name}/snapshot.jpg")
+POLLED = ("/healthz", "/readyz", "/metrics", "/cameras", "/cameras/{name}/snapshot.jpg")
 # The messages that begin a reply, with the status that those without one stand for.
 REPLY_STARTS = {
     "http.response.start": 0,

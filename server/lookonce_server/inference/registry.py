@@ -5,6 +5,7 @@ import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from secrets import token_hex
 
 from lookonce_models import embedded
 from lookonce_models.api.queries import Query
@@ -53,6 +54,8 @@ class ModelRegistry:
         # While a model is built for a GPU, every batch waits for it.
         self.is_blocking_batches = False
         self.has_lost_gpu = False
+        # It changes whenever the models may have, so that a page need not keep asking for them.
+        self.revision = token_hex(4)
         versions = [_version(model.source) for model in settings.models]
         pipelines = [load_at_start(settings, model) for model in settings.models]
         names = names or _names(settings.models, [each.card.name for each in pipelines])
@@ -127,7 +130,7 @@ class ModelRegistry:
         # Requests under way hold the old batcher, whose threads end when the last lets go.
         old = entry.batcher.pipeline
         self._metrics.mark_model(old, in_use=False)
-        entry.batcher = self._serve(pipeline, old.card.name)
+        entry.batcher, self.revision = self._serve(pipeline, old.card.name), token_hex(4)
 
     def _serve(self, pipeline: Pipeline, name: str) -> Batcher:
         pipeline = replace(pipeline, card=pipeline.card.model_copy(update={"name": name}))

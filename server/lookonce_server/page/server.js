@@ -10,6 +10,7 @@ export const apiKey = () => sessionStorage.getItem("lookonce-key") ?? "";
 
 // Aborted when the link goes down, which ends whatever is waiting for the server.
 let link = new AbortController();
+let knownRevision;
 export const whileLinked = () => link.signal;
 
 // `status` is that of an HTTP reply, or 503 for anything that a later try may cure.
@@ -46,8 +47,10 @@ export async function keepLinked() {
 
 async function beat() {
   try {
-    const response = await request("models", { signal: AbortSignal.timeout(PATIENCE_MS) });
-    takeModels((await response.json()).models);
+    const ask = (path) => request(path, { signal: AbortSignal.timeout(PATIENCE_MS), cache: "no-store" });
+    const revision = (await ask("healthz")).headers.get("X-Models-Revision");
+    if (revision !== knownRevision || state.link.kind !== "open") takeModels((await (await ask("models")).json()).models);
+    knownRevision = revision;
     if (state.link.kind !== "open") update({ link: { kind: "open" } });
   } catch (fault) {
     link.abort();

@@ -39,12 +39,14 @@ async def list_models(request: Request, model: str | None = None) -> ModelList:
 
 @router.get("/healthz", name="get_health", responses=problems(503))
 @router.get("/readyz", name="get_readiness", responses=problems(503))
-async def health(request: Request) -> Health:
+async def health(request: Request, response: Response) -> Health:
     """Whether the server can answer.
 
     Nothing is answered until every model is warm, so both fail only if work fails or hangs.
     """
-    Service.of(request).check_health()
+    service = Service.of(request)
+    service.check_health()
+    response.headers["X-Models-Revision"] = service.registry.revision
     return Health(status="ok")
 
 
