@@ -3,7 +3,7 @@
 import asyncio
 from collections import deque
 from collections.abc import AsyncIterable, AsyncIterator, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import AsyncExitStack, suppress
 from functools import cached_property
 from itertools import count
@@ -16,9 +16,11 @@ import websockets
 
 from lookonce.client import BaseClient
 from lookonce_models.api import pictures, protocol
-from lookonce_models.api.images import ImageLike, each_image, read_if_open
+from lookonce_models.api.images import ImageLike, detached, each_image, read_if_open
 from lookonce_models.api.queries import Query, StreamQuery
 from lookonce_models.api.results import Result, StreamResult
+from lookonce_models.errors import UnavailableError
+from lookonce_models.utils.parallel import SECONDS_TO_NOTICE
 
 Images = Iterable[ImageLike] | AsyncIterable[ImageLike]
 
@@ -33,13 +35,16 @@ class AsyncClient(BaseClient[httpx.AsyncClient]):
 
     async def detect_many(self, images: Images, **options: object) -> AsyncIterator[Result]:
         query, pending = Query.parse(options), deque[asyncio.Task[Result]]()
+        failures: list[Exception] = []
         try:
-            async for image in _each(images):
+            async for image in _until_failure(_each(images), failures):
                 pending.append(asyncio.create_task(self.run(image, query)))
                 if len(pending) > 2 * self.max_in_flight:
                     yield await pending.popleft()
             while pending:
                 yield await pending.popleft()
+            for failure in failures:
+                raise failure
         finally:
             for task in pending:
                 task.cancel()
@@ -55,14 +60,14 @@ class AsyncClient(BaseClient[httpx.AsyncClient]):
 
     async def run(self, image: ImageLike, query: Query) -> Result:
         image = read_if_open(image)
-        async with self._places:
+        async with self._tiled if query.tiles else self._places:
             content, parameters = await _encode(image), protocol.parameters(query)
             for retried in count():
                 with protocol.reaching(self._url):
                     response = await self._http.post("detect", content=content, params=parameters)
-                if (wait := self._seconds_until_retry(response, retried)) is None:
+                if (seconds := self._seconds_until_retry(response, retried)) is None:
                     break
-                await asyncio.sleep(wait)
+                await asyncio.sleep(seconds)
         result = protocol.read_reply(Result, response)
         pictures.remember(result, image)
         return result
@@ -70,6 +75,10 @@ class AsyncClient(BaseClient[httpx.AsyncClient]):
     @cached_property
     def _places(self) -> asyncio.Semaphore:
         return asyncio.Semaphore(self.max_in_flight)
+
+    @cached_property
+    def _tiled(self) -> asyncio.Semaphore:
+        return asyncio.Semaphore(self._most_with_tiles)
 
     async def _stream(self, frames: Images, url: str) -> AsyncIterator[StreamResult]:
         async with AsyncExitStack() as stack:
@@ -93,9 +102,12 @@ class AsyncClient(BaseClient[httpx.AsyncClient]):
         loop, reader, stop = asyncio.get_running_loop(), ThreadPoolExecutor(1), Event()
 
         def detect(image: ImageLike, options: Query) -> Result:
-            return asyncio.run_coroutine_threadsafe(self.run(image, options), loop).result(
-                self._timeout * (self._retries + 1)
-            )
+            request = asyncio.run_coroutine_threadsafe(self.run(image, options), loop)
+            while not wait([request], SECONDS_TO_NOTICE).done:
+                if stop.is_set() or loop.is_closed():
+                    request.cancel()
+                    raise UnavailableError("the stream was closed")
+            return request.result()
 
         results = follow(source, detect, query, self.max_in_flight, stop)
         try:
@@ -122,7 +134,18 @@ async def _encode(image: ImageLike) -> bytes:
 async def _each(images: Images) -> AsyncIterator[ImageLike]:
     if isinstance(images, AsyncIterable):
         async for image in images:
-            yield read_if_open(image)
+            yield detached(image)
     else:
         for image in each_image(images):
             yield image
+
+
+async def _until_failure(
+    images: AsyncIterator[ImageLike], failures: list[Exception]
+) -> AsyncIterator[ImageLike]:
+    """Set an error aside, so that the images before it are still answered."""
+    try:
+        async for image in images:
+            yield image
+    except Exception as error:
+        failures.append(error)

@@ -2,10 +2,11 @@
 
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, suppress
-from functools import partial
+from contextlib import ExitStack, nullcontext, suppress
+from functools import cached_property, partial
 from itertools import count
 from pathlib import Path
+from threading import Semaphore
 from typing import Generic, Self, TypeVar
 
 import httpx
@@ -46,6 +47,8 @@ class BaseClient(Generic[Http]):
         headers = httpx.Headers(self._headers, encoding="latin-1")
         self._http: Http = self._http_type(base_url=self._url, headers=headers, timeout=timeout)
         self._timeout, self._retries, self.max_in_flight = timeout, retries, max_in_flight
+        # An image with tiles fills much of a server's queue.
+        self._most_with_tiles = max(1, max_in_flight // 8)
 
     def _seconds_until_retry(self, response: httpx.Response, retried: int) -> float | None:
         return protocol.seconds_until_retry(response, retried) if retried < self._retries else None
@@ -84,7 +87,7 @@ class Client(BaseClient[httpx.Client]):
         image = read_if_open(image)
         content, parameters = protocol.encode(image), protocol.parameters(query)
         for retried in count():
-            with protocol.reaching(self._url):
+            with self._tiled if query.tiles else nullcontext(), protocol.reaching(self._url):
                 response = self._http.post("detect", content=content, params=parameters)
             if (wait := self._seconds_until_retry(response, retried)) is None:
                 break
@@ -98,6 +101,10 @@ class Client(BaseClient[httpx.Client]):
         with protocol.reaching(self._url):
             response = self._http.get("models", params={"model": model})
         return protocol.read_reply(protocol.Cards, response).models[0]
+
+    @cached_property
+    def _tiled(self) -> Semaphore:
+        return Semaphore(self._most_with_tiles)
 
     def _stream(self, frames: Iterable[ImageLike], url: str) -> Iterator[StreamResult]:
         with ExitStack() as stack:

@@ -101,8 +101,7 @@ def detect(
         if save and out and card:
             from lookonce.saving import saving
 
-            query.class_ids(card.labels)  # A mistake must not leave a folder that is in the way.
-            outcomes = stack.enter_context(saving(outcomes, save, out, card.labels))
+            outcomes = stack.enter_context(closing(saving(outcomes, save, out, card.labels)))
         if not _print_all(outcomes, found, as_json):
             raise Exit(1)
 

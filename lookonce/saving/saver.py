@@ -9,20 +9,16 @@ from PIL import Image
 
 from lookonce.annotate import Outcome
 from lookonce_models.api.results import Result, StreamResult
-from lookonce_models.errors import OptionError
-from lookonce_models.imaging.formats import SUFFIXES
+from lookonce_models.imaging.orientation import NO_TURN, turn_of
 from lookonce_models.imaging.sources import open_any
 
-# Labels may be corrected by hand, and a second run must not undo that.
-NOT_EMPTY = "--save needs an --out folder that is new or empty; {} is not"
+WIDELY_READ = (".jpg", ".jpeg", ".png")
 QUALITY, LONGEST_NAME_BYTES = 95, 200
 
 
 class Saver(ABC):
     def __init__(self, folder: Path, labels: tuple[str, ...]) -> None:
         folder.mkdir(parents=True, exist_ok=True)
-        if any(folder.iterdir()):
-            raise OptionError(NOT_EMPTY.format(folder))
         self.folder, self.labels = folder, labels
         self._taken = {"classes"}  # YOLO's `classes.txt` lies among the label files.
 
@@ -46,9 +42,10 @@ class Saver(ABC):
         return unique
 
     def copy_image(self, outcome: Outcome, subfolder: str) -> Path:
-        """Put the image into the data set: a file as it is, and a frame as a JPEG."""
+        """Put the image into the data set: as it is if every tool reads it alike, or as a JPEG."""
         image = outcome.image
-        is_file = isinstance(image, Path) and image.suffix.lower() in SUFFIXES
+        is_file = isinstance(image, Path) and image.suffix.lower() in WIDELY_READ
+        is_file = is_file and turn_of(open_any(image).metadata) == NO_TURN
         suffix = Path(outcome.source.name).suffix if is_file else ".jpg"
         path = self.new_file(subfolder, self.stem_for(outcome) + suffix)
         if is_file:

@@ -63,7 +63,10 @@ def explain(error: ValidationError) -> str:
     """One line that names each field at fault, and repeats no value."""
     faults = error.errors(include_input=False)[:5]
     return "; ".join(
-        ": ".join([*(str(part)[:50] for part in fault["loc"]), fault["msg"]]) for fault in faults
+        ": ".join(
+            [*(str(part)[:50] for part in fault["loc"]), fault["msg"].removeprefix("Value error, ")]
+        )
+        for fault in faults
     )
 
 

@@ -127,8 +127,9 @@ class Service:
             if query.tiles:
                 reads = [cache(read) for read in reads]
                 counts = [await batcher.count_inputs(read, query) for read in reads]
-                # One image always fits an empty queue.
-                places.hold(sum(min(count, self._queue.limit) for count in counts))
+                # One image's tiles may overfill the queue, or they would never fit a busy one.
+                places.hold(sum(counts) - max(counts) + 1)
+                places.overdraw(max(counts) - 1)
             jobs = [batcher.submit(read, query) for read in reads]
             with DisconnectWatch(request.receive, jobs):
                 return [await job for job in jobs]

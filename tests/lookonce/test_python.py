@@ -9,7 +9,7 @@ from itertools import count, islice, repeat
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageSequence
 
 from lookonce import AsyncClient, Client, Detector
 from lookonce_models.errors import ImageError, OptionError
@@ -75,6 +75,29 @@ def test_a_bad_image_raises_in_its_turn(finder):
     assert widths == [8, 9]
     with pytest.raises(OptionError, match="expected an iterable of images"):
         list(finder.detect_many("photo.jpg"))
+
+
+def test_an_iterable_may_reuse_its_image_or_fail(finder):
+    def frames():
+        pages, file = [Image.new("RGB", (width, 8)) for width in (8, 9, 10)], io.BytesIO()
+        pages[0].save(file, "TIFF", save_all=True, append_images=pages[1:])
+        yield from ImageSequence.Iterator(Image.open(file))
+        raise EOFError
+
+    widths = []
+    with pytest.raises(EOFError):
+        widths.extend(each.image.width for each in finder.detect_many(frames()))
+    assert widths == [8, 9, 10]
+
+
+def test_a_reused_buffer_gives_each_frames_own_answer(detector, cat, astronaut):
+    def frames(buffer):
+        for photo in [cat, astronaut] * 3:
+            buffer[..., ::-1] = photo.resize((448, 448))
+            yield buffer[..., ::-1]
+
+    results = detector.detect_many(frames(np.empty((448, 448, 3), np.uint8)))
+    assert [each.detections[0].label for each in results] == ["cat", "person"] * 3
 
 
 def test_open_files_are_images(finder, photos):

@@ -49,6 +49,7 @@ def test_our_readers_get_the_same_boxes_back(folder, tmp_path, form, error):
         for each in dataset.samples
     )
     assert len(read) == 6
+    assert all(Image.open(each.path).size == (each.width, each.height) for each in dataset.samples)
     for ours, theirs in zip(read, printed, strict=True):
         assert ours == [pytest.approx(each, abs=error) for each in theirs]
 
@@ -83,6 +84,7 @@ def test_labels_and_names_stay_text_and_stay_inside_the_folder(photos, tmp_path,
 
 
 def test_earlier_labels_are_never_overwritten(photos, tmp_path, free_model):
+    assert cli("detect", "typo.jpg", "--save", "yolo", "--out", tmp_path).exit_code == 1
     save("yolo", photos, tmp_path, "--model", free_model)
     with pytest.raises(OptionError, match="new or empty"):
         save("yolo", photos, tmp_path, "--model", free_model)

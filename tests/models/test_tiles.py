@@ -124,11 +124,12 @@ def test_eval_measures_tiles(wide_view):
 def test_tiles_count_against_the_queue(rig, jpeg, wide_view):
     server = rig(max_queue=12)
     first = server.occupy(jpeg)
-    assert server.post(jpeg, tiles="4x3").result().status_code == 503
-    assert server.post(wide_view.read_bytes(), tiles="auto").result().status_code == 503
     small = server.post(jpeg, tiles="auto")
     server.wait_for_depth(2)
+    large = server.post(wide_view.read_bytes(), tiles="auto")
+    server.wait_for_depth(3)
+    assert server.post(jpeg).result().status_code == 503
     server.gate.set()
-    assert [each.result().status_code for each in (first, small)] == [200, 200]
-    assert server.post(jpeg, tiles="4x3").result().status_code == 200
+    assert [each.result().status_code for each in (first, small, large)] == [200] * 3
+    assert len(list(Client(server.url, retries=0).detect_many([jpeg] * 5, tiles="4x3"))) == 5
     assert server.batches[-4:] == [4, 4, 4, 1]

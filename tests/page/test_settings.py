@@ -161,6 +161,10 @@ def test_the_servers_cameras_are_shown_and_can_be_drawn_on(page, rig, cat, tmp_p
     page.get_by_role("button", name="Draw a line").click()
     click_at(page, (0.5, 0.01), (0.5, 0.99))
     expect(page.locator("#counts li")).to_have_count(2)
-    assert yaml.safe_load(page.input_value("#yaml"))["cameras"]["door"]["zones"] == door["zones"]
+    assert yaml.safe_load(page.input_value("#yaml"))["zones"] == door["zones"]
+    expect(page.locator("#counts li").first).to_have_text("<b>till1 dog")
+    page.route("**/cameras", lambda route: route.fulfill(status=502))
+    expect(first).to_contain_text("answered 502")
+    expect(page.locator("#badge")).to_have_text("Stopped")
     server.stop()
     expect(first).to_contain_text("Down: the server does not answer")

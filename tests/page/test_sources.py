@@ -116,7 +116,7 @@ def test_a_still_is_upright_and_has_the_objects_of_a_post(page, server, http, mo
         if is_turned
         else encoded(motorcycle, kind)
     )
-    posted = http.post("/detect?confidence=0.3", content=data).json()["detections"]
+    posted = http.post("/detect", content=data).json()["detections"]
     page.goto(server.url)
     with page.expect_response("**/detect?*") as reply:
         page.set_input_files(

@@ -7,8 +7,10 @@ from typing import IO
 
 import numpy as np
 from PIL import Image
+from PIL.ImageFile import ImageFile
 
 from lookonce_models.errors import ImageError, OptionError
+from lookonce_models.imaging.formats import FORMATS
 from lookonce_models.utils.arrays import Pixels
 
 # A path, an image file's bytes, an open file, a Pillow image, or a uint8 array in RGB order.
@@ -28,6 +30,8 @@ def file_bytes(image: ImageLike) -> bytes:
         return Path(image).read_bytes()
     except OSError as error:
         raise ImageError(f"cannot read {image}: {error.strerror}") from None
+    except ValueError as error:
+        raise ImageError(f"cannot read {str(image)[:100]!r}: {error}") from None
 
 
 def read_if_open(image: ImageLike) -> ImageLike:
@@ -47,10 +51,33 @@ def read_if_open(image: ImageLike) -> ImageLike:
     return data
 
 
+def unread_file(image: Image.Image) -> bytes | None:
+    """The file of an image that has only been opened, so that it gets the same checks as a path."""
+    if not isinstance(image, ImageFile) or image.format not in (*FORMATS, "MPO"):
+        return None
+    if not image.fp or not image.tile or image.tell() or image.decoderconfig:
+        return None
+    image.fp.seek(0)
+    return image.fp.read()
+
+
+def detached(image: ImageLike) -> ImageLike:
+    """The image in a form that stays the same when its owner reuses or closes the original."""
+    if isinstance(image, np.ndarray):
+        # NumPy would copy `bgr[..., ::-1]` a byte at a time.
+        return image[..., ::-1].copy()[..., ::-1] if image.strides[-1:] == (-1,) else image.copy()
+    if isinstance(image, Image.Image):
+        try:
+            return unread_file(image) or image.copy()
+        except (OSError, ValueError) as error:
+            raise ImageError(f"cannot read the Pillow image: {error}") from None
+    return bytes(image) if isinstance(image, bytearray | memoryview) else read_if_open(image)
+
+
 def each_image(images: Iterable[ImageLike]) -> Iterator[ImageLike]:
-    """Read each open file in its turn, since its owner may close it before the next."""
+    """Detach each image in its turn, since the next may be asked for before it is answered."""
     is_one_array = isinstance(images, np.ndarray) and images.ndim == 3 and images.shape[2] <= 4
     is_one = is_one_array or isinstance(images, str | bytes) or hasattr(images, "read")
     if is_one or not isinstance(images, Iterable):
         raise OptionError(f"expected an iterable of images; got one {type(images).__name__}")
-    return map(read_if_open, images)
+    return map(detached, images)

@@ -5,12 +5,11 @@ from functools import partial
 import cv2
 import numpy as np
 from PIL import Image
-from PIL.ImageFile import ImageFile
 
-from lookonce_models.api.images import ImageLike, file_bytes
+from lookonce_models.api.images import ImageLike, file_bytes, unread_file
 from lookonce_models.errors import ImageError
 from lookonce_models.imaging.decoding import DecodedImage, OpenedImage, from_pillow, open_file
-from lookonce_models.imaging.formats import FORMATS, MAX_PIXELS, Size, check_size
+from lookonce_models.imaging.formats import MAX_PIXELS, Size, check_size
 from lookonce_models.imaging.readers import reading
 from lookonce_models.utils.arrays import Pixels
 
@@ -26,23 +25,13 @@ def open_any(
     if isinstance(image, Image.Image):
         check_size(image.size, image.format or "a Pillow image", max_pixels)
         with reading():
-            data = _unread_file(image)
+            data = unread_file(image)
         if not data:
             if image.mode == "I" and 0 <= (deep := np.asarray(image)).min() <= deep.max() < 2**16:
                 image = Image.fromarray(deep.astype(np.uint16))
             return OpenedImage(image.size, image, partial(from_pillow, image, at_least))
         image = data
     return open_file(file_bytes(image), at_least, max_pixels)
-
-
-def _unread_file(image: Image.Image) -> bytes | None:
-    """The file of an image that has only been opened, so that it gets the same checks as a path."""
-    if not isinstance(image, ImageFile) or image.format not in (*FORMATS, "MPO"):
-        return None
-    if not image.fp or not image.tile or image.tell() or image.decoderconfig:
-        return None
-    image.fp.seek(0)
-    return image.fp.read()
 
 
 def _array_size(array: Pixels) -> Size:

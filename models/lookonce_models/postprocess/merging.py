@@ -35,45 +35,44 @@ def merge_tiles(found: Sequence[Detections], windows: Sequence[Window]) -> Detec
         axis=1
     )
 
-    objects = [candidates[:0]]
+    boxes, firsts, is_whole, shares = [], [], [], []
     for class_id in np.unique(candidates.class_id):
         [rows] = np.nonzero(candidates.class_id == class_id)
-        boxes, scores = _merge_class(
-            xyxy[rows], candidates.confidence[rows], view[rows], tile[rows], is_cut[rows]
-        )
-        objects.append(Detections(boxes, scores, np.full(len(scores), class_id)))
-    return Detections.merge(objects)
+        iou = _shared_iou(xyxy[rows], view[rows])
+        for group in (rows[each] for each in _groups(iou, candidates.confidence[rows], tile[rows])):
+            whole = group[~is_cut[group]]
+            union = np.hstack([xyxy[group, :2].min(axis=0), xyxy[group, 2:].max(axis=0)])
+            boxes.append(xyxy[whole.min()] if len(whole) else union)
+            firsts.append(group[0])
+            is_whole.append(len(whole) > 0)
+            shares.append(1 if len(whole) or len(group) > 1 else LONE_CUT_SCORE)
+    best = candidates[np.array(firsts, np.intp)]
+    scores = best.confidence * np.array(shares, np.float32)
+    objects = Detections(np.array(boxes, np.float32).reshape(-1, 4), scores, best.class_id)
+    return objects[~_is_part(objects, ~np.array(is_whole, bool))]
 
 
-def _merge_class(
-    xyxy: Floats, scores: Floats, view: Floats, tile: Ints, is_cut: Flags
-) -> tuple[Floats, Floats]:
-    boxes, merged_scores, is_whole = [], [], []
-    for group in _groups(_shared_iou(xyxy, view), scores, tile):
-        whole = [row for row in group if not is_cut[row]]
-        union = np.hstack([xyxy[group, :2].min(axis=0), xyxy[group, 2:].max(axis=0)])
-        boxes.append(xyxy[min(whole)] if whole else union)
-        merged_scores.append(scores[group[0]] * (1 if whole or len(group) > 1 else LONE_CUT_SCORE))
-        is_whole.append(bool(whole))
-    merged, confidence = np.array(boxes, np.float32), np.array(merged_scores, np.float32)
-    keep = np.array(is_whole) | ~_is_part(merged, confidence)
-    return merged[keep], confidence[keep]
+def _is_part(objects: Detections, is_cut: Flags) -> Flags:
+    """Whether each is a cut box inside a larger one that is surer, or of its class nearly as sure.
 
-
-def _is_part(xyxy: Floats, scores: Floats) -> Flags:
-    """Whether each box lies inside a larger one that is not much less sure."""
-    areas = area(xyxy)
-    is_inside = area(_within(xyxy[:, None], xyxy)) > PART * areas[:, None]
-    is_above = (areas > areas[:, None]) & (scores > LONE_CUT_SCORE * scores[:, None])
-    return np.asarray((is_inside & is_above).any(axis=1))
+    A part of an object can look like another class.
+    """
+    cut, areas = objects[is_cut], area(objects.xyxy)
+    is_inside = area(_within(cut.xyxy[:, None], objects.xyxy)) > PART * areas[is_cut, None]
+    share = np.where(cut.class_id[:, None] == objects.class_id, LONE_CUT_SCORE, 1)
+    is_above = (areas > areas[is_cut, None]) & (
+        objects.confidence > share * cut.confidence[:, None]
+    )
+    is_part = np.zeros(len(objects), bool)
+    is_part[is_cut] = (is_inside & is_above).any(axis=1)
+    return is_part
 
 
 def _shared_iou(xyxy: Floats, view: Floats) -> Floats:
     """[n, n]: the IoU of two boxes, once each is cut to the other's tile."""
     visible = area(_within(xyxy[:, None], view))
     overlap = area(_within(xyxy[:, None], xyxy))
-    iou: Floats = overlap / np.maximum(visible + visible.T - overlap, 1e-6)
-    return iou
+    return np.asarray(overlap / np.maximum(visible + visible.T - overlap, 1e-6), np.float32)
 
 
 def _groups(iou: Floats, scores: Floats, tile: Ints) -> list[list[int]]:

@@ -73,6 +73,11 @@ class Share:
             self.hold(0)
             on_evict()
 
+    def overdraw(self, amount: int) -> None:
+        """Hold that much more, even past the limit."""
+        self.held += amount
+        self._limiter.used += amount
+
     def __enter__(self) -> Self:
         return self
 

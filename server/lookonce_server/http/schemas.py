@@ -4,6 +4,7 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
+from lookonce_models.api.queries import Query
 from lookonce_models.api.regions import Lines, Zones
 from lookonce_models.api.results import Detection, Direction, Event, ImageSize
 from lookonce_models.card import Card
@@ -47,6 +48,7 @@ class CameraState(BaseModel):
     detections: list[Detection] = Field(description="What is in that frame.")
     events: list[Event] = Field(description="The latest five.")
     shapes: Shapes
+    options: Query = Field(description="What it detects with.")
 
 
 class CameraList(BaseModel):

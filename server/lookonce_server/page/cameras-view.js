@@ -3,8 +3,9 @@
 import { switchTo } from "./detecting.js";
 import { byId, countRows, eventRows, say } from "./dom.js";
 import { paint } from "./painting.js";
+import { chooseModel } from "./server.js";
 import { ServerCamera } from "./sources.js";
-import { configure, watch } from "./state.js";
+import { configure, state, watch } from "./state.js";
 
 watch(
   ({ cameras }) => [cameras.map(({ name }) => name).join(" ")],
@@ -31,7 +32,10 @@ function newCard(name) {
   card.querySelector("h3").textContent = name;
   card.querySelector("button").ariaLabel = `Show ${name} on the stage`;
   card.querySelector("button").onclick = () => {
-    configure({ zones: {}, lines: {} });
+    // What the user then draws is counted with the camera's own settings.
+    const { model, confidence, classes, tiles } = state.cameras.find((camera) => camera.name === name).options;
+    configure({ confidence, classes, tiles: Boolean(tiles), track: true, zones: {}, lines: {} });
+    chooseModel((state.models.find((each) => each.name === model) ?? state.models[0]).name);
     switchTo(() => new ServerCamera(name), name);
     byId("stage").scrollIntoView({ block: "nearest" });
   };

@@ -12,7 +12,7 @@ const stream = new Stream();
 let choices = 0;
 let answering = Promise.resolve();
 
-watch(({ settings, link }) => [settings, link.kind], () => state.source?.refresh());
+watch(({ settings, link, revision }) => [settings, link.kind, revision], () => state.source?.refresh());
 
 // `open` gives the source, and `what` names it while that takes time.
 export async function switchTo(open, what) {

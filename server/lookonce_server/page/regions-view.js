@@ -27,7 +27,9 @@ watch(
 function asYaml({ zones, lines }) {
   const entry = ([name, points]) => `      ${JSON.stringify(name)}: ${JSON.stringify(points).replaceAll(",", ", ")}\n`;
   const block = (key, regions) => (Object.keys(regions).length ? `    ${key}:\n${Object.entries(regions).map(entry).join("")}` : "");
-  return `cameras:\n  ${state.source?.cameraName ?? "camera1"}:\n    url: rtsp://camera.example/stream\n${block("zones", zones)}${block("lines", lines)}`;
+  const name = state.source?.cameraName;
+  const head = name ? `    # In place of the zones and lines of ${name}:\n` : "cameras:\n  camera1:\n    url: rtsp://camera.example/stream\n";
+  return `${head}${block("zones", zones)}${block("lines", lines)}`;
 }
 
 function finish({ kind, points }) {

@@ -3,14 +3,13 @@
 import { NOTHING_FOUND, chosenModel, configure, state, update } from "./state.js";
 
 const HEARTBEAT_MS = 1000;
-const PATIENCE_MS = 3000;
+export const PATIENCE_MS = 3000;
 
 export const sleep = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
 export const apiKey = () => sessionStorage.getItem("lookonce-key") ?? "";
 
 // Aborted when the link goes down, which ends whatever is waiting for the server.
 let link = new AbortController();
-let knownRevision;
 export const whileLinked = () => link.signal;
 
 // `status` is that of an HTTP reply, or 503 for anything that a later try may cure.
@@ -49,8 +48,8 @@ async function beat() {
   try {
     const ask = (path) => request(path, { signal: AbortSignal.timeout(PATIENCE_MS), cache: "no-store" });
     const revision = (await ask("healthz")).headers.get("X-Models-Revision");
-    if (revision !== knownRevision || state.link.kind !== "open") takeModels((await (await ask("models")).json()).models);
-    knownRevision = revision;
+    if (revision !== state.revision || state.link.kind !== "open") takeModels((await (await ask("models")).json()).models);
+    update({ revision });
     if (state.link.kind !== "open") update({ link: { kind: "open" } });
   } catch (fault) {
     link.abort();

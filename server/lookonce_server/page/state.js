@@ -6,12 +6,14 @@ export const state = {
   // `kind` is connecting, open, down or locked. A locked server wants a key.
   link: { kind: "connecting" },
   models: [],
+  // It changes when the server restarts or replaces a model.
+  revision: "",
   // The server's cameras, and the newest picture of each, by name.
   cameras: [],
   snapshots: {},
   // This device's cameras.
   devices: [],
-  settings: { model: "", confidence: 0.3, classes: [], grid: false, track: false, tiles: false, zones: {}, lines: {} },
+  settings: { model: "", confidence: 0.2, classes: [], grid: false, track: false, tiles: false, zones: {}, lines: {} },
   search: "",
   source: null,
   isPaused: false,

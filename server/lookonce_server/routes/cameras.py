@@ -117,6 +117,7 @@ def _state_of(watcher: Watcher) -> CameraState:
         image=result.image if result else None,
         detections=result.detections if result else [],
         events=list(watcher.latest_events),
+        options=settings.for_images,
         shapes=Shapes(zones=settings.zones, lines=settings.lines),
     )
 
