@@ -44,6 +44,7 @@ def main(config: Path, port: int = 0) -> None:
     os.environ["OPENCV_FFMPEG_CAPTURE_OPTIONS"] = (
         "rtsp_transport;tcp|analyzeduration;0|fpsprobesize;0"
     )
+    os.environ["OPENCV_FFMPEG_IS_THREAD_SAFE"] = "1"  # Or it would open one camera at a time.
     detector = Detector(device="cpu")
     for name, camera in json.loads(config.read_text())["cameras"].items():
         Thread(target=watch, args=(detector, name), kwargs=camera, daemon=True).start()
