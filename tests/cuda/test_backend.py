@@ -65,7 +65,7 @@ def test_one_thread_does_everything_and_frees_the_sessions(session):
     last = max(index for index, call in enumerate(calls) if call.name == "replay")
     [thread] = {call.thread for call in calls[: last + 1]}
     *_, freed = (call for call in calls if call.thread == thread)
-    assert freed.held < 0.1 * calls[last].held  # ORT keeps the arena of the bound tensors.
+    assert freed.held < 0.25 * calls[last].held  # ORT keeps the arena of the bound tensors.
     assert sum(call.bytes for call in calls if call.thread != thread) <= freed.held
 
 

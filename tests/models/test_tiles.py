@@ -108,17 +108,19 @@ def test_tiles_find_small_objects_through_every_interface(detector, server, wide
     assert json.loads(run.stdout)["detections"] == found.model_dump()["detections"]
 
 
-def test_eval_measures_tiles(wide_view):
-    (wide_view.parent / "classes.txt").write_text("person")
-    rows = (
-        f"0 {(x + 75) / 3840} {(y + 100) / 2160} {150 / 3840} {200 / 2160}\n" for x, y in PLACES
-    )
-    wide_view.with_suffix(".txt").write_text("".join(rows))
+def test_eval_measures_tiles(astronaut, tmp_path):
+    picture = Image.new("RGB", (3840, 2160), "grey")
+    for place in PLACES:
+        picture.paste(astronaut.resize((64, 64)), place)
+    picture.save(tmp_path / "a.jpg")
+    (tmp_path / "classes.txt").write_text("person")
+    rows = (f"0 {(x + 24) / 3840} {(y + 32) / 2160} {48 / 3840} {64 / 2160}\n" for x, y in PLACES)
+    (tmp_path / "a.txt").write_text("".join(rows))
     plain, tiled = (
-        json.loads(cli("eval", "--data", wide_view.parent, "--json", *flags).stdout)["map"]
+        json.loads(cli("eval", "--data", tmp_path, "--json", *flags).stdout)["map"]
         for flags in ([], ["--tiles", "auto"])
     )
-    assert plain < tiled
+    assert plain + 20 < tiled
 
 
 def test_tiles_count_against_the_queue(rig, jpeg, wide_view):
