@@ -2,6 +2,7 @@
 
 import copy
 import logging
+import math
 
 from torch import nn
 
@@ -26,6 +27,7 @@ def shrink(network: nn.Module, card: Card, share: float, batches: Batches, devic
     if stem:
         copy.deepcopy(stem).eval().install(trial.backbone)
     if (least := least_multiply_adds(trial, card) / before) > share:
+        least = math.ceil(1000 * least) / 1000  # So that the share in the message is accepted.
         raise OptionError(f"this network cannot shrink below {least:.3f}; got --shrink {share}")
     if stem:
         distil_stem(stem, network, batches, device)
