@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from itertools import groupby
 from pathlib import Path
 from threading import Event
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -16,10 +17,9 @@ from lookonce_models.api.results import Result
 from lookonce_models.errors import ImageError, TooLargeError
 from lookonce_models.utils.files import claim_unused
 from lookonce_models.utils.parallel import in_order, interleaved
-from lookonce_models.video.following import Detect, follow_camera, follow_file
-from lookonce_models.video.reading import Video
-from lookonce_models.video.snapshots import Snapshots
-from lookonce_models.video.writing import VideoWriter
+
+if TYPE_CHECKING:
+    from lookonce_models.video.following import Detect
 
 # Faults of one source, which leave the others worth doing.
 BAD_INPUT = (ImageError, TooLargeError)
@@ -37,7 +37,7 @@ class Outcome:
 
 @dataclass(frozen=True)
 class Annotator:
-    detect: Detect
+    detect: "Detect"
     query: StreamQuery
     threads: int
     _stop: Event = field(default_factory=Event)
@@ -68,13 +68,12 @@ class Annotator:
             return Outcome(each, error)
 
     def _snapshot(self, each: Source) -> list[Outcome]:
+        from lookonce_models.video.snapshots import Snapshots  # Photos need no httpx or FFmpeg.
+
         if (picture := Snapshots.fetch_once(each.location)) is None:
             return []
-        return [
-            self._image(
-                each, picture, each.target and claim_unused(each.target.with_suffix(".jpg"))
-            )
-        ]
+        target = each.target and claim_unused(each.target.with_suffix(".jpg"))
+        return [self._image(each, picture, target)]
 
     def _image(self, each: Source, image: ImageLike, target: Path | None) -> Outcome:
         result = self.detect(image, self.query.for_images)
@@ -84,6 +83,10 @@ class Annotator:
         return Outcome(each, result, image)
 
     def _video(self, each: Source) -> Iterator[Outcome]:
+        from lookonce_models.video.following import follow_camera, follow_file
+        from lookonce_models.video.reading import Video
+        from lookonce_models.video.writing import VideoWriter
+
         video = Video(each.location)
         if video.is_live:
             answers = follow_camera(

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from lookonce_models.errors import OptionError
 from lookonce_models.imaging import formats
-from lookonce_models.utils.files import files_under
+from lookonce_models.utils.files import files_under, numbered
 from lookonce_models.video.locations import SUFFIXES, Location, locate, public_name
 
 WRITTEN_AS_THEY_CAME = (".jpg", ".jpeg", ".png", ".webp", ".mp4")
@@ -49,10 +49,8 @@ def find_sources(arguments: Sequence[str], out: Path | None) -> list[Source]:
         if name.suffix.lower() not in WRITTEN_AS_THEY_CAME:
             added = ".mp4" if source.is_video else ".jpg"
             name = name.with_name(name.name + added)
-        target, copies = out / name, 1
-        while str(target).casefold() in taken:
-            copies += 1
-            target = (out / name).with_stem(f"{name.stem}-{copies}")
+        candidates = map((out / name).with_stem, numbered(name.stem))
+        target = next(each for each in candidates if str(each).casefold() not in taken)
         if _identity(target) in originals:
             raise OptionError(f"--out would overwrite the input {target}; choose another folder")
         taken.add(str(target).casefold())

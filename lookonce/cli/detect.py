@@ -65,14 +65,19 @@ def detect(
 
     if save and not out:
         raise OptionError("--save needs --out, the folder to save in")
-    options: dict[str, object] = {
-        "confidence": confidence,
-        "iou": iou,
-        "classes": classes,
-        "tiles": tiles,
-    }
-    options |= {"max_detections": max_detections, "model": model or "", "track": track}
-    query = StreamQuery.parse(options | {"zones": _regions(zone), "lines": _regions(line)})
+    query = StreamQuery.parse(
+        {
+            "model": model or "",
+            "confidence": confidence,
+            "iou": iou,
+            "classes": classes,
+            "max_detections": max_detections,
+            "tiles": tiles,
+            "track": track,
+            "zones": _regions(zone),
+            "lines": _regions(line),
+        }
+    )
     found = find_sources(sources, None if save else out)
     if server:
         if family or labels or size or device != "auto":
@@ -88,10 +93,8 @@ def detect(
         detector = Detector(
             model or embedded.NAME, device=device, size=size, family=family, labels=labels
         )
-        annotator, card = (
-            Annotator(detector.run, query, detector.backend.concurrency),
-            detector.card,
-        )
+        annotator = Annotator(detector.run, query, detector.backend.concurrency)
+        card = detector.card
 
     if threading.current_thread() is threading.main_thread():
         signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that copies are finished.

@@ -11,6 +11,7 @@ from lookonce.annotate import Outcome
 from lookonce_models.api.results import Result, StreamResult
 from lookonce_models.imaging.orientation import NO_TURN, turn_of
 from lookonce_models.imaging.sources import open_any
+from lookonce_models.utils.files import numbered
 
 WIDELY_READ = (".jpg", ".jpeg", ".png")
 QUALITY, LONGEST_NAME_BYTES = 95, 200
@@ -34,10 +35,7 @@ class Saver(ABC):
         source, result = outcome.source, outcome.result
         stem = safe_name(Path(source.name).stem if source.is_file else source.name)
         stem += f"-{result.frame:06}" if isinstance(result, StreamResult) else ""
-        unique, copies = stem, 1
-        while unique.casefold() in self._taken:
-            copies += 1
-            unique = f"{stem}-{copies}"
+        unique = next(each for each in numbered(stem) if each.casefold() not in self._taken)
         self._taken.add(unique.casefold())
         return unique
 

@@ -233,7 +233,6 @@ size_t cudnnGetVersion(void) { return CUDNN_VERSION; }
 cudnnStatus_t cudnnCreate(cudnnHandle_t *handle) { *handle = new_handle(); return 0; }
 
 cudnnStatus_t cudnnBackendCreateDescriptor(cudnnBackendDescriptorType_t type, void **descriptor) {
-    if (type == CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR) trace("plan", 0);
     *descriptor = new_handle();
     return CUDNN_STATUS_SUCCESS;
 }

@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 from collections import Counter
 from importlib.metadata import version
@@ -47,6 +48,13 @@ def test_the_table(photos):
 
 def test_the_version():
     assert cli("--version").stdout == f"lookonce {version('lookonce')}\n"
+
+
+def test_a_photo_loads_neither_httpx_nor_ffmpeg(photos):
+    env = os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}
+    run = cli_process("detect", photos / "cat.jpg", env=env)
+    loaded = {line.split("|")[-1].strip() for line in run.stderr.splitlines()}
+    assert (run.returncode, loaded & {"onnxruntime", "httpx", "av"}) == (0, {"onnxruntime"})
 
 
 def test_no_input_is_ever_overwritten(photos, tmp_path):

@@ -99,9 +99,7 @@ def _holds(start: Start, url: str, config: Path, seconds: float, number: int) ->
     config.write_text(json.dumps({"cameras": cameras}))
     with start(config) as server, httpx.Client(base_url=server.url, timeout=None) as http:
         due = time.monotonic() + SECONDS_TO_CONNECT
-        while len(_scrape(http)["lag_seconds"]) < number or not all(
-            _scrape(http)["frames_total"].values()
-        ):
+        while not _are_connected(http, number):
             if time.monotonic() > due:
                 return False
             time.sleep(1)
@@ -119,6 +117,11 @@ def _holds(start: Start, url: str, config: Path, seconds: float, number: int) ->
                     return False
         looks = sum(last["frames_total"].values()) - sum(first["frames_total"].values())
         return looks >= LEAST_SHARE_OF_LOOKS * FPS * elapsed * number
+
+
+def _are_connected(http: httpx.Client, number: int) -> bool:
+    metrics = _scrape(http)
+    return len(metrics["lag_seconds"]) >= number and all(metrics["frames_total"].values())
 
 
 def _scrape(http: httpx.Client) -> dict[str, dict[str, float]]:

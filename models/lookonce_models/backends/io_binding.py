@@ -46,8 +46,9 @@ class Binding:
             self._binding.bind_ortvalue_input(name, buffer.value)
 
         # One run outside any CUDA graph shows the outputs' shapes.
+        device = next(iter(self._inputs.values())).device
         for name in outputs:
-            self._binding.bind_output(name, *buffer.device)
+            self._binding.bind_output(name, *device)
         without_graph = RunOptions()
         without_graph.add_run_config_entry("gpu_graph_id", "-1")
         session.run_with_iobinding(self._binding, without_graph)

@@ -36,6 +36,8 @@ class Family(ABC):
     card_fields: ClassVar[Mapping[str, object]] = {}
     # The outputs that it reads, if it knows them by name.
     outputs: ClassVar[tuple[str, ...]] = ()
+    # The key of the metadata in which its files name their classes.
+    names_key: ClassVar[str] = "names"
     # A network that gives each object one box needs none, and its overlapping boxes are all real.
     needs_nms: ClassVar[bool] = True
 

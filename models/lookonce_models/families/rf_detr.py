@@ -25,6 +25,7 @@ class RfDetr(Queries):
     """Decodes the columns that have a name. A fine-tuned model has a spare one."""
 
     name, hints, outputs = "rf-detr", ("rf-detr",), ("labels", "dets")
+    names_key = KEY
     card_fields: ClassVar[Mapping[str, object]] = {"resize": "stretch", **IMAGENET}
 
     def describe(self, graph: Graph, names: Sequence[str]) -> Mapping[str, object]:

@@ -11,7 +11,7 @@ from pydantic import TypeAdapter
 
 from lookonce_models.card import Card
 from lookonce_models.errors import ModelError
-from lookonce_models.families import all_families, rf_detr
+from lookonce_models.families import all_families
 from lookonce_models.families.family import Evidence, Family, only_output
 from lookonce_models.families.graph import STRIDES, Graph
 from lookonce_models.utils.arrays import Tensors
@@ -45,7 +45,8 @@ def third_party_card(
         if each.name in OTHER_OUTPUTS:
             raise _other_task(OTHER_OUTPUTS[each.name])
     fields = _input_fields(session, metadata)
-    outputs, fixed_inputs = _blank_outputs(session, fields), _fixed_inputs(session)
+    fixed_inputs = _fixed_inputs(session)
+    outputs = _blank_outputs(session, fields, fixed_inputs)
     graph = Graph(metadata, fields["width"], fields["height"], outputs, fixed_inputs)
     if max(family.recognise(graph) for family in all_families().values()) == Evidence.NONE:
         graph = replace(graph, outputs=_main_output(graph.outputs))
@@ -112,10 +113,12 @@ def _fixed_inputs(session: InferenceSession) -> dict[str, tuple[int, ...]]:
     return {name: shape for name, shape in shapes.items() if set(map(type, shape)) <= {int}}
 
 
-def _blank_outputs(session: InferenceSession, fields: Mapping[str, Any]) -> Tensors:
+def _blank_outputs(
+    session: InferenceSession, fields: Mapping[str, Any], fixed: Mapping[str, tuple[int, ...]]
+) -> Tensors:
     """The outputs for a black image. The shapes that a file declares may be symbols, so run it."""
     batch, (images, *others) = fields["fixed_batch"] or 1, session.get_inputs()
-    size, fixed = (fields["height"], fields["width"]), _fixed_inputs(session)
+    size = fields["height"], fields["width"]
     shape = (batch, 1 if images.shape[1] == 1 else 3, *size)
     try:
         feed = {images.name: np.zeros(shape, fields["input_type"])}
@@ -158,7 +161,7 @@ def _family(graph: Graph, hint: str | None) -> Family:
         choices = " or ".join(family.hints[0] for family in candidates if family.hints)
         raise ModelError(f"returns {shapes} for an image; pass --family {choices}")
     # A file that describes itself needs no hint, which may be meant for another model.
-    if hint and not {"names", rf_detr.KEY} & graph.metadata.keys():
+    if hint and not any(family.names_key in graph.metadata for family in evidence):
         raise ModelError(
             f"returns {shapes} as {candidates[0].name} does, which is no {hint} output"
         )

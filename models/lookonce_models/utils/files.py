@@ -1,7 +1,9 @@
 """Find and read users' files, and make room for our own."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import count
 from pathlib import Path
 
 from platformdirs import user_cache_path
@@ -47,15 +49,17 @@ def cache_folder(name: str) -> Path:
     return folder
 
 
+def numbered(stem: str) -> Iterator[str]:
+    """The names to try for a new file: the stem, and then the stem with -2, -3 and so on."""
+    yield stem
+    yield from (f"{stem}-{number}" for number in count(2))
+
+
 def claim_unused(path: Path) -> Path:
-    """Make an empty file of this name or, if there is one, of the name with -2, -3 and so on."""
+    """Make an empty file, under the first of its `numbered` names that is free."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    number, candidate = 1, path
-    while True:
-        try:
+    for candidate in map(path.with_stem, numbered(path.stem)):
+        with suppress(FileExistsError):
             candidate.touch(exist_ok=False)
-        except FileExistsError:
-            number += 1
-            candidate = path.with_stem(f"{path.stem}-{number}")
-        else:
-            return candidate
+            break
+    return candidate

@@ -11,7 +11,7 @@ from typing import Any, Self
 import av
 
 from lookonce_models.errors import ImageError, LookonceError
-from lookonce_models.imaging.decoding import open_file
+from lookonce_models.imaging import decoding
 from lookonce_models.video.frames import Converter, Frame
 from lookonce_models.video.locations import Location
 from lookonce_models.video.reading import MOST_PIXELS, SECONDS_UNTIL_STALLED, Video, seconds_at
@@ -56,7 +56,7 @@ class Camera:
     def __exit__(self, *_: object) -> None:
         self._closed.set()
 
-    def look(self, timeout: float = 0) -> Frame | None:
+    def look(self, timeout: float) -> Frame | None:
         """The newest frame, if one has come since the last look or comes in time."""
         with self._arrival:
             self._arrival.wait_for(lambda: self._pending, timeout)
@@ -131,5 +131,5 @@ class Camera:
 
 
 def _decode_picture(convert: Converter, pictures: list[bytes], time: float) -> Frame:
-    pixels = open_file(pictures[-1], None, MOST_PIXELS).decode().pixels
+    pixels = decoding.decode(pictures[-1], max_pixels=MOST_PIXELS).pixels
     return Frame(av.VideoFrame.from_ndarray(pixels, "rgb24"), time, convert)

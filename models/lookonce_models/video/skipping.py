@@ -1,5 +1,7 @@
 """Decide which of a camera's frames the network must see."""
 
+import math
+
 from lookonce_models.postprocess.tracking import Tracker
 from lookonce_models.video.frames import Frame
 from lookonce_models.video.motion import MotionDetector
@@ -14,10 +16,10 @@ class Skipper:
 
     def __init__(self, tracker: Tracker) -> None:
         self._tracker, self._motion = tracker, MotionDetector()
-        self._checked_at: float | None = None
+        self._checked_at = -math.inf
 
     def can_skip(self, frame: Frame) -> bool:
-        if self._motion.has_moved(frame.brightness()) or self._checked_at is None:
+        if self._motion.has_moved(frame.brightness()):
             return False
         seconds = SECONDS_WHILE_MISSING if self._tracker.has_missing else SECONDS_BETWEEN_CHECKS
         return not self._tracker.has_new and 0 <= frame.time - self._checked_at < seconds

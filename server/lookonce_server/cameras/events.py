@@ -31,9 +31,10 @@ class EventLog:
     def subscribe(self, kind: str, after: int | None = None) -> "Receiver":
         """A receiver of all later events, and of those still kept that follow the id `after`."""
         receiver = Receiver(kind, self)
-        for event in self._kept if after is not None else ():
-            if (event.id or 0) > (after or 0):
-                receiver.offer(event)
+        if after is not None:
+            for event in self._kept:
+                if (event.id or 0) > after:
+                    receiver.offer(event)
         self._receivers.add(receiver)
         return receiver
 

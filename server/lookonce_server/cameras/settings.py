@@ -2,7 +2,6 @@
 
 from typing import Annotated
 
-import httpx
 from pydantic import AfterValidator, BaseModel, Field, model_validator
 
 from lookonce_models.api.queries import StreamQuery
@@ -14,6 +13,8 @@ CameraName = Annotated[str, Field(pattern=CAMERA_NAME)]
 
 def _url_of(*schemes: str) -> AfterValidator:
     def check(text: str) -> str:
+        import httpx  # Every command reads these settings for its flags.
+
         try:
             url = httpx.URL(text)
         except httpx.InvalidURL:  # Its message might hold a password.

@@ -35,7 +35,8 @@ class Watcher:
         self, name: str, settings: CameraSettings, detect: Detect, events: EventLog
     ) -> None:
         self.name, self.settings, self._detect, self._events = name, settings, detect, events
-        self._interval = 1 / settings.fps
+        self._options, self._interval = options_for(settings), 1 / settings.fps
+        self._short_wait = min(self._interval, SECONDS_BETWEEN_CHECKS)
         self.scene = Scene(settings)
         self._skipper = Skipper(self.scene.tracker)
         # The last frame looked at, and what is in it. Both are None while the camera is down.
@@ -67,12 +68,7 @@ class Watcher:
                 due = time.monotonic() + phase * min(self._interval, 1)
                 while True:
                     await asyncio.sleep(due - time.monotonic())
-                    has_looked = await self._try_to_look()
-                    wait = (
-                        self._interval
-                        if has_looked
-                        else min(self._interval, SECONDS_BETWEEN_CHECKS)
-                    )
+                    wait = self._interval if await self._try_to_look() else self._short_wait
                     due = max(due + wait, time.monotonic())
 
     async def _keep_checking(self) -> None:
@@ -107,7 +103,7 @@ class Watcher:
         if can_skip and self.is_up:
             events = self.scene.hold(frame.time)
         else:
-            result = await self._detect(frame, options_for(self.settings))
+            result = await self._detect(frame, self._options)
             if self.camera.fault:
                 return False
             self.result, self.inferences = result, self.inferences + 1
@@ -124,7 +120,7 @@ class Watcher:
         return True
 
     def _decode(self) -> tuple[Frame | None, bool]:
-        frame = self.camera.look(min(self._interval, SECONDS_BETWEEN_CHECKS))
+        frame = self.camera.look(self._short_wait)
         return frame, bool(frame and self.settings.skip_still and self._skipper.can_skip(frame))
 
     def _go_down(self, fault: str) -> None:
