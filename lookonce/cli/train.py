@@ -16,6 +16,10 @@ def train(
         list[Path], Option(help="A data set in VOC, YOLO or COCO form. Repeat it to join several.")
     ],
     out: Annotated[Path, Option(help="The folder for the run's files.", file_okay=False)],
+    background: Annotated[
+        list[Path] | None,
+        Option(help="A folder of ordinary photos, with no labels. Repeat it to join several."),
+    ] = None,
     resume: Annotated[bool, Option("--resume", help="Go on with the run in --out.")] = False,
     device: OnDevice = "auto",
     more_data: Annotated[list[Path] | None, Argument(hidden=True)] = None,
@@ -27,6 +31,7 @@ def train(
 
     given = {name: value for name, value in flags.items() if value is not None}
     # `--data A B` leaves B as an argument.
-    run = Run([*data, *(more_data or [])], out, given, resume=resume, device=device)
+    data = [*data, *(more_data or [])]
+    run = Run(data, out, given, background=background or (), resume=resume, device=device)
     run.train()
     write_outputs(run)

@@ -6,6 +6,9 @@ from typing import Self
 import torch
 from torch import Tensor
 
+# In the place of a class: a row that only pads the batch, and a region where nothing is learnt.
+PADDING, IGNORED = -1, -2
+
 
 @dataclass(frozen=True)
 class Predictors:
@@ -47,10 +50,15 @@ def size_of(xyxy: Tensor) -> Tensor:
     return xyxy[..., 2:] - xyxy[..., :2]
 
 
+def shared_area(first: Tensor, second: Tensor) -> Tensor:
+    low, high = torch.minimum(first, second), torch.maximum(first, second)
+    return (low[..., 2:] - high[..., :2]).clamp(min=0).prod(dim=-1)
+
+
 def overlap(first: Tensor, second: Tensor) -> tuple[Tensor, Tensor]:
     """IoU and generalised IoU of boxes that broadcast against each other."""
     low, high = torch.minimum(first, second), torch.maximum(first, second)
-    shared = (low[..., 2:] - high[..., :2]).clamp(min=0).prod(dim=-1)
+    shared = shared_area(first, second)
     hull = (high[..., 2:] - low[..., :2]).prod(dim=-1) + 1e-9
     union = size_of(first).prod(dim=-1) + size_of(second).prod(dim=-1) - shared + 1e-9
     iou = shared / union

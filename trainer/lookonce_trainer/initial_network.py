@@ -1,5 +1,6 @@
-"""The network that a new run starts from."""
+"""The network that a new run starts from, and the one that it imitates."""
 
+import copy
 from collections.abc import Sequence
 
 from torch import nn
@@ -14,7 +15,7 @@ from lookonce_trainer.recipe import Recipe
 
 
 def initial_network(recipe: Recipe, labels: tuple[str, ...]) -> tuple[Card, nn.Module]:
-    if recipe.start in ("pretrained", "scratch"):
+    if not recipe.starts_from_model:
         if recipe.shrink:
             raise OptionError("--shrink needs a trained model; give --start one")
         card = building.new_card(recipe.network, labels, recipe.size, recipe.boxes)
@@ -36,6 +37,28 @@ def initial_network(recipe: Recipe, labels: tuple[str, ...]) -> tuple[Card, nn.M
     shrunk.reshape_for(network, source.weights)
     _inherit(network, card, source)
     return card.model_copy(update={"training_data": old.training_data}), network
+
+
+def reference_for(recipe: Recipe, card: Card, network: nn.Module) -> Checkpoint | None:
+    """The model that `network` is to imitate. A new network takes that one's head."""
+    if recipe.distil or recipe.keep_classes:
+        source = Checkpoint.load(recipe.distil or recipe.start)
+    elif recipe.shrink:
+        return Checkpoint(card, copy.deepcopy(network.state_dict()))
+    else:
+        return None
+    old, name = source.card, recipe.distil or recipe.start
+    if old.size_step is None or not isinstance(network, BackboneYolo):
+        raise OptionError("--distil and --keep-classes need networks with a timm backbone")
+    expected = card.labels[: len(old.labels)] if recipe.keep_classes else card.labels
+    if (old.labels, old.boxes) != (expected, card.boxes):
+        raise OptionError(
+            f"{name} has {old.boxes} boxes and the classes {', '.join(old.labels[:20])}; "
+            "a run that imitates it needs the same"
+        )
+    if not recipe.starts_from_model:
+        network.take_head_of(source.network())
+    return source
 
 
 def _inherit(network: nn.Module, card: Card, source: Checkpoint) -> None:

@@ -1,94 +1,148 @@
 """A network in training, with its optimiser and the running average of its weights."""
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial
 
 import torch
 from torch import Tensor, nn
+from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from lookonce_exporter.networks.backbone import BackboneYolo
 from lookonce_models.card import Card
 from lookonce_models.errors import ModelError
+from lookonce_models.utils.parallel import in_order
+from lookonce_trainer.batches import Batch, Batches
 from lookonce_trainer.grid import Predictors
-from lookonce_trainer.losses import LOSSES, feature_loss
+from lookonce_trainer.losses import LOSSES, feature_loss, imitation_loss
 from lookonce_trainer.optimiser import Optimiser
 from lookonce_trainer.precision import has_bf16, mixed_precision
-from lookonce_trainer.recipe import Recipe
 
 # The average looks back over about this share of the steps so far.
 AVERAGE_SPAN = 0.04
-TEACHER_WEIGHT = 8.0
+FEATURE_WEIGHT = 8.0
+# The part of a checkpoint's state that holds the reference.
+REFERENCE = "teacher"
+
+
+@dataclass(frozen=True)
+class Step:
+    """A batch on the device, with the features and the output that a reference gives for it."""
+
+    number: int
+    images: Tensor
+    objects: Tensor
+    features: Tensor | None = None
+    grid: Tensor | None = None
 
 
 class Learner:
     """Takes training steps, and keeps the running average of the weights.
 
-    With a `teacher`, the network also learns to give that one's features.
+    With a `reference`, the network also learns to imitate that one.
     """
 
     def __init__(
         self,
         network: nn.Module,
         card: Card,
-        recipe: Recipe,
+        batches: Batches,
         device: str,
-        teacher: nn.Module | None = None,
+        reference: BackboneYolo | None = None,
     ) -> None:
+        self._batches, recipe = batches, batches.recipe
         self._loss = LOSSES[recipe.loss_for(card)]
         self._boxes, self._device = card.layout[1], device
 
         self.network = network.to(device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
-        self._teacher = teacher
-        if teacher:
-            teacher.to(device, memory_format=torch.channels_last).requires_grad_(False).eval()  # type: ignore[call-overload]
+        self._reference = reference
+        if reference:
+            reference.to(device, memory_format=torch.channels_last).requires_grad_(False).eval()  # type: ignore[call-overload]
         backbone = None
         if isinstance(network, BackboneYolo) and recipe.start != "scratch":
-            # Its normalisation keeps the statistics of pretraining: a batch's own cost accuracy.
-            backbone = network.backbone.eval()
-            # Edges and textures need no relearning, and cost the most to learn.
-            for layer in network.early_layers():
-                layer.requires_grad_(False)
+            backbone = network.backbone
+            if not recipe.unfreeze:
+                # It keeps the statistics of pretraining: a small batch's own cost accuracy.
+                backbone.eval()
+                # Edges and textures need no relearning, and cost the most to learn.
+                for layer in network.early_layers():
+                    layer.requires_grad_(False)
         self.average: nn.Module = copy.deepcopy(self.network).requires_grad_(False).eval()
+        self._averaged, self._current = map(_float_state, (self.average, self.network))
         self._optimiser = Optimiser(self.network, backbone, has_bf16(device))
 
-    def learn(
-        self, images: Tensor, objects: Tensor, rate: float, step: int, teacher_share: float
-    ) -> dict[str, float]:
+    def steps(self, first: int) -> Iterator[Step]:
+        """The rest of the run's steps."""
+        numbers = range(first, self._batches.schedule.steps)
+        batches = zip(numbers, self._batches.loader(numbers, self._device), strict=True)
+        # A GPU runs the reference on the next batch while Python steps the optimiser.
+        run = partial(in_order, threads=1) if self._device == "cuda" else map
+        return run(self._prepare, batches)
+
+    def _prepare(self, numbered: tuple[int, Batch]) -> Step:
+        number, batch = numbered
+        images, objects = (each.to(self._device, non_blocking=True) for each in batch)
+        if not self._reference or not (self._feature_share(number) or self._imitates_output):
+            return Step(number, images, objects)
+        with mixed_precision(self._device):
+            features = self._reference.neck(images)
+            grid = self._reference.head(features) if self._imitates_output else None
+        return Step(number, images, objects, features, grid)
+
+    @property
+    def _imitates_output(self) -> bool:
+        return bool(self._batches.recipe.distil or self._batches.recipe.keep_classes)
+
+    def _feature_share(self, number: int) -> float:
+        return self._batches.schedule.feature_share(number)
+
+    def learn(self, step: Step) -> dict[str, float]:
         """Take one step, and return the terms of its loss."""
         with mixed_precision(self._device):
-            grid, terms = self._forward(images.to(self._device), teacher_share)
+            grid, terms = self._forward(step)
         if not grid.isfinite().all():
-            raise ModelError(f"training diverged at step {step}; lower the learning rate")
-        terms |= self._loss(Predictors.of(grid, self._boxes), objects.to(self._device))
-        torch.autograd.backward(torch.stack(list(terms.values())).sum())
+            raise ModelError(f"training diverged at step {step.number}; lower the learning rate")
+        predictors = Predictors.of(grid, self._boxes)
+        terms |= self._loss(predictors, step.objects)
+        if step.grid is not None:
+            answers = Predictors.of(step.grid, self._boxes)
+            terms["imitation"] = imitation_loss(predictors, answers, step.objects)
+        values = torch.stack(list(terms.values()))
+        torch.autograd.backward(values.sum())
+        rate = self._batches.recipe.learning_rate * self._batches.schedule.rate(step.number)
         self._optimiser.step(rate)
 
-        current = self.network.state_dict()
-        for name, mean in self.average.state_dict().items():
-            if mean.is_floating_point():
-                mean.lerp_(current[name], 1 / (1 + AVERAGE_SPAN * step))
-        return {name: term.item() for name, term in terms.items()}
+        move_average = get_ema_multi_avg_fn(1 - 1 / (1 + AVERAGE_SPAN * step.number))
+        move_average(self._averaged, self._current, None)
+        return dict(zip(terms, values.tolist(), strict=True))
 
-    def _forward(self, images: Tensor, share: float) -> tuple[Tensor, dict[str, Tensor]]:
-        """The output, and any term of the loss that the teacher adds."""
-        network, teacher = self.network, self._teacher
-        if share and isinstance(network, BackboneYolo) and isinstance(teacher, BackboneYolo):
-            features = network.neck(images)
-            error = feature_loss(features, teacher.neck(images))
-            return network.head(features), {"features": share * TEACHER_WEIGHT * error}
-        return network(images), {}
+    def _forward(self, step: Step) -> tuple[Tensor, dict[str, Tensor]]:
+        """The output, and any term of the loss that the reference's features add."""
+        network = self.network
+        if step.features is not None and isinstance(network, BackboneYolo):
+            features = network.neck(step.images)
+            weight = FEATURE_WEIGHT * self._feature_share(step.number)
+            return network.head(features), {
+                "features": weight * feature_loss(features, step.features)
+            }
+        return network(step.images), {}
 
     def state(self) -> dict[str, Tensor]:
         """All that `restore` needs, apart from the average."""
         parts = {"network": self.network.state_dict(), "optimiser": self._optimiser.state()}
-        if self._teacher:
-            parts["teacher"] = self._teacher.state_dict()
+        if self._reference:
+            parts[REFERENCE] = self._reference.state_dict()
         return {f"{part}/{key}": each for part in parts for key, each in parts[part].items()}
 
     def restore(self, average: Mapping[str, Tensor], state: Mapping[str, Tensor]) -> None:
         self.average.load_state_dict(average)
         self.network.load_state_dict(part_of(state, "network"))
         self._optimiser.restore(part_of(state, "optimiser"))
+
+
+def _float_state(network: nn.Module) -> list[Tensor]:
+    return [each for each in network.state_dict().values() if each.is_floating_point()]
 
 
 def part_of(state: Mapping[str, Tensor], part: str) -> dict[str, Tensor]:

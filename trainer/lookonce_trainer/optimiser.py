@@ -1,5 +1,6 @@
 """Muon for the hidden convolutions, and AdamW for everything else."""
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from typing import Any
@@ -8,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
-WEIGHT_DECAY, LARGEST_GRADIENT = 0.05, 10.0
+WEIGHT_DECAY, MAX_GRADIENT = 0.05, 10.0
 # Pretrained kernels come at any scale, so their step is set in proportion to their size.
 BACKBONE_RATE = 1.5
 # The share of the learning rate for the rest of a pretrained backbone.
@@ -30,16 +31,18 @@ class Optimiser:
             and layer.groups == 1
         ]
         kernels = set(self._kernels)
-        rest = [each for each in self._parameters if each not in kernels]
-        groups = [
-            {
-                "params": [each],
-                "weight_decay": WEIGHT_DECAY * (each.ndim > 1),
-                "share": BACKBONE_SHARE if each in self._pretrained else 1,
-            }
-            for each in rest
-        ]
-        self._adam = torch.optim.AdamW(groups, fused=True)
+        self._rest = [each for each in self._parameters if each not in kernels]
+        groups = defaultdict(list)
+        for each in self._rest:
+            share = BACKBONE_SHARE if each in self._pretrained else 1
+            groups[share, WEIGHT_DECAY * (each.ndim > 1)].append(each)
+        self._adam = torch.optim.AdamW(
+            [
+                {"params": members, "share": share, "weight_decay": decay}
+                for (share, decay), members in groups.items()
+            ],
+            fused=True,
+        )
         self._muons = [
             torch.optim.Muon(
                 [_as_matrix(kernel.detach())],
@@ -50,43 +53,51 @@ class Optimiser:
             )
             for kernel in self._kernels
         ]
-        self._all = [self._adam, *self._muons]
         self._precision = nullcontext if bf16 else WithoutBf16
 
     def step(self, rate: float) -> None:
-        nn.utils.clip_grad_norm_(self._parameters, LARGEST_GRADIENT)
+        nn.utils.clip_grad_norm_(self._parameters, MAX_GRADIENT)
         for group in self._adam.param_groups:
             group["lr"] = rate * group["share"]
-        for kernel, muon in zip(self._kernels, self._muons, strict=True):
+        # Read all at once: each read waits for a GPU.
+        spreads = [_as_matrix(kernel.detach()).std() for kernel in self._kernels]
+        sizes = torch.stack(spreads).tolist() if spreads else []
+        for kernel, size, muon in zip(self._kernels, sizes, self._muons, strict=True):
             [group] = muon.param_groups
             [matrix] = group["params"]
             assert kernel.grad is not None
             matrix.grad = _as_matrix(kernel.grad)
-            scale = BACKBONE_RATE * matrix.std().item() if kernel in self._pretrained else 1
-            group["lr"] = rate * scale
+            group["lr"] = rate * (BACKBONE_RATE * size if kernel in self._pretrained else 1)
         with self._precision():
-            for optimiser in self._all:
+            for optimiser in (self._adam, *self._muons):
                 optimiser.step()
         for parameter in self._parameters:
             parameter.grad = None
 
     def state(self) -> dict[str, Tensor]:
         return {
-            f"{number}/{index}/{name}": tensor
-            for number, optimiser in enumerate(self._all)
-            for index, tensors in optimiser.state_dict()["state"].items()
-            for name, tensor in tensors.items()
+            f"{place}/{name}": tensor
+            for place, (optimiser, parameter) in self._places().items()
+            for name, tensor in optimiser.state.get(parameter, {}).items()
         }
 
     def restore(self, state: Mapping[str, Tensor]) -> None:
-        saved = [optimiser.state_dict() for optimiser in self._all]
+        places = self._places()
         for key, tensor in state.items():
-            number, index, name = key.split("/")
-            if tensor.ndim == 4:  # The fused step takes for granted that layouts agree.
-                tensor = tensor.contiguous(memory_format=torch.channels_last)
-            saved[int(number)]["state"].setdefault(int(index), {})[name] = tensor
-        for optimiser, each in zip(self._all, saved, strict=True):
-            optimiser.load_state_dict(each)
+            place, _, name = key.rpartition("/")
+            optimiser, parameter = places[place]
+            # The fused step takes for granted that layouts agree.
+            like = parameter if tensor.ndim else parameter.new_empty(())
+            optimiser.state[parameter][name] = torch.empty_like(like).copy_(tensor)
+
+    def _places(self) -> dict[str, tuple[torch.optim.Optimizer, Tensor]]:
+        """Each parameter and its optimiser, by the name under which checkpoints keep its state."""
+        places: dict[str, tuple[torch.optim.Optimizer, Tensor]] = {
+            f"0/{index}": (self._adam, each) for index, each in enumerate(self._rest)
+        }
+        for number, muon in enumerate(self._muons, start=1):
+            places[f"{number}/0"] = muon, muon.param_groups[0]["params"][0]
+        return places
 
 
 class WithoutBf16(TorchFunctionMode):

@@ -22,6 +22,19 @@ class Recipe(BaseModel, frozen=True, extra="forbid"):
         "pretrained", description="`pretrained` backbone, `scratch`, `default`, or a checkpoint."
     )
     shrink: float | None = Field(None, gt=0, lt=1, description="Share of --start's work to keep.")
+    light_stem: bool = Field(False, description="Replace the first layers by cheaper ones.")
+    unfreeze: bool = Field(False, description="Train all of the backbone. For long runs.")
+    distil: str | None = Field(None, description="A checkpoint whose answers to learn as well.")
+    keep_classes: bool = Field(False, description="Learn the data's classes beside --start's.")
+    teacher: str | None = Field(
+        None, description="A model to label the background photos. Default: --start."
+    )
+    teacher_confidence: float = Field(
+        0.5, gt=0, le=1, description="From which the teacher's boxes are labels."
+    )
+    background_ratio: PositiveFloat = Field(
+        0.5, description="Background images for each labelled one."
+    )
     labels: Annotated[tuple[str, ...] | None, BeforeValidator(read_labels)] = Field(
         None, description="Learn only these classes: `voc`, `coco` or a file."
     )
@@ -33,7 +46,12 @@ class Recipe(BaseModel, frozen=True, extra="forbid"):
     learning_rate: PositiveFloat = Field(0.002, description="At its peak.")
     mosaic: float = Field(0.4, ge=0, le=1, description="Share of images made of four photos.")
     holdout: float = Field(0.1, ge=0, lt=1, description="Share to check on, if there is no val.")
+    check_every: PositiveInt = Field(1, description="Epochs between checks on held-out images.")
     seed: int = Field(0, ge=0, description="For the weights and augmentation.")
+
+    @property
+    def starts_from_model(self) -> bool:
+        return self.start not in ("pretrained", "scratch")
 
     def loss_for(self, card: Card) -> str:
         """The name of the loss for this network.

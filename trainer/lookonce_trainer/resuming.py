@@ -7,6 +7,7 @@ from pathlib import Path
 from pydantic import AliasChoices, BaseModel, Field, ValidationError
 
 from lookonce_exporter.checkpoints import Checkpoint
+from lookonce_models.card import Card
 from lookonce_models.errors import ModelError, OptionError, explain
 from lookonce_trainer.recipe import Recipe
 
@@ -20,6 +21,9 @@ class Record(BaseModel):
     images: int = Field(validation_alias=AliasChoices("images", "pictures"))  # As format 1 has it.
     # Whether a `val` inside `trainval` is learnt from. Format 1 lacks the field, and always did.
     whole_trainval: bool = True
+    background_images: int = 0
+    # The card of the network that the run imitates, if that differs from its own.
+    reference: Card | None = None
     step: int = 0
     history: list[dict[str, float]] = []
     epoch_losses: dict[str, float] = {}

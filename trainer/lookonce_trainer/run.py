@@ -1,6 +1,5 @@
 """The training loop, and the checkpoint from which it resumes."""
 
-import copy
 import ctypes
 import logging
 import platform
@@ -9,10 +8,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import torch
-from torch.utils.data import DataLoader
 
 from lookonce_exporter.checkpoints import Checkpoint
-from lookonce_models.backends.devices import Device, usable_cores
+from lookonce_models.backends.devices import Device
+from lookonce_models.datasets import Dataset, read_photos
 from lookonce_models.errors import DatasetError, DeviceError
 from lookonce_models.evaluation.runner import detect_all
 from lookonce_models.evaluation.scores import score
@@ -21,16 +20,19 @@ from lookonce_models.utils.progress import progress
 from lookonce_trainer.batches import Batches
 from lookonce_trainer.data import read_data
 from lookonce_trainer.grid_capacity import crowding_advice
-from lookonce_trainer.initial_network import initial_network
-from lookonce_trainer.learner import Learner, part_of
+from lookonce_trainer.initial_network import initial_network, reference_for
+from lookonce_trainer.learner import REFERENCE, Learner, part_of
 from lookonce_trainer.losses import REACH
 from lookonce_trainer.resuming import Record, recipe_for, saved_run
 from lookonce_trainer.schedule import Schedule
-from lookonce_trainer.shrinking import shrink
+from lookonce_trainer.shrinking import lighten_stem, shrink
+from lookonce_trainer.teaching import ask_teacher, by_photo, with_answers
 from lookonce_trainer.torch_backend import TorchBackend
 
 CHECKPOINT = "checkpoint.safetensors"
 SECONDS_BETWEEN_SAVES = 180
+# The tensor in which a checkpoint keeps what the teacher saw, so that it is asked only once.
+ANSWERS = "answers"
 
 log = logging.getLogger("lookonce")
 
@@ -42,6 +44,7 @@ class Run:
         out: Path,
         settings: Mapping[str, object],
         *,
+        background: Sequence[Path] = (),
         resume: bool = False,
         device: Device = "auto",
     ) -> None:
@@ -54,8 +57,14 @@ class Run:
         whole_trainval = record.whole_trainval if record else recipe.holdout == 0
         known = saved.card.labels if saved else ()
         self.training, self.validation = read_data(data, recipe, whole_trainval, known)
+        photos = [photo for folder in background for photo in read_photos(folder)]
         labels, images = self.training.labels, len(self.training.samples)
-        self.record = record or Record(recipe=recipe, images=images, whole_trainval=whole_trainval)
+        self.record = record or Record(
+            recipe=recipe,
+            images=images,
+            background_images=len(photos),
+            whole_trainval=whole_trainval,
+        )
         self.record.recipe = recipe
 
         torch.manual_seed(recipe.seed)
@@ -65,18 +74,39 @@ class Run:
                 f"the run in {out} has {self.record.images} images of {', '.join(card.labels)}"
                 f"; this data has {images} of {', '.join(labels)}"
             )
+        if self.record.background_images != len(photos):
+            raise DatasetError(
+                f"the run in {out} has {self.record.background_images} background photos"
+                f"; got {len(photos)}"
+            )
         if advice := crowding_advice(self.training.samples, card, REACH[recipe.loss_for(card)]):
             log.warning("%s", advice)
         self._epoch_steps = -(-images // recipe.batch)
-        self._schedule = Schedule(recipe.epochs * self._epoch_steps, card)
-        self._batches = Batches(self.training.samples, recipe, self._schedule)
-        teacher = None
-        if recipe.shrink and saved:
-            teacher = Checkpoint(card, part_of(saved.training_tensors, "teacher")).network()
-        elif recipe.shrink:
-            teacher = copy.deepcopy(network)
-            shrink(network, card, recipe.shrink, self._batches, self.device)
-        self.learner = Learner(network, card, recipe, self.device, teacher)
+        self._steps = recipe.epochs * self._epoch_steps
+        if saved:
+            weights = part_of(saved.training_tensors, REFERENCE)
+            reference = Checkpoint(self.record.reference or card, weights) if weights else None
+            self._answers = saved.training_tensors.get(ANSWERS, torch.empty(0, 7))
+        else:
+            reference = reference_for(recipe, card, network)
+            self.record.reference = reference and reference.card
+            self._answers = torch.from_numpy(
+                ask_teacher(Dataset(labels, photos), recipe, self.device)
+            )
+        photos = [
+            with_answers(photo, answers, range(len(labels)), recipe.teacher_confidence)
+            for photo, answers in zip(
+                photos, by_photo(self._answers.numpy(), len(photos)), strict=True
+            )
+        ]
+        batches = Batches(self.training.samples, photos, recipe, Schedule(self._steps, card))
+        if recipe.light_stem and not saved:
+            lighten_stem(network, card, batches, self.device)
+        if recipe.shrink and not saved:
+            shrink(network, card, recipe.shrink, batches, self.device)
+        self.learner = Learner(
+            network, card, batches, self.device, reference and reference.network()
+        )
         self._backend = TorchBackend(self.learner.average, self.device)
         if saved:
             self.learner.restore(saved.weights, saved.training_tensors)
@@ -89,48 +119,42 @@ class Run:
         self.card = card
 
     def train(self) -> None:
-        record, schedule = self.record, self._schedule
+        record = self.record
         self.out.mkdir(parents=True, exist_ok=True)
         log.info(
-            "Training %s on %s: %d images, %d held out, %d classes",
-            self.card.name, self.device, record.images, len(self.validation.samples),
-            len(self.card.labels),
+            "Training %s on %s: %d images, %d in the background, %d held out, %d classes",
+            self.card.name, self.device, record.images, record.background_images,
+            len(self.validation.samples), len(self.card.labels),
         )  # fmt: skip
-        loader = DataLoader(
-            self._batches,
-            batch_size=None,
-            sampler=range(record.step, schedule.steps),
-            # On the CPU, the network already keeps every core busy.
-            num_workers=min(usable_cores() - 1, 16) if self.device == "cuda" else 0,
-        )
         saved_at = time.monotonic()
-        bar = progress(loader, schedule.steps, "step", done=record.step)
-        for images, objects in bar:
+        bar = progress(self.learner.steps(record.step), self._steps, "step", done=record.step)
+        for step in bar:
             torch.manual_seed(self.recipe.seed + record.step)  # Dropout too must resume exactly.
-            rate = self.recipe.learning_rate * schedule.rate(record.step)
-            teacher_share = schedule.teacher_share(record.step)
-            terms = self.learner.learn(images, objects, rate, record.step, teacher_share)
+            terms = self.learner.learn(step)
             record.step += 1
             for name, term in terms.items():
                 so_far = record.epoch_losses.get(name, 0)
                 record.epoch_losses[name] = so_far + term / self._epoch_steps
             bar.set_postfix(loss=f"{sum(terms.values()):.2f}", refresh=False)
 
-            if epoch_ended := record.step % self._epoch_steps == 0:
+            is_checked = record.step % (self.recipe.check_every * self._epoch_steps) == 0
+            is_checked |= record.step == self._steps
+            if record.step % self._epoch_steps == 0:
                 bar.clear()
-                self._end_epoch()
-            if epoch_ended or time.monotonic() - saved_at > SECONDS_BETWEEN_SAVES:
+                self._end_epoch(is_checked)
+            if is_checked or time.monotonic() - saved_at > SECONDS_BETWEEN_SAVES:
                 self.checkpoint().save(self.out / CHECKPOINT)
                 saved_at = time.monotonic()
 
     def checkpoint(self) -> Checkpoint:
-        weights = self.learner.average.state_dict()
-        return Checkpoint(self.card, weights, self.learner.state(), self.record.model_dump_json())
+        weights, state = self.learner.average.state_dict(), self.learner.state()
+        state[ANSWERS] = self._answers
+        return Checkpoint(self.card, weights, state, self.record.model_dump_json())
 
-    def _end_epoch(self) -> None:
+    def _end_epoch(self, is_checked: bool) -> None:
         record = self.record
         row = {"loss": sum(record.epoch_losses.values()), **record.epoch_losses}
-        if self.validation.samples:
+        if is_checked and self.validation.samples:
             found = detect_all(self.validation, Pipeline(self.card, self._backend))
             row["map"] = score(self.validation, list(found)).map
         record.history.append({name: round(value, 4) for name, value in row.items()})

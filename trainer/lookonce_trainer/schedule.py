@@ -1,4 +1,4 @@
-"""How the learning rate, the image size, the mosaic and a teacher change over a run."""
+"""How the learning rate, the image size, the mosaic and imitation change over a run."""
 
 from dataclasses import dataclass
 
@@ -34,8 +34,8 @@ class Schedule:
         sizes = EARLY_SIZES if step < FULL_SIZE_FROM * self.steps else LATE_SIZES
         return unit * max(1, round(self.card.layout[0] * sizes[step % len(sizes)] / 7))
 
-    def teacher_share(self, step: int) -> float:
-        """The teacher's weight, from 1 to 0, so that the labels can take the network past it."""
+    def feature_share(self, step: int) -> float:
+        """The weight of a reference's features, from 1 to 0, so that the labels decide."""
         return max(0, 1 - step / (FULL_SIZE_FROM * self.steps))
 
     def allows_mosaic(self, step: int) -> bool:

@@ -61,6 +61,11 @@ class BackboneYolo(nn.Module):
         count = names.index(ends[-1]) + 1 if ends and ends[-1] in names else 0
         return list(layers.values())[:count]
 
+    def take_head_of(self, other: nn.Module) -> None:
+        """Use another network's layers for all that follows the neck."""
+        for name in ("trunk", "box_tower", "class_tower", "box_output", "class_output"):
+            self.set_submodule(name, other.get_submodule(name))
+
     def forward(self, images: Tensor) -> Tensor:
         return self.head(self.neck(images))
 

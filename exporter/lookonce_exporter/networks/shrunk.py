@@ -1,15 +1,30 @@
-"""The cheaper layers that `lookonce train --shrink` puts into a network."""
+"""The cheaper layers that `lookonce train --shrink` and `--light-stem` put into a network."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
 
 from lookonce_exporter.networks.layers import convolution
 
-# Filters, kernel, stride. A last 1×1 layer gives as many channels as the ResNet's first stage.
-STEM = [(64, 7, 4), (32, 1, 1), (32, 3, 1), (48, 3, 1)]
-RESNET_EARLY_LAYERS = ("conv1", "bn1", "act1", "maxpool", "layer1")
+
+@dataclass(frozen=True)
+class StemPlan:
+    """Which layers of a kind of backbone a light stem replaces, and with what."""
+
+    replaced: tuple[str, ...]
+    next_stage: str
+    # Filters, kernel, stride. A last 1×1 layer gives as many channels as the old layers did.
+    layers: tuple[tuple[int, int, int], ...]
+
+
+RESNET_STEM = StemPlan(
+    ("conv1", "bn1", "act1", "maxpool", "layer1"),
+    "layer2",
+    ((64, 7, 4), (32, 1, 1), (32, 3, 1), (48, 3, 1)),
+)
+MOBILENET_STEM = StemPlan(("conv_stem", "bn1", "act1", "blocks.0"), "blocks.1", ((32, 7, 4),))
 
 
 class Factorised(nn.Module):
@@ -41,12 +56,12 @@ class Factorised(nn.Module):
 
 
 class LightStem(nn.Module):
-    """Stands in for a ResNet's layers up to stride 4, at a fifth of their time."""
+    """Stands in for a backbone's layers up to stride 4, with nothing computed at stride 2."""
 
-    def __init__(self, outputs: int) -> None:
+    def __init__(self, plan: StemPlan, outputs: int) -> None:
         super().__init__()
-        self.light, channels = nn.Sequential(), 3
-        for filters, kernel, stride in [*STEM, (outputs, 1, 1)]:
+        self.plan, self.light, channels = plan, nn.Sequential(), 3
+        for filters, kernel, stride in [*plan.layers, (outputs, 1, 1)]:
             self.light.append(convolution(channels, filters, kernel, stride))
             channels = filters
 
@@ -54,18 +69,22 @@ class LightStem(nn.Module):
         features: Tensor = self.light(pixels)
         return features
 
-    def install(self, resnet: nn.Module) -> None:
-        first, *others = RESNET_EARLY_LAYERS
-        resnet.set_submodule(first, self)
+    def install(self, backbone: nn.Module) -> None:
+        first, *others = self.plan.replaced
+        backbone.set_submodule(first, self)
         for name in others:
-            resnet.set_submodule(name, nn.Identity())
+            backbone.set_submodule(name, nn.Identity())
 
 
 def reshape_for(network: nn.Module, weights: Mapping[str, Tensor]) -> None:
     """Give a newly built network the cheaper layers that `weights` were saved from."""
+    last_layers = {
+        f"backbone.{plan.replaced[0]}.light.{len(plan.layers)}.0.weight": plan
+        for plan in (RESNET_STEM, MOBILENET_STEM)
+    }
     for name, weight in weights.items():
-        if name == f"backbone.conv1.light.{len(STEM)}.0.weight":
-            LightStem(len(weight)).install(network.get_submodule("backbone"))
+        if name in last_layers:
+            LightStem(last_layers[name], len(weight)).install(network.get_submodule("backbone"))
         elif name.endswith(".vertical.weight"):
             place = name.removesuffix(".vertical.weight")
             if isinstance(dense := network.get_submodule(place), nn.Conv2d):

@@ -8,8 +8,9 @@ import numpy as np
 
 from lookonce_models.backends.devices import usable_cores
 from lookonce_models.datasets import coco, voc, yolo, yolo_yaml
-from lookonce_models.datasets.sample import WHOLE, Dataset, Sample, Splits, make_sample
+from lookonce_models.datasets.sample import WHOLE, Dataset, Entry, Sample, Splits, make_sample
 from lookonce_models.errors import DatasetError
+from lookonce_models.imaging.formats import SUFFIXES
 from lookonce_models.labels import index_of
 from lookonce_models.utils.files import files_under
 from lookonce_models.utils.parallel import in_order
@@ -22,7 +23,9 @@ __all__ = [
     "Sample",
     "find_splits",
     "merge",
+    "photos_in",
     "read_dataset",
+    "read_photos",
     "with_labels",
 ]
 
@@ -47,15 +50,31 @@ def read_dataset(
     if split is None:
         raise DatasetError(f"{path} has no split '{splits[0]}'; it has {', '.join(available)}")
     labels, entries = available[split]()
-    samples = in_order(
-        partial(make_sample, decode=decode), entries, usable_cores() if decode else 1
-    )
-    dataset = Dataset(labels, list(progress(samples, len(entries), "image") if decode else samples))
+    dataset = Dataset(labels, _checked(entries, decode=decode))
     if "" in dataset.labels:
         raise DatasetError(f"{path} has a class without a name")
     if not any(len(sample.xyxy) for sample in dataset.samples):
         raise DatasetError(f"{path} has no labelled object in its split '{split}'")
     return dataset
+
+
+def read_photos(folder: Path) -> list[Sample]:
+    """Every photo under a folder, with no labels."""
+    return _checked([Entry(path, []) for path in photos_in(folder)], decode=True)
+
+
+def photos_in(folder: Path) -> list[Path]:
+    # A VOC folder also holds segmentation masks, which are no photos.
+    voc = folder / "JPEGImages"
+    if photos := files_under(voc if voc.is_dir() else folder, SUFFIXES):
+        return photos
+    raise DatasetError(f"{folder} holds no images; expected a folder of photos")
+
+
+def _checked(entries: Sequence[Entry], *, decode: bool) -> list[Sample]:
+    threads = usable_cores() if decode else 1
+    samples = in_order(partial(make_sample, decode=decode), entries, threads)
+    return list(progress(samples, len(entries), "image") if decode else samples)
 
 
 def merge(datasets: Sequence[Dataset]) -> Dataset:
@@ -74,8 +93,8 @@ def with_labels(dataset: Dataset, labels: tuple[str, ...]) -> Dataset:
     samples = []
     for each in dataset.samples:
         kept = ids[each.class_id] >= 0
-        crowds = tuple((ids[class_id], box) for class_id, box in each.crowds if ids[class_id] >= 0)
-        objects = each.xyxy[kept], ids[each.class_id][kept], each.difficult[kept], crowds
+        ignored = tuple((ids[old], box) for old, box in each.ignored if ids[old] >= 0)
+        objects = each.xyxy[kept], ids[each.class_id][kept], each.difficult[kept], ignored
         samples.append(Sample(each.path, each.width, each.height, *objects))
     return Dataset(labels, samples)
 

@@ -25,8 +25,9 @@ class Sample:
     xyxy: Floats
     class_id: Ints
     difficult: Flags
-    # COCO's regions of many unlabelled objects, each as a class id and xyxy.
-    crowds: tuple[tuple[int, Floats], ...] = ()
+    # Regions that may hold unlabelled objects, each as a class id and xyxy: COCO's crowds, and
+    # what a teacher is unsure of.
+    ignored: tuple[tuple[int, Floats], ...] = ()
 
     def decode(self, at_least: int | None = None) -> decoding.DecodedImage:
         with naming(self.path):

@@ -42,7 +42,7 @@ def rank(
 
 def _crowd_shares(detections: Detections, sample: Sample) -> Floats:
     shares = np.zeros(len(detections), np.float32)
-    for class_id, box in sample.crowds:
+    for class_id, box in sample.ignored:
         inside = np.clip(detections.xyxy.reshape(-1, 2, 2), box[:2], box[2:]).reshape(-1, 4)
         share = area(inside) / area(detections.xyxy) * (detections.class_id == class_id)
         shares = np.maximum(shares, share)

@@ -34,3 +34,14 @@ def shrink(network: nn.Module, card: Card, share: float, batches: Batches, devic
     factorise(network, card, share * before, batches, device)
     after = sum(multiply_adds(network, card).values())
     log.info("Shrunk from %.2f to %.2f billion multiply-adds", before / 1e9, after / 1e9)
+
+
+def lighten_stem(network: nn.Module, card: Card, batches: Batches, device: str) -> None:
+    """Take only the first step of shrinking, which needs no trained head."""
+    network.to(device).eval()
+    if not isinstance(network, BackboneYolo) or not (stem := light_stem_for(network, device)):
+        raise OptionError(
+            "--light-stem needs a ResNet or mobilenetv4_conv_small that has none yet; "
+            f"got {card.network}"
+        )
+    distil_stem(stem, network, batches, device)
