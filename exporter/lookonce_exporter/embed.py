@@ -12,9 +12,9 @@ from safetensors.numpy import load_file
 from lookonce_exporter.checkpoints import Checkpoint
 from lookonce_exporter.export import Exporter
 from lookonce_exporter.files import with_checksum
-from lookonce_exporter.graph import calibration
 from lookonce_exporter.networks import building
 from lookonce_models import embedded
+from lookonce_models.datasets import photos_in
 
 # Smaller tensors stay in fp32: halving them would save little.
 LARGE = 20_000
@@ -36,7 +36,7 @@ def embed(
     )
     Checkpoint(card, halved).save(stored)
 
-    exporter = Exporter(Checkpoint.load(stored).network(), card, calibration.photos_in(photos))
+    exporter = Exporter(Checkpoint.load(stored).network(), card, photos_in(photos))
     exporter.export(int8, "int8")
     model = exporter.graph("fp16")
     exporter.write(model, fp16, "fp16")

@@ -92,9 +92,9 @@ def network(
     device: OnDevice = "auto",
 ) -> None:
     """Time a network alone, by precision and batch size, beside PyTorch."""
-    from lookonce_exporter.graph.calibration import photos_in
     from lookonce_exporter.timing import BATCHES, time_network
     from lookonce_loadtest.benchmarks.common import print_heading, print_row
+    from lookonce_models.datasets import photos_in
 
     print_heading([f"{name}, ms an image", *(f"Batch of {batch}" for batch in BATCHES)])
     for title, milliseconds in time_network(name, photos_in(images), device):

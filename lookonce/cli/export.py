@@ -40,8 +40,8 @@ def export(
 ) -> None:
     """Write the file, and return its relative difference from PyTorch."""
     from lookonce_exporter.export import Exporter, export_embedded_int8
-    from lookonce_exporter.graph.calibration import photos_in
     from lookonce_exporter.open_network import open_network
+    from lookonce_models.datasets import photos_in
     from lookonce_models.loading.identify import Hints
 
     if out.exists() and Path(source).exists() and out.samefile(source):

@@ -16,8 +16,6 @@ from lookonce_trainer.recipe import Recipe
 
 def initial_network(recipe: Recipe, labels: tuple[str, ...]) -> tuple[Card, nn.Module]:
     if not recipe.starts_from_model:
-        if recipe.shrink:
-            raise OptionError("--shrink needs a trained model; give --start one")
         card = building.new_card(recipe.network, labels, recipe.size, recipe.boxes)
         return card, building.build(card, pretrained=recipe.start == "pretrained")
 

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.optim.swa_utils import get_ema_multi_avg_fn
 
+from lookonce_exporter.checkpoints import Checkpoint
 from lookonce_exporter.networks.backbone import BackboneYolo
 from lookonce_models.card import Card
 from lookonce_models.errors import ModelError
@@ -49,16 +50,17 @@ class Learner:
         card: Card,
         batches: Batches,
         device: str,
-        reference: BackboneYolo | None = None,
+        reference: Checkpoint | None = None,
     ) -> None:
         self._batches, recipe = batches, batches.recipe
         self._loss = LOSSES[recipe.loss_for(card)]
         self._boxes, self._device = card.layout[1], device
 
         self.network = network.to(device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
-        self._reference = reference
+        self._reference: BackboneYolo | None = None
         if reference:
-            reference.to(device, memory_format=torch.channels_last).requires_grad_(False).eval()  # type: ignore[call-overload]
+            frozen = reference.network().requires_grad_(False)
+            self._reference = frozen.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         backbone = None
         if isinstance(network, BackboneYolo) and recipe.start != "scratch":
             backbone = network.backbone

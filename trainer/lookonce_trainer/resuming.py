@@ -48,6 +48,9 @@ def recipe_for(settings: Mapping[str, object], resumed: Record | None) -> Recipe
         recipe = Recipe.model_validate({**earlier, **settings})
     except ValidationError as error:
         raise OptionError(explain(error)) from None
+    if not recipe.starts_from_model and (recipe.shrink or recipe.keep_classes):
+        flag = "--shrink" if recipe.shrink else "--keep-classes"
+        raise OptionError(f"{flag} needs a trained model; give --start one")
     for name, value in earlier.items():
         if name != "epochs" and getattr(recipe, name) != value:
             raise OptionError(f"the run has {name} {value}; only its epochs can change on resuming")

@@ -11,10 +11,11 @@ import torch
 
 from lookonce_exporter.checkpoints import Checkpoint
 from lookonce_models.backends.devices import Device
-from lookonce_models.datasets import Dataset, read_photos
+from lookonce_models.datasets import Dataset, Sample, merge, read_photos
 from lookonce_models.errors import DatasetError, DeviceError
 from lookonce_models.evaluation.runner import detect_all
-from lookonce_models.evaluation.scores import score
+from lookonce_models.evaluation.scores import score, too_few_images
+from lookonce_models.labels import index_of
 from lookonce_models.pipeline import Pipeline
 from lookonce_models.utils.progress import progress
 from lookonce_trainer.batches import Batches
@@ -26,13 +27,14 @@ from lookonce_trainer.losses import REACH
 from lookonce_trainer.resuming import Record, recipe_for, saved_run
 from lookonce_trainer.schedule import Schedule
 from lookonce_trainer.shrinking import lighten_stem, shrink
-from lookonce_trainer.teaching import ask_teacher, by_photo, with_answers
+from lookonce_trainer.teaching import ask_teacher, with_answers, without_classes
 from lookonce_trainer.torch_backend import TorchBackend
 
 CHECKPOINT = "checkpoint.safetensors"
 SECONDS_BETWEEN_SAVES = 180
 # The tensor in which a checkpoint keeps what the teacher saw, so that it is asked only once.
 ANSWERS = "answers"
+UNCHECKED = "No image is held out, so nothing will show whether the run has worked"
 
 log = logging.getLogger("lookonce")
 
@@ -57,8 +59,14 @@ class Run:
         whole_trainval = record.whole_trainval if record else recipe.holdout == 0
         known = saved.card.labels if saved else ()
         self.training, self.validation = read_data(data, recipe, whole_trainval, known)
+        labelled_classes = self.training.labels
+        if recipe.keep_classes:
+            kept = Dataset(known or Checkpoint.load(recipe.start).card.labels, [])
+            self.training, self.validation = (
+                merge([kept, each]) for each in (self.training, self.validation)
+            )
         photos = [photo for folder in background for photo in read_photos(folder)]
-        labels, images = self.training.labels, len(self.training.samples)
+        images = len(self.training.samples)
         self.record = record or Record(
             recipe=recipe,
             images=images,
@@ -66,57 +74,69 @@ class Run:
             whole_trainval=whole_trainval,
         )
         self.record.recipe = recipe
-
-        torch.manual_seed(recipe.seed)
-        card, network = (saved.card, saved.network()) if saved else initial_network(recipe, labels)
-        if (card.labels, self.record.images) != (labels, images):
-            raise DatasetError(
-                f"the run in {out} has {self.record.images} images of {', '.join(card.labels)}"
-                f"; this data has {images} of {', '.join(labels)}"
-            )
-        if self.record.background_images != len(photos):
-            raise DatasetError(
-                f"the run in {out} has {self.record.background_images} background photos"
-                f"; got {len(photos)}"
-            )
-        if advice := crowding_advice(self.training.samples, card, REACH[recipe.loss_for(card)]):
-            log.warning("%s", advice)
         self._epoch_steps = -(-images // recipe.batch)
         self._steps = recipe.epochs * self._epoch_steps
+
+        torch.manual_seed(recipe.seed)
         if saved:
-            weights = part_of(saved.training_tensors, REFERENCE)
-            reference = Checkpoint(self.record.reference or card, weights) if weights else None
-            self._answers = saved.training_tensors.get(ANSWERS, torch.empty(0, 7))
+            self._resume(saved, photos)
         else:
-            reference = reference_for(recipe, card, network)
-            self.record.reference = reference and reference.card
-            self._answers = torch.from_numpy(
-                ask_teacher(Dataset(labels, photos), recipe, self.device)
-            )
-        photos = [
-            with_answers(photo, answers, range(len(labels)), recipe.teacher_confidence)
-            for photo, answers in zip(
-                photos, by_photo(self._answers.numpy(), len(photos)), strict=True
-            )
-        ]
-        batches = Batches(self.training.samples, photos, recipe, Schedule(self._steps, card))
-        if recipe.light_stem and not saved:
-            lighten_stem(network, card, batches, self.device)
-        if recipe.shrink and not saved:
-            shrink(network, card, recipe.shrink, batches, self.device)
-        self.learner = Learner(
-            network, card, batches, self.device, reference and reference.network()
-        )
+            self._begin(" + ".join(path.resolve().name for path in data), labelled_classes, photos)
         self._backend = TorchBackend(self.learner.average, self.device)
-        if saved:
-            self.learner.restore(saved.weights, saved.training_tensors)
-        else:
-            names = " + ".join(path.resolve().name for path in data)
-            sources = filter(None, [card.training_data, f"{names} ({images} images)"])
-            name = recipe.name or out.resolve().name
-            update = {"name": name, "trained": True, "training_data": ", then ".join(sources)}
-            card = card.model_copy(update=update)
-        self.card = card
+        reach = REACH[recipe.loss_for(self.card)]
+        for warning in (
+            crowding_advice(self.training.samples, self.card, reach),
+            too_few_images(self.validation) if self.validation.samples else UNCHECKED,
+        ):
+            if warning:
+                log.warning("%s", warning)
+
+    def _begin(self, data: str, labelled_classes: Sequence[str], photos: list[Sample]) -> None:
+        recipe, labels = self.recipe, self.training.labels
+        card, network = initial_network(recipe, labels)
+        sources = filter(None, [card.training_data, f"{data} ({self.record.images} images)"])
+        name = recipe.name or self.out.resolve().name
+        update = {"name": name, "trained": True, "training_data": ", then ".join(sources)}
+        self.card = card = card.model_copy(update=update)
+        reference = reference_for(recipe, card, network)
+        self.record.reference = reference and reference.card
+
+        unlabelled = [*photos, *self.training.samples] if recipe.keep_classes else photos
+        answers = ask_teacher(Dataset(labels, unlabelled), recipe, self.device)
+        class_ids = [index_of(label, labels) or 0 for label in labelled_classes]
+        self._answers = without_classes(answers, class_ids, first_image=len(photos))
+        batches = self._batches(photos)
+        if recipe.light_stem:
+            lighten_stem(network, card, batches, self.device)
+        if recipe.shrink:
+            shrink(network, card, recipe.shrink, batches, self.device)
+        self.learner = Learner(network, card, batches, self.device, reference)
+
+    def _resume(self, saved: Checkpoint, photos: list[Sample]) -> None:
+        record, card, state = self.record, saved.card, saved.training_tensors
+        labels, images = self.training.labels, len(self.training.samples)
+        if (card.labels, record.images) != (labels, images):
+            raise DatasetError(
+                f"the run in {self.out} has {record.images} images of {', '.join(card.labels)}"
+                f"; this data has {images} of {', '.join(labels)}"
+            )
+        if record.background_images != len(photos):
+            raise DatasetError(
+                f"the run in {self.out} has {record.background_images} background photos"
+                f"; got {len(photos)}"
+            )
+        self.card, self._answers = card, state.get(ANSWERS, torch.empty(0, 7)).numpy()
+        weights = part_of(state, REFERENCE)
+        reference = Checkpoint(record.reference or card, weights) if weights else None
+        self.learner = Learner(saved.network(), card, self._batches(photos), self.device, reference)
+        self.learner.restore(saved.weights, state)
+
+    def _batches(self, photos: list[Sample]) -> Batches:
+        taught = with_answers(
+            [*photos, *self.training.samples], self._answers, self.recipe.teacher_confidence
+        )
+        background, samples = taught[: len(photos)], taught[len(photos) :]
+        return Batches(samples, background, self.recipe, Schedule(self._steps, self.card))
 
     def train(self) -> None:
         record = self.record
@@ -148,7 +168,7 @@ class Run:
 
     def checkpoint(self) -> Checkpoint:
         weights, state = self.learner.average.state_dict(), self.learner.state()
-        state[ANSWERS] = self._answers
+        state[ANSWERS] = torch.from_numpy(self._answers)
         return Checkpoint(self.card, weights, state, self.record.model_dump_json())
 
     def _end_epoch(self, is_checked: bool) -> None:

@@ -1,7 +1,7 @@
 """Have a teacher model label what nobody has: background photos, and the classes to keep."""
 
 import logging
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -50,12 +50,21 @@ def ask_teacher(photos: Dataset, recipe: Recipe, device: str) -> Floats:
     return np.concatenate(rows)
 
 
-def with_answers(sample: Sample, answers: Floats, classes: Collection[int], sure: float) -> Sample:
-    """Add the teacher's boxes of these classes: as objects if `sure`, and else to be ignored.
+def without_classes(answers: Floats, class_ids: Sequence[int], first_image: int) -> Floats:
+    """Leave out these classes from that image on, because people have labelled them there."""
+    is_labelled = (answers[:, 0] >= first_image) & np.isin(answers[:, 6], class_ids)
+    others: Floats = answers[~is_labelled]
+    return others
 
-    `answers` are rows of `ask_teacher`. An object that is labelled already keeps its label.
-    """
-    answers = answers[np.isin(answers[:, 6], list(classes))]
+
+def with_answers(samples: Sequence[Sample], answers: Floats, sure: float) -> list[Sample]:
+    """Add the teacher's boxes: as objects if they are `sure`, and else as regions to ignore."""
+    by_image = np.split(answers, np.searchsorted(answers[:, 0], np.arange(1, len(samples))))
+    return [_with_boxes(*each, sure) for each in zip(samples, by_image, strict=False)]
+
+
+def _with_boxes(sample: Sample, answers: Floats, sure: float) -> Sample:
+    # An object that is labelled already keeps its label.
     answers = answers[_are_other_objects(answers, sample.xyxy)]
     objects = answers[answers[:, 5] >= sure]
     unsure = answers[_are_other_objects(answers, objects[:, 1:5])]
@@ -66,10 +75,6 @@ def with_answers(sample: Sample, answers: Floats, classes: Collection[int], sure
         difficult=np.concatenate([sample.difficult, np.zeros(len(objects), bool)]),
         ignored=(*sample.ignored, *((int(row[6]), row[1:5]) for row in unsure)),
     )
-
-
-def by_photo(answers: Floats, photos: int) -> Sequence[Floats]:
-    return np.split(answers, np.searchsorted(answers[:, 0], np.arange(1, photos)))[:photos]
 
 
 def _are_other_objects(answers: Floats, xyxy: Floats) -> Flags:

@@ -7,19 +7,9 @@ from lookonce_models.card import Card
 from lookonce_models.errors import DatasetError, LookonceError
 from lookonce_models.families import family_of
 from lookonce_models.imaging.decoding import decode
-from lookonce_models.imaging.formats import SUFFIXES
 from lookonce_models.utils.arrays import Tensors
-from lookonce_models.utils.files import files_under
 
 IMAGES = 64
-
-
-def photos_in(folder: Path) -> list[Path]:
-    # A VOC folder also holds segmentation masks, which are no photos.
-    voc = folder / "JPEGImages"
-    if photos := files_under(voc if voc.is_dir() else folder, SUFFIXES):
-        return photos
-    raise DatasetError(f"{folder} holds no images to calibrate on")
 
 
 def inputs_from(photos: Sequence[Path], card: Card) -> list[Tensors]:

@@ -49,22 +49,26 @@ def _crowd_shares(detections: Detections, sample: Sample) -> Floats:
     return shares
 
 
-def voc_hits(ranked: list[RankedDetection], class_id: int) -> Flags:
-    """Which detections are true positives by VOC's rule.
+def voc_hits(ranked: list[RankedDetection], class_id: int) -> tuple[Flags, Floats]:
+    """Which detections are true positives by VOC's rule, and their confidences.
 
     Each is matched to the object that it overlaps most, and only an object's first match counts.
     Detections of difficult objects and crowds count neither way, and are left out of the result.
     """
-    hits, taken = [], set()
+    hits, confidences, taken = [], [], set()
     for detection in ranked:
         ious = detection.ious * (detection.sample.class_id == class_id)
         if not len(ious) or ious[best := int(ious.argmax())] < 0.5:
-            if detection.in_crowd < 0.5:
-                hits.append(False)
-        elif not detection.sample.difficult[best]:
+            if detection.in_crowd >= 0.5:
+                continue
+            hits.append(False)
+        elif detection.sample.difficult[best]:
+            continue
+        else:
             hits.append((detection.sample, best) not in taken)
             taken.add((detection.sample, best))
-    return np.array(hits, bool)
+        confidences.append(detection.confidence)
+    return np.array(hits, bool), np.array(confidences, np.float32)
 
 
 def coco_hits(ranked: list[RankedDetection], class_id: int, threshold: float) -> Flags:
