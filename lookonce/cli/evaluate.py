@@ -26,7 +26,7 @@ def evaluate(
         str | None,
         Option(help="A split, or `held-out`. Default: test, or else val, or else held-out."),
     ] = None,
-    background: Annotated[
+    empty: Annotated[
         Path | None,
         Option(help="A folder of photos with none of the data's classes, to count false alarms."),
     ] = None,
@@ -54,7 +54,7 @@ def evaluate(
     tiles = Options.parse({"tiles": tiles}).tiles
     detector = Detector(model, device=device, size=size, family=family, labels=labels)
     dataset = read_for_scoring(data, split, Path(model).absolute())
-    photos = read_photos(background) if background else []
+    photos = read_photos(empty) if empty else []
     log.info(
         "Scoring %s (%s) on %d images", detector.card.name, detector.choice, len(dataset.samples)
     )
@@ -91,7 +91,7 @@ def _print_report(report: "Report") -> None:
             ([f"from {each.confidence}", each.boxes, each.images] for each in report.false_alarms),
         )
     else:
-        echo("Every image has an object. To count false alarms, pass --background.")
+        echo("Every image has an object. To count false alarms, pass --empty.")
 
 
 def _print_table(

@@ -20,6 +20,10 @@ def train(
         list[Path] | None,
         Option(help="A folder of ordinary photos, with no labels. Repeat it to join several."),
     ] = None,
+    empty: Annotated[
+        list[Path] | None,
+        Option(help="A folder of photos that show none of the classes. Repeat it to join several."),
+    ] = None,
     resume: Annotated[bool, Option("--resume", help="Go on with the run in --out.")] = False,
     device: OnDevice = "auto",
     more_data: Annotated[list[Path] | None, Argument(hidden=True)] = None,
@@ -32,6 +36,14 @@ def train(
     given = {name: value for name, value in flags.items() if value is not None}
     # `--data A B` leaves B as an argument.
     data = [*data, *(more_data or [])]
-    run = Run(data, out, given, background=background or (), resume=resume, device=device)
+    run = Run(
+        data,
+        out,
+        given,
+        background=background or (),
+        empty=empty or (),
+        resume=resume,
+        device=device,
+    )
     run.train()
     write_outputs(run)

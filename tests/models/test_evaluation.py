@@ -7,7 +7,7 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from lookonce_models.datasets import Dataset, Sample
-from lookonce_models.evaluation.scores import score
+from lookonce_models.evaluation.scores import count_false_alarms, score, too_few_images
 from lookonce_models.postprocess.detections import Detections
 
 LEFT, RIGHT, BELOW, FAR = [0, 0, 10, 10], [20, 0, 30, 10], [0, 20, 10, 30], [50, 50, 60, 60]
@@ -84,3 +84,24 @@ def test_coco_style_ap_agrees_with_pycocotools():
         evaluation.evaluate(), evaluation.accumulate(), evaluation.summarize()
     ours = score(Dataset(("a", "b", "c"), samples), found, coco=True).coco
     assert list(ours.values()) == pytest.approx(100 * evaluation.stats[:3], abs=0.1)
+
+
+def test_precision_and_recall_at_the_default_and_the_best_threshold():
+    dataset = Dataset(("dog",), [sample([LEFT, RIGHT, BELOW], [0, 0, 0])])
+    found = ranked([LEFT, RIGHT, FAR, FAR, FAR, FAR, FAR, FAR, BELOW])  # At 0.9, 0.8, ... 0.1.
+    report = score(dataset, [found])
+    usual, best = report.at_default["dog"], report.at_best["dog"]
+    assert (usual.confidence, usual.precision, usual.recall) == (0.2, 25, 66.67)
+    assert (0.7 < best.confidence < 0.8, best.precision, best.recall) == (True, 100, 66.67)
+
+
+def test_false_alarms_count_boxes_and_images():
+    found = [ranked([LEFT, RIGHT, BELOW]), ranked([LEFT, RIGHT])[1:], ranked([FAR] * 4)[2:3]]
+    counts = [(each.confidence, each.boxes, each.images) for each in count_false_alarms(found)]
+    assert counts == [(0.2, 3, 2), (0.5, 2, 1)]
+
+
+def test_only_a_class_in_few_images_is_warned_of():
+    both, dog = sample([LEFT, RIGHT], [0, 1]), sample([LEFT], [0])
+    assert too_few_images(Dataset(("dog", "cat", "cow"), [both] * 10)) is None
+    assert "show cat (9)." in too_few_images(Dataset(("dog", "cat"), [both] * 9 + [dog]))

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -5,7 +7,8 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from lookonce_models.datasets import Sample
-from lookonce_trainer.augment import augment
+from lookonce_trainer.augment import augment, empty_crop
+from lookonce_trainer.grid import IGNORED
 
 
 @pytest.fixture(scope="module")
@@ -28,3 +31,22 @@ def test_boxes_follow_their_objects(sample, seed, count):
         if count == 1:
             edges = Image.fromarray(red).getbbox()
             assert edges == pytest.approx((left, top, right, bottom), abs=1)
+
+
+@given(st.integers(0, 10_000))
+def test_a_region_to_ignore_moves_as_an_object_does(sample, seed):
+    unsure = replace(sample, xyxy=sample.xyxy[:0], class_id=[], ignored=((5, sample.xyxy[0]),))
+    objects, regions = (
+        augment([each], 128, np.random.default_rng(seed))[1] for each in (sample, unsure)
+    )
+    assert (regions[:, 4] == IGNORED).all()
+    np.testing.assert_array_equal(regions[: len(objects), :4], objects[:, :4])
+
+
+def test_an_empty_crop_shows_no_part_of_an_object(sample):
+    crops = [empty_crop(sample, 64, np.random.default_rng(seed)) for seed in range(100)]
+    found = np.array([each for each in crops if each is not None])
+    assert len(found) > 50
+    assert (found[..., 0] < found[..., 1]).all()
+    covered = replace(sample, ignored=((5, np.float32([0, 0, 300, 200])),))
+    assert empty_crop(covered, 64, np.random.default_rng(0)) is None

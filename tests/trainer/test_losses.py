@@ -3,8 +3,8 @@ import json
 import pytest
 import torch
 
-from lookonce_trainer.grid import Predictors, overlap
-from lookonce_trainer.losses import LOSSES, paper_loss
+from lookonce_trainer.grid import IGNORED, Predictors, overlap
+from lookonce_trainer.losses import LOSSES, imitation_loss, paper_loss
 
 PADDING = [-1.0] * 5
 
@@ -43,3 +43,29 @@ def test_the_tuned_loss_finds_room_for_two_classes_with_one_centre():
     scores, best = (predictors.confidence[0, :, None] * predictors.classes[0]).max(dim=0)
     assert scores.min() > 0.8
     assert overlap(predictors.xyxy[0, best], objects[0, :2, :4])[0].min() > 0.85
+
+
+@pytest.mark.parametrize("name", LOSSES)
+def test_nothing_is_learnt_in_a_region_to_ignore(name):
+    grid = torch.full((1, 4, 4, 12), 0.5, requires_grad=True)
+    objects = torch.tensor([[[0, 0, 0.5, 1, IGNORED], [0.9, 0.9, 0.92, 0.92, IGNORED]]])
+    sum(LOSSES[name](Predictors.of(grid, 2), objects).values()).backward()
+    expected = torch.tensor([[False, False, True, True]] * 3 + [[False, False, True, False]])
+    assert torch.equal(grid.grad[0].any(dim=-1), expected)
+
+
+def test_imitation_ends_at_the_references_answers_except_near_a_new_class():
+    torch.manual_seed(0)
+    theirs = torch.rand(1, 5, 5, 12)
+    theirs[..., 10:] = theirs[..., 10:].softmax(dim=-1)
+    new_object = torch.tensor([[[0, 0, 0.2, 0.2, 2]]])
+
+    def loss(grid):
+        ours = Predictors.of(torch.cat([grid, torch.zeros(1, 5, 5, 1)], dim=-1), 2)
+        return imitation_loss(ours, Predictors.of(theirs, 2), new_object).item()
+
+    for channel in (0, 3, 4, 10):
+        near, far = theirs.clone(), theirs.clone()
+        near[0, :2, :2, channel] /= 2
+        far[0, 2, 2, channel] /= 2
+        assert loss(near) == loss(theirs) < loss(far)

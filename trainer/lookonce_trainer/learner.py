@@ -52,7 +52,7 @@ class Learner:
         device: str,
         reference: Checkpoint | None = None,
     ) -> None:
-        self._batches, recipe = batches, batches.recipe
+        self.batches, recipe = batches, batches.recipe
         self._loss = LOSSES[recipe.loss_for(card)]
         self._boxes, self._device = card.layout[1], device
 
@@ -76,8 +76,8 @@ class Learner:
 
     def steps(self, first: int) -> Iterator[Step]:
         """The rest of the run's steps."""
-        numbers = range(first, self._batches.schedule.steps)
-        batches = zip(numbers, self._batches.loader(numbers, self._device), strict=True)
+        numbers = range(first, self.batches.schedule.steps)
+        batches = zip(numbers, self.batches.loader(numbers, self._device), strict=True)
         # A GPU runs the reference on the next batch while Python steps the optimiser.
         run = partial(in_order, threads=1) if self._device == "cuda" else map
         return run(self._prepare, batches)
@@ -94,10 +94,10 @@ class Learner:
 
     @property
     def _imitates_output(self) -> bool:
-        return bool(self._batches.recipe.distil or self._batches.recipe.keep_classes)
+        return bool(self.batches.recipe.distil or self.batches.recipe.keep_classes)
 
     def _feature_share(self, number: int) -> float:
-        return self._batches.schedule.feature_share(number)
+        return self.batches.schedule.feature_share(number)
 
     def learn(self, step: Step) -> dict[str, float]:
         """Take one step, and return the terms of its loss."""
@@ -112,7 +112,7 @@ class Learner:
             terms["imitation"] = imitation_loss(predictors, answers, step.objects)
         values = torch.stack(list(terms.values()))
         torch.autograd.backward(values.sum())
-        rate = self._batches.recipe.learning_rate * self._batches.schedule.rate(step.number)
+        rate = self.batches.recipe.learning_rate * self.batches.schedule.rate(step.number)
         self._optimiser.step(rate)
 
         move_average = get_ema_multi_avg_fn(1 - 1 / (1 + AVERAGE_SPAN * step.number))

@@ -11,7 +11,7 @@ import torch
 
 from lookonce_exporter.checkpoints import Checkpoint
 from lookonce_models.backends.devices import Device
-from lookonce_models.datasets import Dataset, Sample, merge, read_photos
+from lookonce_models.datasets import Dataset, merge, read_photos
 from lookonce_models.errors import DatasetError, DeviceError
 from lookonce_models.evaluation.runner import detect_all
 from lookonce_models.evaluation.scores import score, too_few_images
@@ -47,6 +47,7 @@ class Run:
         settings: Mapping[str, object],
         *,
         background: Sequence[Path] = (),
+        empty: Sequence[Path] = (),
         resume: bool = False,
         device: Device = "auto",
     ) -> None:
@@ -65,12 +66,15 @@ class Run:
             self.training, self.validation = (
                 merge([kept, each]) for each in (self.training, self.validation)
             )
-        photos = [photo for folder in background for photo in read_photos(folder)]
+        self._background, self._empty = (
+            [photo for folder in folders for photo in read_photos(folder)]
+            for folders in (background, empty)
+        )
         images = len(self.training.samples)
         self.record = record or Record(
             recipe=recipe,
             images=images,
-            background_images=len(photos),
+            background_images=len(self._background) + len(self._empty),
             whole_trainval=whole_trainval,
         )
         self.record.recipe = recipe
@@ -79,9 +83,9 @@ class Run:
 
         torch.manual_seed(recipe.seed)
         if saved:
-            self._resume(saved, photos)
+            self._resume(saved)
         else:
-            self._begin(" + ".join(path.resolve().name for path in data), labelled_classes, photos)
+            self._begin(" + ".join(path.resolve().name for path in data), labelled_classes)
         self._backend = TorchBackend(self.learner.average, self.device)
         reach = REACH[recipe.loss_for(self.card)]
         for warning in (
@@ -91,8 +95,8 @@ class Run:
             if warning:
                 log.warning("%s", warning)
 
-    def _begin(self, data: str, labelled_classes: Sequence[str], photos: list[Sample]) -> None:
-        recipe, labels = self.recipe, self.training.labels
+    def _begin(self, data: str, labelled_classes: Sequence[str]) -> None:
+        recipe, labels, photos = self.recipe, self.training.labels, self._background
         card, network = initial_network(recipe, labels)
         sources = filter(None, [card.training_data, f"{data} ({self.record.images} images)"])
         name = recipe.name or self.out.resolve().name
@@ -105,14 +109,14 @@ class Run:
         answers = ask_teacher(Dataset(labels, unlabelled), recipe, self.device)
         class_ids = [index_of(label, labels) or 0 for label in labelled_classes]
         self._answers = without_classes(answers, class_ids, first_image=len(photos))
-        batches = self._batches(photos)
+        batches = self._batches()
         if recipe.light_stem:
             lighten_stem(network, card, batches, self.device)
         if recipe.shrink:
             shrink(network, card, recipe.shrink, batches, self.device)
         self.learner = Learner(network, card, batches, self.device, reference)
 
-    def _resume(self, saved: Checkpoint, photos: list[Sample]) -> None:
+    def _resume(self, saved: Checkpoint) -> None:
         record, card, state = self.record, saved.card, saved.training_tensors
         labels, images = self.training.labels, len(self.training.samples)
         if (card.labels, record.images) != (labels, images):
@@ -120,22 +124,21 @@ class Run:
                 f"the run in {self.out} has {record.images} images of {', '.join(card.labels)}"
                 f"; this data has {images} of {', '.join(labels)}"
             )
-        if record.background_images != len(photos):
+        if record.background_images != (photos := len(self._background) + len(self._empty)):
             raise DatasetError(
-                f"the run in {self.out} has {record.background_images} background photos"
-                f"; got {len(photos)}"
+                f"the run in {self.out} has {record.background_images} background and empty photos"
+                f"; got {photos}"
             )
         self.card, self._answers = card, state.get(ANSWERS, torch.empty(0, 7)).numpy()
         weights = part_of(state, REFERENCE)
         reference = Checkpoint(record.reference or card, weights) if weights else None
-        self.learner = Learner(saved.network(), card, self._batches(photos), self.device, reference)
+        self.learner = Learner(saved.network(), card, self._batches(), self.device, reference)
         self.learner.restore(saved.weights, state)
 
-    def _batches(self, photos: list[Sample]) -> Batches:
-        taught = with_answers(
-            [*photos, *self.training.samples], self._answers, self.recipe.teacher_confidence
-        )
-        background, samples = taught[: len(photos)], taught[len(photos) :]
+    def _batches(self) -> Batches:
+        count, sure = len(self._background), self.recipe.teacher_confidence
+        taught = with_answers([*self._background, *self.training.samples], self._answers, sure)
+        background, samples = [*taught[:count], *self._empty], taught[count:]
         return Batches(samples, background, self.recipe, Schedule(self._steps, self.card))
 
     def train(self) -> None:

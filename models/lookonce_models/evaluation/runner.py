@@ -52,14 +52,14 @@ def detect_all(
 def evaluate(
     detector: Detector,
     dataset: Dataset,
-    background: Sequence[Sample] = (),
+    empty: Sequence[Sample] = (),
     *,
     coco: bool = False,
     tiles: str = "",
 ) -> Report:
     """Score a detector on a data set. `coco` adds COCO-style AP.
 
-    False alarms are counted on the set's images that have no object, and on the `background`.
+    False alarms are counted on the set's images that have no object, and on the `empty` ones.
     """
     if unknown := [each for each in dataset.labels if index_of(each, detector.card.labels) is None]:
         log.warning("The model lacks these classes, which score 0: %s", ", ".join(unknown))
@@ -71,8 +71,8 @@ def evaluate(
     found = detect_all(dataset, detector.pipeline, options)
     report = score(dataset, list(progress(found, len(dataset.samples), "image")), coco=coco)
 
-    empty = [each for each in dataset.samples if not (len(each.xyxy) or each.ignored)]
-    if empty := [*empty, *background]:
+    own = (each for each in dataset.samples if not (len(each.xyxy) or each.ignored))
+    if empty := [*own, *empty]:
         # The boxes that a user would be given, and not one for every class.
         found = detect_all(
             Dataset(dataset.labels, empty),

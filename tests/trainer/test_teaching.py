@@ -1,0 +1,134 @@
+import shutil
+
+import numpy as np
+import pytest
+import torch
+
+from lookonce_exporter.checkpoints import Checkpoint
+from lookonce_models.datasets import Sample
+from lookonce_models.errors import DatasetError, OptionError
+from lookonce_models.labels import VOC
+from lookonce_trainer import run as run_module
+from lookonce_trainer.grid import IGNORED
+from lookonce_trainer.run import CHECKPOINT, Run
+from lookonce_trainer.teaching import with_answers, without_classes
+from tests.trainer.shapes import SMALL
+
+LEFT, RIGHT, BELOW = [0, 0, 10, 10], [20, 0, 30, 10], [0, 20, 10, 30]
+KEEP = {"start": "default", "keep_classes": True, "size": 128, "batch": 2, "epochs": 2}
+
+
+def sample(*boxes):
+    count = len(boxes)
+    xyxy = np.float32(boxes).reshape(-1, 4)
+    return Sample(None, 100, 100, xyxy, np.full(count, 9), np.zeros(count, bool))
+
+
+def classes_by_photo(samples, labels):
+    return {each.path.stem: {labels[i] for i in each.class_id} for each in samples}
+
+
+def test_a_sure_box_is_a_label_and_an_unsure_one_is_ignored():
+    answers = np.float32([[1, *LEFT, 0.9, 3], [1, *RIGHT, 0.3, 4], [1, *LEFT, 0.3, 5]])
+    before, taught, after = with_answers([sample()] * 3, answers, sure=0.5)
+    assert (taught.xyxy.tolist(), taught.class_id.tolist()) == ([LEFT], [3])
+    assert [(class_id, box.tolist()) for class_id, box in taught.ignored] == [(4, RIGHT)]
+    assert (len(before.xyxy), len(after.xyxy), before.ignored, after.ignored) == (0, 0, (), ())
+
+
+def test_the_teacher_never_overrules_a_label():
+    answers = np.float32([[0, *LEFT, 0.9, 3], [0, *LEFT, 0.3, 4], [0, *BELOW, 0.9, 3]])
+    [taught] = with_answers([sample(LEFT)], answers, sure=0.5)
+    assert (taught.xyxy.tolist(), taught.class_id.tolist()) == ([LEFT, BELOW], [9, 3])
+    assert not taught.ignored
+
+
+def test_the_teacher_adds_no_object_of_a_class_that_the_data_labels():
+    answers = np.float32([[0, *LEFT, 0.9, 3], [1, *LEFT, 0.9, 3], [1, *RIGHT, 0.9, 4]])
+    assert without_classes(answers, [3], first_image=1)[:, [0, 6]].tolist() == [[0, 3], [1, 4]]
+
+
+def test_background_is_labelled_but_empty_photos_are_not(few, photos, tmp_path):
+    run = Run([few], tmp_path, KEEP, background=[photos], empty=[photos], device="cpu")
+    assert run.card.labels == (*VOC, "disc", "square", "wedge")
+    background = run.learner.batches.background
+    half = len(background) // 2
+    found = classes_by_photo(background[:half], run.card.labels)
+    assert ("cat" in found["cat"], "motorbike" in found["motorbike"]) == (True, True)
+    assert not any(len(each.xyxy) or each.ignored for each in background[half:])
+
+
+def test_kept_classes_are_labelled_in_the_datas_own_images(photos, tmp_path):
+    (data := tmp_path / "data").mkdir()
+    shutil.copy(photos / "motorbike.jpg", data)
+    (data / "classes.txt").write_text("sticker\n")
+    (data / "motorbike.txt").write_text("0 0.1 0.1 0.1 0.1\n")
+    run = Run([data], tmp_path, KEEP, device="cpu")
+    found = classes_by_photo(run.learner.batches.samples, run.card.labels)
+    assert found["motorbike"] >= {"sticker", "motorbike"}
+
+
+def test_a_batch_has_its_share_of_background(few, photos, tmp_path):
+    settings = KEEP | {"batch": 4, "background_ratio": 2, "teacher_confidence": 1, "mosaic": 0}
+    run = Run([few], tmp_path, settings, background=[photos], device="cpu")
+    images, objects = run.learner.batches[0]
+    assert len(images) == 12
+    assert (objects[:4, :, 4] >= len(VOC)).any(dim=1).all()
+    assert (objects[4:, :, 4] < 0).all()
+    assert (objects[4:, :, 4] == IGNORED).any()
+
+
+def test_a_resumed_run_neither_asks_the_teacher_again_nor_changes(
+    few, photos, tmp_path, monkeypatch
+):
+    whole = Run([few], tmp_path / "whole", KEEP, background=[photos], device="cpu")
+    whole.checkpoint().save(tmp_path / "resumed" / CHECKPOINT)
+    monkeypatch.delattr(run_module, "ask_teacher")
+    with pytest.raises(DatasetError, match="background and empty photos; got 0"):
+        Run([few], tmp_path / "resumed", {}, resume=True, device="cpu")
+    resumed = Run([few], tmp_path / "resumed", {}, background=[photos], resume=True, device="cpu")
+    for run in (whole, resumed):
+        run.train()
+    assert whole.record.history == resumed.record.history
+    assert whole.record.history[0]["imitation"] > 0
+
+
+def test_a_distilled_network_starts_with_the_head_that_it_imitates(few, tmp_path):
+    large = Run([few], tmp_path, SMALL | {"seed": 1}, device="cpu")
+    large.checkpoint().save(path := tmp_path / "large.safetensors")
+    settings = SMALL | {
+        "network": "mobilenetv4_conv_small",
+        "light_stem": True,
+        "distil": str(path),
+    }
+    small = Run([few], tmp_path / "small", settings, device="cpu")
+    heads = (run.learner.network.trunk.state_dict() for run in (small, large))
+    torch.testing.assert_close(*heads)
+    small.checkpoint().save(tmp_path / "small" / CHECKPOINT)
+
+    resumed = Run([few], tmp_path / "small", {}, resume=True, device="cpu")
+    resumed.train()
+    assert {"features", "imitation"} <= resumed.record.history[0].keys()
+    saved = Checkpoint.load(tmp_path / "small" / CHECKPOINT)
+    assert saved.network().backbone.conv_stem.light[0][0].stride == (4, 4)
+    with pytest.raises(OptionError, match="a run that imitates it needs the same"):
+        Run([few], tmp_path / "other", settings | {"boxes": 3})
+
+
+def test_what_cannot_be_taught_says_so(few, photos, tmp_path):
+    with pytest.raises(OptionError, match="--keep-classes needs a trained model"):
+        Run([few], tmp_path, {"keep_classes": True})
+    with pytest.raises(OptionError, match="knows none of disc, square, wedge"):
+        Run([few], tmp_path, SMALL | {"teacher": "default"}, background=[photos])
+    with pytest.raises(DatasetError, match="holds no images"):
+        Run([few], tmp_path, SMALL, background=[tmp_path])
+    (tmp_path / "cut.jpg").write_bytes((photos / "motorbike.jpg").read_bytes()[:3000])
+    with pytest.raises(DatasetError, match=r"cut\.jpg"):
+        Run([few], tmp_path, SMALL, empty=[tmp_path])
+
+
+def test_a_run_says_when_its_check_means_nothing(few, tmp_path, caplog):
+    Run([few], tmp_path, SMALL, device="cpu")
+    assert "No image is held out" in caplog.text
+    Run([few], tmp_path, SMALL | {"holdout": 0.25}, device="cpu")
+    assert "too few for a score to mean anything" in caplog.text
