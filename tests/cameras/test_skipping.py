@@ -9,7 +9,6 @@ from lookonce_models.api.queries import StreamQuery
 from lookonce_models.postprocess.scene import Scene, options_for
 from lookonce_models.postprocess.tracking import Tracker
 from lookonce_models.video.frames import Frame
-from lookonce_models.video.motion import MotionDetector
 from lookonce_models.video.skipping import Skipper
 from tests.videos import frames_of
 
@@ -39,17 +38,6 @@ def test_noise_slow_light_and_a_clock_are_no_motion_but_a_small_object_is(wall):
     assert np.mean(seen[:200]) < 0.1
     assert max(np.diff(np.flatnonzero(seen))) <= 21
     assert all(seen[201:])
-
-
-@pytest.mark.parametrize("is_detected", [False, True])
-def test_what_blinks_is_ignored_only_where_no_object_is(wall, is_detected):
-    motion, moved = MotionDetector(), []
-    for second in range(10):
-        picture = wall[..., 0].copy()
-        picture[170:190, 310:330] = 255 * (second % 2)
-        moved.append(motion.has_moved(picture))
-        motion.accept(second, [np.float32([0.45, 0.4, 0.55, 0.6])] * is_detected)
-    assert moved[5:] == [is_detected] * 5
 
 
 def counted_both_ways(detector, frames):

@@ -58,6 +58,25 @@ def test_a_faint_box_does_not_replace_two_sure_halves():
     assert merge_tiles(found, windows).xyxy[0].tolist() == [300, 100, 700, 300]
 
 
+def one(box, score, class_id=0):
+    return Detections(np.float32([box]), np.float32([score]), np.intp([class_id]))
+
+
+@pytest.mark.parametrize(
+    ("class_id", "whole_score", "count"), [(0, 0.3, 1), (0, 0.1, 2), (1, 0.5, 1), (1, 0.3, 2)]
+)
+def test_a_cut_part_of_a_surer_object_is_no_object(class_id, whole_score, count):
+    whole, head = one([200, 100, 800, 700], whole_score), one([480, 120, 556, 220], 0.8, class_id)
+    assert len(merge_tiles([whole, head, head[:0]], windows_of((2, 1)))) == count
+
+
+@pytest.mark.parametrize(("right", "score"), [(556, 0.4), (500, 0.8)])
+def test_a_cut_box_that_no_other_tile_bears_out_loses_half_its_score(right, score):
+    found = one([300, 100, right, 300], 0.8)
+    merged = merge_tiles([found[:0], found, found[:0]], windows_of((2, 1)))
+    assert merged.confidence.tolist() == pytest.approx([score])
+
+
 def test_neighbours_on_a_seam_stay_apart():
     objects, windows = [[420, 100, 500, 300], [480, 100, 570, 300]], windows_of((2, 1))
     merged = merge_tiles([seen_through(window, objects) for window in windows], windows)

@@ -1,5 +1,6 @@
 import random
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -7,6 +8,7 @@ from hypothesis import strategies as st
 from lookonce import Box, Detection, Result
 from lookonce_models.api.queries import StreamQuery
 from lookonce_models.errors import OptionError
+from lookonce_models.postprocess.regions import clearance_of
 from lookonce_models.postprocess.scene import Scene, options_for
 from lookonce_models.postprocess.tracking import Tracker
 
@@ -54,6 +56,32 @@ def test_ids_last_while_frames_are_dropped(kept):
     times = [step / 30 for step in range(120) if chance.random() < kept]
     frames = [frame((0, 200 * t, 350, 0.9), (0, 900 - 200 * t, 900, 0.8)) for t in times]
     assert set(ids(frames, times)[1:]) in ({(1, 2)}, {(2, 1)})
+
+
+def test_objects_that_pass_through_each_other_keep_their_ids():
+    frames = [frame((0, 200 + 60 * n, 800, 0.9), (0, 830 - 60 * n, 800, 0.8)) for n in range(11)]
+    assert set(ids(frames)[1:]) in ({(1, 2)}, {(2, 1)})
+
+
+def test_an_object_that_moves_on_while_it_is_hidden_keeps_its_id():
+    frames = [frame(*[(0, 100 + 50 * n, 800, 0.9)] * (n not in range(6, 14))) for n in range(16)]
+    assert ids(frames)[-2:] == [(1,), (1,)]
+
+
+def test_an_object_that_stops_while_it_is_hidden_keeps_its_id():
+    walking = [frame((0, 100 + 50 * n, 800, 0.9)) for n in range(6)]
+    assert ids([*walking, *(frame() for _ in range(8)), frame((0, 350, 800, 0.9))])[-1] == (1,)
+
+
+def test_neighbours_whose_boxes_overlap_keep_their_ids():
+    frames = [frame((0, 400, 800, 0.9), (0, 460, 800, 0.8)) for _ in range(5)]
+    assert set(ids(frames)[1:]) in ({(1, 2)}, {(2, 1)})
+
+
+def test_a_weak_box_starts_no_track_and_continues_only_one_that_it_fits_well():
+    assert ids([frame((0, 100, 400, 0.3)) for _ in range(3)]) == [(None,)] * 3
+    frames = [frame((0, 100, 400, 0.9)), frame((0, 100, 400, 0.9)), frame((0, 190, 400, 0.3))]
+    assert ids(frames)[-1] == (None,)
 
 
 def test_an_id_outlasts_a_weak_or_missing_detection():
@@ -118,6 +146,8 @@ def test_one_passage_is_one_event_despite_jitter_and_misses(chance, y, backwards
         ([[0.5, 0], [0.5, 1]], path(200, 800) + path(800, 200), ["in", "out"]),
         ([[0.5, 0], [0.5, 1]], path(200, 530, 10) + path(530, 200), []),
         ([[0.5, 0], [0.5, 0.7]], path(200, 800), []),
+        ([[0.5, 0.9], [0.5, 1]], path(200, 800), []),
+        ([[0.5, 0], [0.5, 0.7]], [(430, 620), (570, 740)], ["in"]),
         ([[0.5, 0], [0.5, 1]], [(440, 800), (560, 800)], ["in"]),
         ([[0.5, 0], [0.5, 1]], path(80, 1000, 270), ["in"]),
         ([[1, 0.6], [0, 0.6]], [(500, y) for y in range(400, 900, 50)], ["in"]),
@@ -127,6 +157,8 @@ def test_one_passage_is_one_event_despite_jitter_and_misses(chance, y, backwards
         "there and back",
         "turns on it",
         "past its end",
+        "before its start",
+        "aslant, close to its end",
         "in two frames",
         "running",
         "downwards",
@@ -141,6 +173,29 @@ def test_what_counts_as_a_crossing(line, places, crossings):
 def test_standing_on_a_zones_edge_is_one_visit_that_ends_with_the_track():
     scene, events = story([(400 + 30 * (-1) ** step, 800) for step in range(40)], zones=TILL)
     assert (events, scene.zones) == (["appeared", "entered", "exited", "left"], {"till": {}})
+
+
+@pytest.mark.parametrize(
+    ("away", "visits"),
+    [([(320, 800)] * 2, 1), ([(320, 800)] * 3, 2), ([(370, 800)] * 9, 1)],
+    ids=["clear for 0.4 s", "clear for 0.6 s", "long, but not clear"],
+)
+def test_a_visit_ends_only_after_half_a_second_clear_of_the_zone(away, visits):
+    inside = [(420, 800)] * 3
+    _, events = story([*inside, *away, *inside], zones=TILL)
+    assert events == ["appeared", *["entered", "exited"] * visits, "left"]
+
+
+def test_an_object_stands_on_the_bottom_of_its_box():
+    assert "entered" in story([(500, 520)] * 2, zones=TILL)[1]
+    assert "entered" in story([(500, 1001)] * 2, zones=TILL)[1]
+    top = {"top": [[0, 0], [1, 0], [1, 0.7], [0, 0.7]]}
+    assert "entered" not in story([(500, 800)] * 2, zones=top)[1]
+
+
+@pytest.mark.parametrize(("side", "clearance"), [(0.01, 0.02), (0.15, 0.03), (0.9, 0.05)])
+def test_the_clearance_is_a_fifth_of_the_object_within_bounds(side, clearance):
+    assert clearance_of(np.float32([0, 0, side, side])) == pytest.approx(clearance)
 
 
 def test_a_line_that_stays_keeps_its_counts():

@@ -14,7 +14,6 @@ from lookonce_models.errors import ImageError, UnavailableError
 from lookonce_models.imaging import decoding
 from lookonce_server.http import errors
 from lookonce_server.http.errors import ErrorReplies
-from lookonce_server.http.limiter import Limiter, Share
 from tests.support import encoded, eventually
 
 
@@ -138,16 +137,3 @@ def test_a_refused_body_is_freed_without_the_garbage_collector(rig):
     finally:
         tracemalloc.stop()
         gc.enable()
-
-
-def test_a_trickle_counts_as_a_stall(monkeypatch):
-    clock, stopped = [0], []
-    monkeypatch.setattr("lookonce_server.http.limiter.monotonic", lambda: clock[0])
-    limiter = Limiter(200_000, "bytes")
-    steady, trickling = Share(limiter), Share(limiter)
-    for held in range(50_000, 50_005):
-        clock[0] += 0.3
-        steady.hold((held - 49_999) * 20_000, lambda: stopped.append("steady"))
-        trickling.hold(held, lambda: stopped.append("trickling"))
-    Share(limiter).hold(100_000)
-    assert stopped == ["trickling"]

@@ -10,12 +10,7 @@ from secrets import token_hex
 from lookonce_models import embedded
 from lookonce_models.api.queries import Query
 from lookonce_models.backends.devices import usable_cores
-from lookonce_models.errors import (
-    LookonceError,
-    ModelError,
-    UnavailableError,
-    UnknownModelError,
-)
+from lookonce_models.errors import LookonceError, ModelError, UnavailableError, UnknownModelError
 from lookonce_models.pipeline import Pipeline
 from lookonce_server.inference.batcher import Batcher
 from lookonce_server.inference.loading import device_of, load_at_start, load_model

@@ -7,12 +7,7 @@ from pydantic import TypeAdapter, ValidationError
 from starlette.types import Message
 
 from lookonce_models.api.queries import StreamQuery
-from lookonce_models.errors import (
-    LookonceError,
-    OptionError,
-    UnavailableError,
-    explain,
-)
+from lookonce_models.errors import LookonceError, OptionError, UnavailableError, explain
 from lookonce_server.http.auth import check_key
 from lookonce_server.http.errors import OUTCOME, STATUSES
 from lookonce_server.http.limiter import Share
