@@ -11,12 +11,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from lookonce.sources import Source
-from lookonce_models.api.images import ImageLike
-from lookonce_models.api.queries import StreamQuery
-from lookonce_models.api.results import Result
+from lookonce_client.images import ImageLike
+from lookonce_client.options import StreamQuery
+from lookonce_client.parallel import in_order
+from lookonce_client.results import Result
 from lookonce_models.errors import ImageError, TooLargeError
 from lookonce_models.utils.files import claim_unused
-from lookonce_models.utils.parallel import in_order, interleaved
+from lookonce_models.utils.parallel import interleaved
 
 if TYPE_CHECKING:
     from lookonce_models.video.following import Detect
@@ -78,8 +79,10 @@ class Annotator:
     def _image(self, each: Source, image: ImageLike, target: Path | None) -> Outcome:
         result = self.detect(image, self.query.for_images)
         if target:
+            from lookonce_models.imaging.sources import open_any  # Only a copy needs OpenCV.
+
             target.parent.mkdir(parents=True, exist_ok=True)
-            result.draw(image).save(target, quality=90)
+            result.draw(open_any(image).decode().pixels).save(target, quality=90)
         return Outcome(each, result, image)
 
     def _video(self, each: Source) -> Iterator[Outcome]:

@@ -15,7 +15,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from typer.testing import CliRunner
 
 from lookonce.cli import app
-from lookonce_models.options import Options
+from lookonce_client.options import Options
 from lookonce_models.postprocess.boxes import pairwise_iou
 
 ROOT = Path(__file__).parent.parent

@@ -9,6 +9,7 @@ import numpy as np
 import onnx
 from onnx import TensorProto, numpy_helper
 
+from lookonce_client.options import Options
 from lookonce_exporter.files import replacing, with_checksum
 from lookonce_exporter.graph import agreement, calibration, precision
 from lookonce_exporter.timing import best_ms
@@ -18,7 +19,6 @@ from lookonce_models.errors import ModelError
 from lookonce_models.evaluation.runner import evaluate
 from lookonce_models.loading.checks import probes
 from lookonce_models.loading.identify import Hints, identify
-from lookonce_models.options import Options
 
 # The first opset whose DequantizeLinear has a scale for each channel.
 PER_CHANNEL_OPSET = 13

@@ -13,10 +13,9 @@ from typer import Argument, Exit, Option
 
 from lookonce.cli.detect_output import heading, lines
 from lookonce.cli.flags import ApiKey, AsJson, Labels, OfFamily, OnDevice, Size, Tiles
+from lookonce_client.options import Options, StreamQuery
 from lookonce_models import embedded
-from lookonce_models.api.queries import StreamQuery
 from lookonce_models.errors import OptionError
-from lookonce_models.options import Options
 
 if TYPE_CHECKING:
     from lookonce.annotate import Outcome
@@ -82,11 +81,11 @@ def detect(
     if server:
         if family or labels or size or device != "auto":
             raise OptionError("--family, --labels, --size and --device are the server's to set")
-        from lookonce.client import Client
+        from lookonce_client.client import Client
 
         client = Client(server, api_key=api_key)
         annotator = Annotator(client.run, query, REQUESTS_IN_FLIGHT)
-        card = client.card(query.model) if save else None
+        names = client.labels(query.model) if save else ()
     else:
         from lookonce_models.detector import Detector
 
@@ -94,17 +93,17 @@ def detect(
             model or embedded.NAME, device=device, size=size, family=family, labels=labels
         )
         annotator = Annotator(detector.run, query, detector.backend.concurrency)
-        card = detector.card
+        names = detector.card.labels
 
     if threading.current_thread() is threading.main_thread():
         signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that copies are finished.
 
     with ExitStack() as stack:
         outcomes: Iterable[Outcome] = stack.enter_context(closing(annotator.run(found)))
-        if save and out and card:
+        if save and out:
             from lookonce.saving import saving
 
-            outcomes = stack.enter_context(closing(saving(outcomes, save, out, card.labels)))
+            outcomes = stack.enter_context(closing(saving(outcomes, save, out, names)))
         if not _print_all(outcomes, found, as_json):
             raise Exit(1)
 

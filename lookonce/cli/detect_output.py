@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 
-from lookonce_models.api.results import Result, StreamResult
+from lookonce_client.results import Result, StreamResult
 
 ROW = "{:<{width}}  {:<18}  {:>10}  {:>7} {:>7} {:>7} {:>7}"
 

@@ -9,8 +9,8 @@ from rich.table import Column, Table
 from typer import Option, echo
 
 from lookonce.cli.flags import AsJson, Labels, Model, OfFamily, OnDevice, Size, Tiles, plot_file
+from lookonce_client.options import Options
 from lookonce_models import embedded
-from lookonce_models.options import Options
 
 log = logging.getLogger("lookonce")
 

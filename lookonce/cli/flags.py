@@ -5,8 +5,8 @@ from typing import Annotated
 
 from typer import BadParameter, Option
 
+from lookonce_client.options import Options
 from lookonce_models.backends.devices import Device
-from lookonce_models.options import Options
 from lookonce_server.settings import DEVICE, FAMILY, LABELS, MODEL, SIZE
 
 Model = Annotated[str, Option(help=MODEL)]

@@ -9,7 +9,7 @@ from lxml.builder import E
 
 from lookonce.annotate import Outcome
 from lookonce.saving.saver import Saver
-from lookonce_models.api.results import Result
+from lookonce_client.results import Result
 
 
 class CocoSaver(Saver):

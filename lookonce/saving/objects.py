@@ -6,7 +6,7 @@ from pathlib import Path
 
 from lookonce.annotate import Outcome
 from lookonce.saving.saver import QUALITY, Saver, picture_of, safe_name
-from lookonce_models.api.results import Result, StreamResult
+from lookonce_client.results import Result, StreamResult
 
 COLUMNS = (
     "source",

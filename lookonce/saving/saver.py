@@ -8,7 +8,7 @@ from pathlib import Path
 from PIL import Image
 
 from lookonce.annotate import Outcome
-from lookonce_models.api.results import Result, StreamResult
+from lookonce_client.results import Result, StreamResult
 from lookonce_models.imaging.orientation import NO_TURN, turn_of
 from lookonce_models.imaging.sources import open_any
 from lookonce_models.utils.files import numbered

@@ -6,11 +6,12 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from lookonce_client import notebook
+from lookonce_client.images import ImageLike, each_image, read_if_open
+from lookonce_client.options import Options, StreamQuery
+from lookonce_client.parallel import in_order
+from lookonce_client.results import Result, StreamResult
 from lookonce_models import embedded
-from lookonce_models.api import pictures
-from lookonce_models.api.images import ImageLike, each_image, read_if_open
-from lookonce_models.api.queries import StreamQuery
-from lookonce_models.api.results import Result, StreamResult
 from lookonce_models.backends import sessions
 from lookonce_models.backends.devices import Device, Placement, usable_cores
 from lookonce_models.errors import OptionError
@@ -18,9 +19,8 @@ from lookonce_models.imaging.formats import MAX_PIXELS
 from lookonce_models.labels import read_labels
 from lookonce_models.loading.identify import Hints
 from lookonce_models.loading.loader import load
-from lookonce_models.options import Options
 from lookonce_models.postprocess.scene import Scene, options_for
-from lookonce_models.utils.parallel import in_groups, in_order
+from lookonce_models.utils.parallel import in_groups
 
 
 class Detector:
@@ -87,7 +87,7 @@ class Detector:
         for number, frame in enumerate(frames):
             arrival = time.time()
             result = scene.answer(self.run(frame, options), arrival, number)
-            pictures.remember(result, frame)
+            notebook.remember(result, frame)
             yield result
 
     def run(self, image: ImageLike, options: Options) -> Result:
@@ -99,5 +99,5 @@ class Detector:
         finally:
             self._callers.pop()
         result = self.pipeline.result(task)
-        pictures.remember(result, image)
+        notebook.remember(result, image)
         return result

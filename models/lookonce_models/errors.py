@@ -1,34 +1,17 @@
-"""Every error that lookonce raises on purpose. Each message names its cause."""
+"""Every error that lookonce raises on purpose: a client's, and those that no server sends."""
 
-from pydantic import ValidationError
-
-
-class LookonceError(Exception):
-    """The base of all the others."""
-
-
-class ImageError(LookonceError):
-    """The bytes are not a whole image in a supported format."""
-
-
-class TooLargeError(LookonceError):
-    """The input has more bytes or pixels than the limit."""
-
-
-class OptionError(LookonceError):
-    """A setting is out of range, or does not fit the model."""
-
-
-class ModelError(LookonceError):
-    """A model file or checkpoint cannot be read, written or run."""
-
-
-class UnknownModelError(ModelError):
-    """No model has that name."""
-
-
-class UnknownCameraError(LookonceError):
-    """No camera has that name."""
+from lookonce_client.errors import ForbiddenError as ForbiddenError
+from lookonce_client.errors import ImageError as ImageError
+from lookonce_client.errors import LookonceError as LookonceError
+from lookonce_client.errors import ModelError as ModelError
+from lookonce_client.errors import OptionError as OptionError
+from lookonce_client.errors import TooLargeError as TooLargeError
+from lookonce_client.errors import TooSlowError as TooSlowError
+from lookonce_client.errors import UnauthorizedError as UnauthorizedError
+from lookonce_client.errors import UnavailableError as UnavailableError
+from lookonce_client.errors import UnknownCameraError as UnknownCameraError
+from lookonce_client.errors import UnknownModelError as UnknownModelError
+from lookonce_client.errors import explain as explain
 
 
 class DeviceError(LookonceError):
@@ -41,33 +24,6 @@ class GpuMemoryError(DeviceError):
 
 class DatasetError(LookonceError):
     """A data set is missing or has a broken label."""
-
-
-class UnauthorizedError(LookonceError):
-    """The API key is missing or wrong."""
-
-
-class ForbiddenError(LookonceError):
-    """A web page from another site tried to use the server."""
-
-
-class TooSlowError(LookonceError):
-    """The client took too long to send its request."""
-
-
-class UnavailableError(LookonceError):
-    """The server cannot take the work now; a later try may succeed."""
-
-
-def explain(error: ValidationError) -> str:
-    """One line that names each field at fault, and repeats no value."""
-    faults = error.errors(include_input=False)[:5]
-    return "; ".join(
-        ": ".join(
-            [*(str(part)[:50] for part in fault["loc"]), fault["msg"].removeprefix("Value error, ")]
-        )
-        for fault in faults
-    )
 
 
 def drop_traceback(error: Exception) -> None:

@@ -89,3 +89,28 @@ def relabelled(card: Card, labels: tuple[str, ...] | None) -> Card:
     if len(labels) != len(card.labels):
         raise OptionError(f"{card.name} has {len(card.labels)} classes; got {len(labels)} labels")
     return card.model_copy(update={"labels": labels})
+
+
+def class_ids(classes: Sequence[str], labels: tuple[str, ...]) -> list[int]:
+    """The ids that the option `classes` names; empty if it does not filter."""
+    # A label may itself hold a comma.
+    names = {name for each in classes for name in _split(each, labels)}
+    return [_class_id(name, labels) for name in names if name]
+
+
+def _split(text: str, labels: tuple[str, ...]) -> list[str]:
+    return [text] if text in labels else [name.strip() for name in text.split(",")]
+
+
+def _class_id(name: str, labels: tuple[str, ...]) -> int:
+    if (index := index_of(name, labels)) is not None:
+        return index
+    if name.isdecimal() and int(name) < len(labels):
+        return int(name)
+    known = ", ".join(labels[:100])
+    advice = (
+        ". For that class, run `lookonce serve --model yolox-nano`"
+        if index_of(name, COCO) is not None
+        else ""
+    )
+    raise OptionError(f"classes: the model has no class {name[:50]!r}; it has {known}{advice}")

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 
-from lookonce_models.api.images import ImageLike
-from lookonce_models.api.results import Result
+from lookonce_client.images import ImageLike
+from lookonce_client.options import Options
+from lookonce_client.results import Result
 from lookonce_models.backends.backend import Backend
 from lookonce_models.card import Card
 from lookonce_models.errors import ModelError
@@ -17,7 +18,7 @@ from lookonce_models.imaging.fitting import Input
 from lookonce_models.imaging.formats import MAX_PIXELS
 from lookonce_models.imaging.sources import open_any
 from lookonce_models.imaging.tiling import Window
-from lookonce_models.options import Options
+from lookonce_models.labels import class_ids
 from lookonce_models.postprocess.detections import Detections
 from lookonce_models.postprocess.merging import merge_tiles
 from lookonce_models.postprocess.nms import suppress
@@ -100,7 +101,9 @@ class Pipeline:
         With `every_class`, a box counts for each class that scores enough, in any family.
         """
         card, options, family = self.card, task.options, family_of(self.card)
-        selection = Selection(options.confidence, options.class_ids(card.labels), every_class)
+        selection = Selection(
+            options.confidence, class_ids(options.classes, card.labels), every_class
+        )
         try:
             parts = [
                 family.decode(outputs, card, selection).placed_in(each.window)

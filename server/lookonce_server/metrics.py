@@ -18,7 +18,7 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.multiprocess import MultiProcessCollector
 from prometheus_client.registry import Collector
 
-from lookonce_models.api.results import Result
+from lookonce_client.results import Result
 from lookonce_models.backends import gpus
 from lookonce_models.pipeline import Pipeline
 from lookonce_server.process.logs import dropped_lines

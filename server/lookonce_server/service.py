@@ -8,8 +8,8 @@ from functools import cache
 
 from starlette.requests import HTTPConnection, Request
 
-from lookonce_models.api.queries import Query
-from lookonce_models.api.results import Result
+from lookonce_client.options import Query
+from lookonce_client.results import Result
 from lookonce_models.errors import TooSlowError, UnavailableError
 from lookonce_server.cameras.cameras import Cameras
 from lookonce_server.cameras.metrics import CameraCollector

@@ -7,8 +7,8 @@ import httpx
 import jinja2
 from paho.mqtt import client as paho
 
+from lookonce_client.results import Event
 from lookonce_loadtest.servers import free_port
-from lookonce_models.api.results import Event
 from lookonce_server.cameras import events, webhook
 from tests.support import eventually, program
 

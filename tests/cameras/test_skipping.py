@@ -4,8 +4,8 @@ import av
 import numpy as np
 import pytest
 
+from lookonce_client.options import StreamQuery
 from lookonce_loadtest.cameras import clips
-from lookonce_models.api.queries import StreamQuery
 from lookonce_models.postprocess.scene import Scene, options_for
 from lookonce_models.postprocess.tracking import Tracker
 from lookonce_models.video.frames import Frame

@@ -1,4 +1,5 @@
 import asyncio
+import io
 import subprocess
 import sys
 from datetime import UTC, datetime, timedelta
@@ -7,11 +8,14 @@ from email.utils import format_datetime
 import httpx
 import numpy as np
 import pytest
+from PIL import Image
 
 from lookonce import AsyncClient, Client
+from lookonce_client import protocol
 from lookonce_loadtest.servers import free_port
 from lookonce_models import errors
-from tests.support import assert_same_object
+from tests.models.image_files import to_decoded
+from tests.support import assert_same_object, exif, stored_as
 
 
 def test_it_returns_what_the_detector_does(server, jpeg, photos, motorcycle, expected):
@@ -59,12 +63,12 @@ def test_it_waits_as_long_as_a_busy_server_asks(rig, jpeg, monkeypatch, is_async
     if is_async:
         stand_in = type("Asyncio", (), {"sleep": lambda seconds: asyncio.to_thread(wait, seconds)})
         stand_in.Semaphore = asyncio.Semaphore
-        monkeypatch.setattr("lookonce.async_client.asyncio", stand_in)
+        monkeypatch.setattr("lookonce_client.async_client.asyncio", stand_in)
         result = asyncio.run(AsyncClient(server.url).detect(jpeg))
     else:
         with pytest.raises(errors.UnavailableError, match="queued images"):
             Client(server.url, retries=0).detect(jpeg)
-        monkeypatch.setattr("lookonce.client.time", type("Time", (), {"sleep": wait}))
+        monkeypatch.setattr("lookonce_client.client.time", type("Time", (), {"sleep": wait}))
         result = Client(server.url).detect(jpeg)
     assert (len(result.detections), len(waits)) == (3, 1)
     assert 1 <= waits[0] <= 1.25
@@ -109,7 +113,7 @@ def test_a_proxys_refusals_are_retried_and_its_pages_are_our_errors(monkeypatch)
     ]
     client, waits = Client(), []
     client._http._transport = httpx.MockTransport(lambda _: replies.pop(0))
-    monkeypatch.setattr("lookonce.client.time", type("Time", (), {"sleep": waits.append}))
+    monkeypatch.setattr("lookonce_client.client.time", type("Time", (), {"sleep": waits.append}))
     with pytest.raises(errors.LookonceError, match="not a lookonce server's"):
         client.detect(b"x")
     assert all(
@@ -129,3 +133,49 @@ def test_a_client_loads_neither_the_server_nor_opencv(server, photos):
     )
     command = [sys.executable, "-c", code, server.url, photos / "cat.jpg"]
     assert subprocess.check_output(command, text=True) == "set()\nTrue\n"
+
+
+def test_pixels_arrive_as_the_detector_would_see_them(cat):
+    clear, turned = cat.convert("RGBA"), stored_as(cat, 6)
+    clear.paste((0, 0, 0, 0), (0, 0, 99, 99))
+    turned.info["exif"] = exif(6)
+    deep = Image.fromarray(np.int32(cat.convert("L")) * 16 + 1)
+    images = [turned, clear, deep, cat.quantize(), *map(cat.convert, ("L", "CMYK", "YCbCr"))]
+    images += [np.asarray(clear), np.asarray(cat)[..., :1], np.asarray(cat)[::2, :, ::-1]]
+    for image in images:
+        sent, seen = to_decoded(protocol.encode(image)).pixels, to_decoded(image).pixels
+        assert np.abs(np.int16(sent) - seen).mean() < 3
+    with pytest.raises(errors.ImageError, match="expected a uint8 array"):
+        protocol.encode(np.zeros((4, 4, 3)))
+
+
+def test_a_colour_profile_goes_along_with_the_pixels(cat):
+    image = cat.copy()
+    image.info["icc_profile"] = b"a profile"
+    assert Image.open(io.BytesIO(protocol.encode(image))).info["icc_profile"] == b"a profile"
+
+
+ALONE = """
+import sys
+sys.modules.update(dict.fromkeys(sys.argv[3:]))  # Importing any of these now fails.
+import numpy
+from PIL import Image
+from lookonce_client import AsyncClient, Client, LookonceError
+
+client, photo = Client(sys.argv[1]), Image.open(sys.argv[2]).copy()
+for image in (sys.argv[2], photo, numpy.asarray(photo)):
+    result = client.detect(image, model="free")
+    assert result.draw(image).size == photo.size and result._repr_jpeg_()
+assert [each.frame for each in client.stream([photo] * 2)] == [0, 1]
+for each in (client, AsyncClient(sys.argv[1])):
+    try:
+        each.stream("clip.mp4")
+    except LookonceError as error:
+        print(error)
+"""
+
+
+def test_the_client_package_needs_nothing_else_of_ours(server, photos):
+    absent = ["lookonce", "lookonce_models", "lookonce_server", "cv2", "onnxruntime", "av"]
+    command = [sys.executable, "-c", ALONE, server.url, photos / "cat.jpg", *absent]
+    assert subprocess.check_output(command, text=True).count("reads no videos") == 2

@@ -9,9 +9,9 @@ from onnx import TensorProto
 from onnx.helper import make_node
 
 from lookonce import Detector
+from lookonce_client.options import Options
 from lookonce_models.errors import ModelError
 from lookonce_models.labels import COCO, COCO_IDS, real_classes
-from lookonce_models.options import Options
 from tests.graphs import TWO, named_model
 
 WHITE = np.full((100, 200, 3), 255, np.uint8)

@@ -3,12 +3,12 @@ import json
 import numpy as np
 import pytest
 
+from lookonce_client.options import Options
 from lookonce_models.card import Card
 from lookonce_models.families import family_of
 from lookonce_models.families.selection import Selection
 from lookonce_models.imaging.fitting import Input
 from lookonce_models.labels import VOC
-from lookonce_models.options import Options
 from lookonce_models.pipeline import Pipeline, Task
 
 

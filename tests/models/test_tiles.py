@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from lookonce import Client
+from lookonce_client.options import MOST_TILES, Options
 from lookonce_models.errors import OptionError
 from lookonce_models.imaging import tiling
 from lookonce_models.imaging.decoding import DecodedImage
-from lookonce_models.options import MOST_TILES, Options
 from lookonce_models.postprocess.boxes import area
 from lookonce_models.postprocess.detections import Detections
 from lookonce_models.postprocess.merging import merge_tiles

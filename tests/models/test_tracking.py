@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lookonce import Box, Detection, Result
-from lookonce_models.api.queries import StreamQuery
+from lookonce_client.options import StreamQuery
 from lookonce_models.errors import OptionError
 from lookonce_models.postprocess.regions import clearance_of
 from lookonce_models.postprocess.scene import Scene, options_for

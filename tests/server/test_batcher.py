@@ -8,8 +8,8 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from lookonce import Detector
+from lookonce_client.options import Options
 from lookonce_models.errors import ImageError
-from lookonce_models.options import Options
 from lookonce_server.inference.batcher import Batcher
 from lookonce_server.inference.watchdog import Watchdog
 from lookonce_server.metrics import Metrics

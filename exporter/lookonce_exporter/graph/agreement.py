@@ -5,13 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.linalg import norm
 
+from lookonce_client.options import Options
 from lookonce_models.card import Card
 from lookonce_models.families import family_of
 from lookonce_models.families.family import only_output
 from lookonce_models.families.queries import Queries
 from lookonce_models.families.selection import Selection
 from lookonce_models.families.yolov1 import grid_scores
-from lookonce_models.options import Options
 from lookonce_models.postprocess.boxes import pairwise_iou
 from lookonce_models.postprocess.nms import suppress
 from lookonce_models.utils.arrays import Floats, Tensors

@@ -9,6 +9,7 @@ from time import perf_counter
 
 import numpy as np
 
+from lookonce_client.options import Options
 from lookonce_loadtest import servers
 from lookonce_loadtest.benchmarks import common
 from lookonce_loadtest.plan import Plan
@@ -17,7 +18,6 @@ from lookonce_models.backends.backend import Backend
 from lookonce_models.backends.devices import Device
 from lookonce_models.detector import Detector
 from lookonce_models.families.family import only_output
-from lookonce_models.options import Options
 from lookonce_models.utils.arrays import Tensor, Tensors
 
 LARGEST_DIFFERENCE = 0.03

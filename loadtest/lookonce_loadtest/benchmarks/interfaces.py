@@ -11,12 +11,12 @@ from pathlib import Path
 from statistics import median
 from time import perf_counter
 
+from lookonce_client.parallel import in_order
 from lookonce_loadtest import image_files, servers
 from lookonce_loadtest.benchmarks import common
 from lookonce_loadtest.plan import Plan
 from lookonce_models.detector import Detector
 from lookonce_models.loading.checks import probes
-from lookonce_models.utils.parallel import in_order
 
 CAMERAS, FILES = 32, 128
 LONE = "Lone client, ms"

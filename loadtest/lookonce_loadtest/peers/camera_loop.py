@@ -14,8 +14,8 @@ import numpy as np
 import typer
 from prometheus_client import Counter, Gauge, start_http_server
 
+from lookonce_client.options import StreamQuery
 from lookonce_loadtest.cameras.clips import RATE
-from lookonce_models.api.queries import StreamQuery
 from lookonce_models.detector import Detector
 from lookonce_models.postprocess.scene import Scene, options_for
 

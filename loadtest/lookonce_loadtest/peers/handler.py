@@ -7,13 +7,13 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from lookonce_client.options import Options
 from lookonce_models.backends import sessions
 from lookonce_models.backends.backend import Backend
 from lookonce_models.imaging.decoding import DecodedImage
 from lookonce_models.imaging.fitting import fit
 from lookonce_models.labels import COCO
 from lookonce_models.loading.identify import Hints, identify
-from lookonce_models.options import Options
 from lookonce_models.pipeline import Pipeline, Task
 from lookonce_models.postprocess.detections import Detections
 from lookonce_models.utils.arrays import Tensors

@@ -6,13 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
+from lookonce_client.parallel import in_order
 from lookonce_models.backends.devices import usable_cores
 from lookonce_models.datasets import coco, voc, yolo, yolo_yaml
 from lookonce_models.datasets.sample import WHOLE, Dataset, Sample, Splits, make_sample
 from lookonce_models.errors import DatasetError
 from lookonce_models.labels import index_of
 from lookonce_models.utils.files import files_under
-from lookonce_models.utils.parallel import in_order
 from lookonce_models.utils.progress import progress
 
 __all__ = [

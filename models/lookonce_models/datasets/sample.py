@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
+from lookonce_client.images import reading
 from lookonce_models.errors import DatasetError, LookonceError
 from lookonce_models.imaging import decoding
 from lookonce_models.imaging.orientation import Turn, turn_of
-from lookonce_models.imaging.readers import reading
 from lookonce_models.postprocess import boxes
 from lookonce_models.utils.arrays import Flags, Floats, Ints
 

@@ -6,16 +6,16 @@ from dataclasses import replace
 
 import numpy as np
 
+from lookonce_client.options import Options
+from lookonce_client.parallel import in_order
 from lookonce_models.datasets import Dataset, Sample
 from lookonce_models.datasets.sample import naming
 from lookonce_models.detector import Detector
 from lookonce_models.errors import DatasetError
 from lookonce_models.evaluation.scores import Report, score
 from lookonce_models.labels import index_of
-from lookonce_models.options import Options
 from lookonce_models.pipeline import Pipeline
 from lookonce_models.postprocess.detections import Detections
-from lookonce_models.utils.parallel import in_order
 from lookonce_models.utils.progress import progress
 
 # Average precision sweeps the threshold, so it needs the low-confidence detections too.

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from enum import IntEnum
 from typing import ClassVar
 
-from lookonce_models.api.results import Cell
+from lookonce_client.results import Cell
 from lookonce_models.card import Card
 from lookonce_models.errors import ModelError
 from lookonce_models.families.graph import Graph

@@ -4,7 +4,7 @@ from functools import cache
 
 import numpy as np
 
-from lookonce_models.api.results import Cell
+from lookonce_client.results import Cell
 from lookonce_models.card import Card
 from lookonce_models.families.family import Family, only_output
 from lookonce_models.families.selection import Selection

@@ -10,14 +10,14 @@ import cv2
 import numpy as np
 from PIL import Image
 
+from lookonce_client.flattening import is_dark, is_deep_colour, low_bytes, opaque_pixels
+from lookonce_client.images import reading
 from lookonce_models.imaging.codecs.jpeg import jpeg_pixels, memory_needed
 from lookonce_models.imaging.codecs.jpeg_segments import START, read_header
-from lookonce_models.imaging.colours import opaque_pixels
-from lookonce_models.imaging.depth import is_dark, is_deep_colour, low_bytes
 from lookonce_models.imaging.formats import COSTLY, MAX_PIXELS, Size, check_size
 from lookonce_models.imaging.orientation import turn_of, turned
 from lookonce_models.imaging.profiles import to_srgb
-from lookonce_models.imaging.readers import open_image, reading
+from lookonce_models.imaging.readers import open_image
 from lookonce_models.utils.arrays import Pixels
 
 HUGE = 32_000_000

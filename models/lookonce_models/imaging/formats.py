@@ -5,7 +5,6 @@ from typing import TypeVar
 
 from lookonce_models.errors import TooLargeError
 
-FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "HEIF", "BMP", "TIFF", "GIF")
 SUFFIXES = (
     ".jpg", ".jpeg", ".jpe", ".jif", ".jfif", ".mpo", ".png", ".apng", ".webp", ".avif", ".avifs",
     ".heic", ".heics", ".heif", ".heifs", ".hif", ".bmp", ".tif", ".tiff", ".gif",

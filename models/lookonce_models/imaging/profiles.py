@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageCms
 
+from lookonce_client.flattening import STRIP_ROWS
 from lookonce_models.imaging import cicp
 from lookonce_models.imaging.cicp import Conversion
-from lookonce_models.imaging.depth import STRIP_ROWS
 from lookonce_models.imaging.formats import MAX_PROFILE_BYTES, check_count
 from lookonce_models.utils.arrays import Pixels
 

@@ -5,21 +5,19 @@
 
 import io
 import struct
-from collections.abc import Iterator
-from contextlib import contextmanager
 
-from PIL import Image
 from PIL.BmpImagePlugin import BmpImageFile
 from PIL.ImageFile import ImageFile
 from PIL.TiffImagePlugin import PREFIXES
 from PIL.WebPImagePlugin import WebPImageFile
 
-from lookonce_models.errors import ImageError, LookonceError, TooLargeError, UnavailableError
+from lookonce_client.images import FORMATS
+from lookonce_models.errors import ImageError
 from lookonce_models.imaging.codecs import png
 from lookonce_models.imaging.codecs.gif import open_gif
 from lookonce_models.imaging.codecs.heif import open_heif
 from lookonce_models.imaging.codecs.tiff import open_tiff
-from lookonce_models.imaging.formats import FORMATS, Size, check_count, check_size
+from lookonce_models.imaging.formats import Size, check_count, check_size
 
 # Pillow unpacks these in Python, a pixel at a time.
 MAX_RUN_LENGTH = 10_000_000
@@ -31,22 +29,6 @@ def open_image(data: bytes, max_pixels: int) -> ImageFile:
     image = _open(data, max_pixels)
     check_size(image.size, image.format or "", max_pixels)
     return image
-
-
-@contextmanager
-def reading() -> Iterator[None]:
-    """Turn the decoders' errors into ours."""
-    try:
-        yield
-    except LookonceError:
-        raise
-    except Image.DecompressionBombError as error:
-        raise TooLargeError(str(error)) from None
-    except MemoryError:
-        raise UnavailableError("there is not enough memory to decode the image") from None
-    # Each of Pillow's readers raises different exceptions for a damaged file.
-    except Exception as error:
-        raise ImageError(f"the image is damaged or cut short: {error}") from None
 
 
 def _open(data: bytes, max_pixels: int) -> ImageFile:

@@ -4,11 +4,11 @@ import math
 from collections.abc import Iterator
 from itertools import product
 
+from lookonce_client.options import MOST_TILES
 from lookonce_models.card import Card
 from lookonce_models.imaging.decoding import DecodedImage
 from lookonce_models.imaging.fitting import Input
 from lookonce_models.imaging.formats import Size
-from lookonce_models.options import MOST_TILES
 
 # The share of a tile that its neighbour shows too.
 OVERLAP = 0.2

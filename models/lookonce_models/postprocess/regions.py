@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from lookonce_models.api.regions import Point
-from lookonce_models.api.results import Direction
+from lookonce_client.regions import Point
+from lookonce_client.results import Direction
 from lookonce_models.utils.arrays import Floats
 
 # A box jitters, so its object has passed an edge only once it is clear of it: by this share of the

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Mapping
 from typing import Any, TypeVar
 
-from lookonce_models.api.queries import Query, StreamQuery
-from lookonce_models.api.results import Direction, Event, EventType, Result, StreamResult
+from lookonce_client.options import Query, StreamQuery
+from lookonce_client.results import Direction, Event, EventType, Result, StreamResult
 from lookonce_models.postprocess.regions import Line, Zone
 from lookonce_models.postprocess.tracking import SURE, WEAK, Track, Tracker
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from lookonce_models.api.results import Detection, Result
+from lookonce_client.results import Detection, Result
 from lookonce_models.postprocess.boxes import corner, pairwise_iou
 from lookonce_models.postprocess.kalman import BoxFilter
 from lookonce_models.utils.arrays import Flags, Floats

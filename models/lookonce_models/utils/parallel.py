@@ -1,36 +1,15 @@
-"""Work through long sequences on threads."""
+"""Group the items of a long sequence, or take them from several at once."""
 
-from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from queue import Empty, Queue
 from threading import Event
 from typing import TypeVar
 
 Item = TypeVar("Item")
-Answer = TypeVar("Answer")
 
 SECONDS_TO_NOTICE = 0.1
-
-
-def in_order(
-    work: Callable[[Item], Answer], items: Iterable[Item], threads: int
-) -> Iterator[Answer]:
-    """Map `work` over `items` on threads. Unlike `Executor.map`, read only a little ahead."""
-    pending: deque[Future[Answer]] = deque()
-    with ThreadPoolExecutor(threads) as pool:
-        source = iter(items)
-        while True:
-            try:
-                pending.append(pool.submit(work, next(source)))
-            except Exception as stop:  # Items read before the end, or an error, still count.
-                yield from (future.result() for future in pending)
-                if isinstance(stop, StopIteration):
-                    return
-                raise
-            if len(pending) > 2 * threads:
-                yield pending.popleft().result()
 
 
 def in_groups(items: Iterable[Item], size: int) -> Iterator[list[Item]]:

@@ -6,13 +6,13 @@ from contextlib import closing
 from pathlib import Path
 from threading import Event
 
-from lookonce_models.api import pictures
-from lookonce_models.api.images import ImageLike
-from lookonce_models.api.queries import Query, StreamQuery
-from lookonce_models.api.results import Result, StreamResult
+from lookonce_client import notebook
+from lookonce_client.images import ImageLike
+from lookonce_client.options import Query, StreamQuery
+from lookonce_client.parallel import in_order
+from lookonce_client.results import Result, StreamResult
 from lookonce_models.postprocess.scene import Scene, options_for
 from lookonce_models.utils.arrays import Pixels
-from lookonce_models.utils.parallel import in_order
 from lookonce_models.video.camera import Camera
 from lookonce_models.video.frames import Frame
 from lookonce_models.video.locations import Location, locate, public_name
@@ -46,7 +46,7 @@ def follow(
         )
     with closing(answers):
         for _, pixels, result in answers:
-            pictures.remember(result, pixels)
+            notebook.remember(result, pixels)
             yield result
 
 

@@ -3,8 +3,8 @@
 import asyncio
 from contextlib import suppress
 
-from lookonce_models.api.queries import Query
-from lookonce_models.api.results import Result
+from lookonce_client.options import Query
+from lookonce_client.results import Result
 from lookonce_models.errors import LookonceError, OptionError, UnknownCameraError
 from lookonce_models.video.frames import Frame
 from lookonce_server.cameras import mqtt, webhook

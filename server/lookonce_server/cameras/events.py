@@ -5,7 +5,7 @@ import time
 from collections import Counter, deque
 from collections.abc import Iterable
 
-from lookonce_models.api.results import Event
+from lookonce_client.results import Event
 
 MOST_KEPT = 1000
 

@@ -9,7 +9,7 @@ from contextlib import suppress
 import aiomqtt
 import httpx
 
-from lookonce_models.api.results import Event
+from lookonce_client.results import Event
 from lookonce_server.cameras import home_assistant
 from lookonce_server.cameras.events import Receiver
 from lookonce_server.cameras.watcher import Watcher

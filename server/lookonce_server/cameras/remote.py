@@ -4,9 +4,9 @@ import asyncio
 
 import httpx
 
-from lookonce_models.api import protocol
-from lookonce_models.api.queries import Query
-from lookonce_models.api.results import Result
+from lookonce_client import protocol
+from lookonce_client.options import Query
+from lookonce_client.results import Result
 from lookonce_models.errors import LookonceError, UnavailableError
 from lookonce_models.video.frames import Frame
 

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator, BaseModel, Field, model_validator
 
-from lookonce_models.api.queries import StreamQuery
+from lookonce_client.options import StreamQuery
 
 # It becomes part of a route and of MQTT's topics.
 CAMERA_NAME = r"^\w[\w-]{0,63}$"

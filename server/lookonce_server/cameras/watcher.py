@@ -7,8 +7,8 @@ from collections import deque
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 
-from lookonce_models.api.queries import Query
-from lookonce_models.api.results import Event, Result
+from lookonce_client.options import Query
+from lookonce_client.results import Event, Result
 from lookonce_models.errors import LookonceError, drop_traceback
 from lookonce_models.postprocess.scene import Scene, options_for
 from lookonce_models.video.camera import Camera

@@ -5,7 +5,7 @@ import logging
 
 import httpx
 
-from lookonce_models.api.results import Event
+from lookonce_client.results import Event
 from lookonce_server.cameras.events import Receiver
 
 SECONDS_TO_ANSWER = 5.0

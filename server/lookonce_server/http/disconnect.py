@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from starlette.requests import ClientDisconnect
 from starlette.types import Message, Receive
 
-from lookonce_models.api.results import Result
+from lookonce_client.results import Result
 
 # Listening takes a task, which a request that is answered sooner than this never needs.
 SECONDS_UNWATCHED = 0.025

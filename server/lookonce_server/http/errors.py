@@ -10,11 +10,11 @@ from starlette.requests import ClientDisconnect, HTTPConnection
 from starlette.responses import JSONResponse, RedirectResponse, Response
 from starlette.types import Scope
 
-from lookonce_models import errors
-from lookonce_models.api import statuses
+from lookonce_client import errors
+from lookonce_models.errors import drop_traceback
 
 # 499 is seen only in logs and metrics.
-STATUSES = statuses.STATUSES | {ClientDisconnect: 499}
+STATUSES = errors.STATUSES | {ClientDisconnect: 499}
 ERRORS: tuple[type[Exception], ...] = (*STATUSES, HTTPException, RequestValidationError)
 HEADERS = {
     401: {"WWW-Authenticate": "Bearer"},
@@ -33,7 +33,7 @@ class ErrorReplies:
         self._next_refusal = 0.0
 
     async def reply(self, connection: HTTPConnection, error: Exception) -> Response:
-        errors.drop_traceback(error)
+        drop_traceback(error)
         if isinstance(error, HTTPException):  # No such route, or no such method on it.
             if error.status_code == 404 and (location := _without_slash(connection.scope)):
                 return RedirectResponse(location)

@@ -5,7 +5,7 @@ from typing import TypeVar
 
 from starlette.datastructures import QueryParams
 
-from lookonce_models.api.queries import Query
+from lookonce_client.options import Query
 from lookonce_models.errors import OptionError
 
 Fields = Sequence[tuple[str, object]]

@@ -4,9 +4,9 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
-from lookonce_models.api.queries import Query
-from lookonce_models.api.regions import Lines, Zones
-from lookonce_models.api.results import Detection, Direction, Event, ImageSize
+from lookonce_client.options import Query
+from lookonce_client.regions import Lines, Zones
+from lookonce_client.results import Detection, Direction, Event, ImageSize
 from lookonce_models.card import Card
 
 

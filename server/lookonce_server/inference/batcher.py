@@ -7,13 +7,13 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 
-from lookonce_models.api.images import ImageLike
-from lookonce_models.api.results import Result
+from lookonce_client.images import ImageLike
+from lookonce_client.options import Options
+from lookonce_client.results import Result
 from lookonce_models.errors import LookonceError, UnavailableError, drop_traceback
 from lookonce_models.imaging.decoding import OpenedImage
 from lookonce_models.imaging.formats import MAX_SIDE
 from lookonce_models.imaging.tiling import count_inputs
-from lookonce_models.options import Options
 from lookonce_models.pipeline import Pipeline
 from lookonce_server.inference.scheduler import Batch, Job, Scheduler
 from lookonce_server.inference.watchdog import Watchdog

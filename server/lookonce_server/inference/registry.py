@@ -7,10 +7,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from secrets import token_hex
 
+from lookonce_client.options import Query
 from lookonce_models import embedded
-from lookonce_models.api.queries import Query
 from lookonce_models.backends.devices import usable_cores
 from lookonce_models.errors import LookonceError, ModelError, UnavailableError, UnknownModelError
+from lookonce_models.labels import class_ids
 from lookonce_models.pipeline import Pipeline
 from lookonce_server.inference.batcher import Batcher
 from lookonce_server.inference.loading import device_of, load_at_start, load_model
@@ -89,7 +90,7 @@ class ModelRegistry:
     def choose(self, query: Query) -> Batcher:
         """The query's model, once it is sure that the model has the query's classes."""
         batcher = self.find(query.model)
-        query.class_ids(batcher.pipeline.card.labels)
+        class_ids(query.classes, batcher.pipeline.card.labels)
         return batcher
 
     async def reload_changed(self) -> None:

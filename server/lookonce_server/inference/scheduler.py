@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from threading import Lock
 from time import perf_counter
 
-from lookonce_models.api.images import ImageLike
-from lookonce_models.api.results import Result
+from lookonce_client.images import ImageLike
+from lookonce_client.results import Result
 from lookonce_models.backends import sessions
 from lookonce_models.backends.backend import Backend
 from lookonce_models.pipeline import Task

@@ -9,8 +9,8 @@ from functools import partial
 
 import numpy as np
 
-from lookonce_models.api.queries import Query, StreamQuery
-from lookonce_models.api.results import Result, StreamResult
+from lookonce_client.options import Query, StreamQuery
+from lookonce_client.results import Result, StreamResult
 from lookonce_models.errors import LookonceError, drop_traceback
 from lookonce_models.pipeline import Pipeline
 from lookonce_models.postprocess.scene import Scene, options_for

@@ -10,7 +10,7 @@ from fastapi import APIRouter, Depends, Header, Query, Request, Response
 from fastapi.responses import StreamingResponse
 from PIL import Image
 
-from lookonce_models.api.results import Result
+from lookonce_client.results import Result
 from lookonce_models.errors import UnavailableError
 from lookonce_models.video.frames import Frame
 from lookonce_server.cameras.watcher import Watcher

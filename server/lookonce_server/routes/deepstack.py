@@ -3,10 +3,9 @@
 from fastapi import APIRouter, Request
 from fastapi.responses import JSONResponse
 
-from lookonce_models.api.queries import Query
-from lookonce_models.api.results import Detection
+from lookonce_client.options import MOST_DETECTIONS, Query
+from lookonce_client.results import Detection
 from lookonce_models.labels import COCO_SPELLINGS
-from lookonce_models.options import MOST_DETECTIONS
 from lookonce_server.http.auth import check_key
 from lookonce_server.http.bodies import Form, off_loop_if_large, parse_form
 from lookonce_server.http.query import parse_query

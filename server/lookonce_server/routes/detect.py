@@ -2,8 +2,8 @@
 
 from fastapi import APIRouter, Request, Response
 
-from lookonce_models.api.queries import Query
-from lookonce_models.api.results import Result
+from lookonce_client.options import Query
+from lookonce_client.results import Result
 from lookonce_server.http.auth import check_key
 from lookonce_server.http.bodies import unpack
 from lookonce_server.http.query import parse_query

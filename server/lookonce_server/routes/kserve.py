@@ -2,7 +2,7 @@
 
 from fastapi import APIRouter, Request, Response
 
-from lookonce_models.api.queries import Query
+from lookonce_client.options import Query
 from lookonce_server.http.auth import check_key
 from lookonce_server.http.bodies import off_loop_if_large
 from lookonce_server.http.query import parse_query

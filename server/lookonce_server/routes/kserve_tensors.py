@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, Field, ValidationError
 
-from lookonce_models.api.results import Result
+from lookonce_client.results import Result
 from lookonce_models.errors import ImageError, OptionError, explain
 from lookonce_server.http.bodies import from_base64
 

@@ -6,7 +6,7 @@ from fastapi import APIRouter, WebSocket, WebSocketDisconnect, status
 from pydantic import TypeAdapter, ValidationError
 from starlette.types import Message
 
-from lookonce_models.api.queries import StreamQuery
+from lookonce_client.options import StreamQuery
 from lookonce_models.errors import LookonceError, OptionError, UnavailableError, explain
 from lookonce_server.http.auth import check_key
 from lookonce_server.http.errors import OUTCOME, STATUSES

@@ -1,6 +1,7 @@
-"""Bring an image to 8 bits, a strip at a time: converting a huge one whole takes several copies.
+"""Bring any of Pillow's modes to 8-bit RGB or CMYK, without transparency.
 
-Cameras put 10, 12 or 14 bits into 16-bit files without saying so, which looks almost black.
+It works a strip at a time, because converting a huge image whole takes several copies. Cameras put
+10, 12 or 14 bits into 16-bit files without saying so, which would look almost black.
 """
 
 import sys
@@ -12,7 +13,8 @@ from PIL import Image
 from PIL.ExifTags import Base as Tag
 from PIL.ImageFile import ImageFile
 
-from lookonce_models.errors import ImageError
+from lookonce_client.errors import ImageError
+from lookonce_client.images import Pixels
 
 STRIP_ROWS = 512
 DEPTHS = (8, 10, 12, 14, 16)
@@ -21,6 +23,30 @@ STRAY_SHARE = 0.002
 OTHER_BYTE = {"B": "L", "L": "B", "N": "B" if sys.byteorder == "little" else "L"}
 
 Samples = NDArray[np.uint16]
+
+
+def opaque_pixels(image: Image.Image, reduction: int = 1, low: Image.Image | None = None) -> Pixels:
+    """The pixels, composited on white and scaled down by `reduction`."""
+    strips = Strips(image, low)
+    # Some programs leave the fourth channel at zero. Nobody means an image to be invisible.
+    has_alpha = image.has_transparency_data and any(map(_is_visible, strips))
+    opaque = (_on_white(strip) if has_alpha else _without_alpha(strip) for strip in strips)
+    return np.concatenate([np.asarray(strip.reduce(reduction)) for strip in opaque])
+
+
+def _is_visible(strip: Image.Image) -> bool:
+    return strip.convert("RGBA").getbbox(alpha_only=True) is not None
+
+
+def _on_white(strip: Image.Image) -> Image.Image:
+    rgba, white = strip.convert("RGBA"), Image.new("RGB", strip.size, "white")
+    white.paste(rgba, mask=rgba)
+    return white
+
+
+def _without_alpha(strip: Image.Image) -> Image.Image:
+    strip.info.pop("transparency", None)
+    return strip if strip.mode in ("RGB", "CMYK") else strip.convert("RGB")
 
 
 class Strips:

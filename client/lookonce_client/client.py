@@ -13,13 +13,17 @@ import httpx
 import websockets
 import websockets.sync.client
 
-from lookonce_models.api import pictures, protocol
-from lookonce_models.api.images import ImageLike, each_image, read_if_open
-from lookonce_models.api.queries import Query, StreamQuery
-from lookonce_models.api.results import Result, StreamResult
-from lookonce_models.card import Card
-from lookonce_models.errors import OptionError
-from lookonce_models.utils.parallel import in_order
+from lookonce_client import notebook, protocol
+from lookonce_client.errors import OptionError
+from lookonce_client.images import ImageLike, each_image, read_if_open
+from lookonce_client.options import Query, StreamQuery
+from lookonce_client.parallel import in_order
+from lookonce_client.results import Result, StreamResult
+
+NO_VIDEO = (
+    "lookonce_client reads no videos or cameras; give it an iterable of frames, "
+    "or install the whole of lookonce and import the client from `lookonce`"
+)
 
 Http = TypeVar("Http", httpx.Client, httpx.AsyncClient)
 
@@ -77,9 +81,7 @@ class Client(BaseClient[httpx.Client]):
         """As `Detector.stream`. An iterable's frames go over one WebSocket."""
         query = StreamQuery.parse(options)
         if isinstance(source, str | int | Path):
-            from lookonce_models.video.following import follow  # Only video needs FFmpeg.
-
-            return follow(source, self.run, query, self.max_in_flight)
+            return self._follow(source, query)
         return self._stream(each_image(source), protocol.stream_url(self._url, query))
 
     def run(self, image: ImageLike, query: Query) -> Result:
@@ -93,18 +95,21 @@ class Client(BaseClient[httpx.Client]):
                 break
             time.sleep(wait)
         result = protocol.read_reply(Result, response)
-        pictures.remember(result, image)
+        notebook.remember(result, image)
         return result
 
-    def card(self, model: str = "") -> Card:
-        """What the server says of a model: by default, of its first."""
+    def labels(self, model: str = "") -> tuple[str, ...]:
+        """The class names of one of the server's models: by default, of its first."""
         with protocol.reaching(self._url):
             response = self._http.get("models", params={"model": model})
-        return protocol.read_reply(protocol.Cards, response).models[0]
+        return protocol.read_reply(protocol.Cards, response).models[0].labels
 
     @cached_property
     def _tiled(self) -> Semaphore:
         return Semaphore(self._most_with_tiles)
+
+    def _follow(self, source: str | int | Path, query: StreamQuery) -> Iterator[StreamResult]:
+        raise OptionError(NO_VIDEO)
 
     def _stream(self, frames: Iterable[ImageLike], url: str) -> Iterator[StreamResult]:
         with ExitStack() as stack:

@@ -7,45 +7,75 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
+from io import BytesIO
 from typing import TypeVar
 
 import httpx
 import numpy as np
 import simplejpeg
 from PIL import Image
+from PIL.ExifTags import Base as Tag
 from pydantic import BaseModel, Field, ValidationError
 from websockets import InvalidStatus, WebSocketException
 
-from lookonce_models.api.images import ImageLike, file_bytes
-from lookonce_models.api.queries import Query, StreamQuery
-from lookonce_models.api.results import StreamResult
-from lookonce_models.api.statuses import STATUSES
-from lookonce_models.card import Card
-from lookonce_models.errors import LookonceError, OptionError, UnavailableError
+from lookonce_client.errors import STATUSES, LookonceError, OptionError, UnavailableError
+from lookonce_client.flattening import opaque_pixels
+from lookonce_client.images import (
+    ImageLike,
+    array_size,
+    as_pillow,
+    file_bytes,
+    reading,
+    unread_file,
+)
+from lookonce_client.options import Query, StreamQuery
+from lookonce_client.results import StreamResult
 
 BUSY = (429, 502, 503, 504)
 ERRORS = {status: error for error, status in STATUSES.items()} | dict.fromkeys(
     BUSY, UnavailableError
 )
 FIRST_WAIT, LONGEST_WAIT = 0.5, 60.0
+QUALITY = 95
 
 Reply = TypeVar("Reply", bound=BaseModel)
 
 
+class _Card(BaseModel):
+    labels: tuple[str, ...]
+
+
 class Cards(BaseModel):
-    models: list[Card] = Field(min_length=1)
+    """What a client reads of `GET /models`."""
+
+    models: list[_Card] = Field(min_length=1)
 
 
 def encode(image: ImageLike) -> bytes:
-    """The bytes to send: a file as it is, or pixels as a JPEG that keeps the detections."""
+    """The bytes to send: a file as it is, or pixels in a form that keeps the detections."""
     if not isinstance(image, np.ndarray | Image.Image):
         return file_bytes(image)
-    from lookonce_models.imaging.sources import open_any  # Only pixels need OpenCV.
+    with reading():
+        if isinstance(image, Image.Image) or image.shape[2:] != (3,):
+            return _as_file(as_pillow(image))
+        array_size(image)
+        # Reversing `bgr[..., ::-1]` again saves a slow copy.
+        pixels, order = (image[..., ::-1], "BGR") if image.strides[2] == -1 else (image, "RGB")
+        data: bytes = simplejpeg.encode_jpeg(np.ascontiguousarray(pixels), QUALITY, order, "444")
+        return data
 
-    data: bytes = simplejpeg.encode_jpeg(
-        open_any(image).decode().pixels, 95, colorsubsampling="444"
-    )
-    return data
+
+def _as_file(image: Image.Image) -> bytes:
+    """The rotation and the colour profile go along, for the server to apply."""
+    if data := unread_file(image):
+        return data
+    # Other tags might not fit into a JPEG.
+    (exif := Image.Exif())[Tag.Orientation] = image.getexif().get(Tag.Orientation, 1)
+    metadata = {"exif": exif, "icc_profile": image.info.get("icc_profile")}
+    if image.mode not in ("RGB", "CMYK") or image.has_transparency_data:
+        image = Image.fromarray(opaque_pixels(image))
+    image.save(file := BytesIO(), "JPEG", quality=QUALITY, subsampling=0, **metadata)
+    return file.getvalue()
 
 
 def key_header(api_key: str | None) -> dict[str, str]:

@@ -2,17 +2,26 @@
 
 import os
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
 import numpy as np
+from numpy.typing import NDArray
 from PIL import Image
 from PIL.ImageFile import ImageFile
 
-from lookonce_models.errors import ImageError, OptionError
-from lookonce_models.imaging.formats import FORMATS
-from lookonce_models.utils.arrays import Pixels
+from lookonce_client.errors import (
+    ImageError,
+    LookonceError,
+    OptionError,
+    TooLargeError,
+    UnavailableError,
+)
 
+FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "HEIF", "BMP", "TIFF", "GIF")
+
+Pixels = NDArray[np.uint8]
 # A path, an image file's bytes, an open file, a Pillow image, or a uint8 array in RGB order.
 ImageLike = (
     str | os.PathLike[str] | bytes | bytearray | memoryview | IO[bytes] | Image.Image | Pixels
@@ -61,6 +70,32 @@ def unread_file(image: Image.Image) -> bytes | None:
     return image.fp.read()
 
 
+def array_size(array: Pixels) -> tuple[int, int]:
+    """The width and height. Raises unless the array is an image."""
+    channels = array.shape[2:]
+    if (
+        array.dtype != np.uint8
+        or array.ndim < 2
+        or channels not in ((), (1,), (3,), (4,))
+        or not array.size
+    ):
+        raise ImageError(
+            f"expected a uint8 array of [height, width, 3], in RGB order; "
+            f"got {array.dtype} {list(array.shape)}"
+        )
+    return array.shape[1], array.shape[0]
+
+
+def as_pillow(image: Image.Image | Pixels) -> Image.Image:
+    """Pixels as a Pillow image. Pillow keeps 16-bit samples in 32 bits, which is undone."""
+    if isinstance(image, np.ndarray):
+        array_size(image)
+        return Image.fromarray(image[..., 0] if image.shape[2:] == (1,) else image)
+    if image.mode == "I" and 0 <= (deep := np.asarray(image)).min() <= deep.max() < 2**16:
+        return Image.fromarray(deep.astype(np.uint16))
+    return image
+
+
 def detached(image: ImageLike) -> ImageLike:
     """The image in a form that stays the same when its owner reuses or closes the original."""
     if isinstance(image, np.ndarray):
@@ -81,3 +116,19 @@ def each_image(images: Iterable[ImageLike]) -> Iterator[ImageLike]:
     if is_one or not isinstance(images, Iterable):
         raise OptionError(f"expected an iterable of images; got one {type(images).__name__}")
     return map(detached, images)
+
+
+@contextmanager
+def reading() -> Iterator[None]:
+    """Turn the decoders' errors into ours."""
+    try:
+        yield
+    except LookonceError:
+        raise
+    except Image.DecompressionBombError as error:
+        raise TooLargeError(str(error)) from None
+    except MemoryError:
+        raise UnavailableError("there is not enough memory to decode the image") from None
+    # Each of Pillow's readers raises different exceptions for a damaged file.
+    except Exception as error:
+        raise ImageError(f"the image is damaged or cut short: {error}") from None

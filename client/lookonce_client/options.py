@@ -1,4 +1,4 @@
-"""The settings of one detection, shared by every interface."""
+"""The options that go with an image or a stream, in every interface."""
 
 import re
 from collections.abc import Mapping
@@ -7,8 +7,8 @@ from typing import Self
 
 from pydantic import BaseModel, Field, ValidationError, field_validator
 
-from lookonce_models.errors import OptionError, explain
-from lookonce_models.labels import COCO, index_of
+from lookonce_client.errors import OptionError, explain
+from lookonce_client.regions import Lines, Zones
 
 LONGEST_CLASSES, MOST_DETECTIONS = 2000, 10_000
 MOST_TILES = 64
@@ -24,6 +24,8 @@ SIMILAR, SHORTEST_MISSPELT = 0.8, 4
 
 
 class Options(BaseModel, frozen=True, extra="forbid"):
+    """The options of one detection."""
+
     confidence: float = Field(0.2, ge=0, le=1, description="Lowest score to report.")
     iou: float = Field(
         0.5, ge=0, le=1, description="Overlap above which the weaker box of a class is dropped."
@@ -85,28 +87,25 @@ class Options(BaseModel, frozen=True, extra="forbid"):
         close = get_close_matches(name.lower(), options, 1, SIMILAR)
         return close[0] if close and len(name) > SHORTEST_MISSPELT else None
 
-    def class_ids(self, labels: tuple[str, ...]) -> list[int]:
-        """The ids that `classes` names; empty if it does not filter."""
-        if not self.classes:
-            return []
-        # A label may itself hold a comma.
-        names = {name for each in self.classes for name in _split(each, labels)}
-        return [_class_id(name, labels) for name in names if name]
+
+class Query(Options, frozen=True):
+    """The options of a request."""
+
+    model: str = Field("", description="A name from `/models`. Default: the first model.")
 
 
-def _split(text: str, labels: tuple[str, ...]) -> list[str]:
-    return [text] if text in labels else [name.strip() for name in text.split(",")]
+class StreamQuery(Query, frozen=True):
+    """The options of a stream."""
 
+    track: bool = Field(False, description="Give each object a lasting `track_id`.")
+    zones: Zones = Field({}, description="Polygons, by name, in which objects are counted.")
+    lines: Lines = Field({}, description="Segments, by name, whose crossings are counted.")
 
-def _class_id(name: str, labels: tuple[str, ...]) -> int:
-    if (index := index_of(name, labels)) is not None:
-        return index
-    if name.isdecimal() and int(name) < len(labels):
-        return int(name)
-    known = ", ".join(labels[:100])
-    advice = (
-        ". For that class, run `lookonce serve --model yolox-nano`"
-        if index_of(name, COCO) is not None
-        else ""
-    )
-    raise OptionError(f"classes: the model has no class {name[:50]!r}; it has {known}{advice}")
+    @property
+    def is_tracking(self) -> bool:
+        return bool(self.track or self.zones or self.lines)
+
+    @property
+    def for_images(self) -> Query:
+        """The options that apply to one image alone."""
+        return Query.model_construct(**{name: getattr(self, name) for name in Query.model_fields})

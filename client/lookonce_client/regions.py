@@ -7,8 +7,8 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 MOST_REGIONS, MOST_CORNERS = 32, 100
 
-Share = Annotated[float, Field(ge=0, le=1)]
-Point = tuple[Share, Share]
+Coordinate = Annotated[float, Field(ge=0, le=1)]
+Point = tuple[Coordinate, Coordinate]
 Name = Annotated[str, Field(min_length=1, max_length=64)]
 
 

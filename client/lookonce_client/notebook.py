@@ -10,7 +10,7 @@ from collections import deque
 from pathlib import Path
 from threading import Lock
 
-from lookonce_models.api.images import ImageLike
+from lookonce_client.images import ImageLike
 
 MOST_IN_MEMORY = 4
 

@@ -4,13 +4,13 @@ from io import BytesIO
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
+from numpy.typing import NDArray
 from PIL import Image
 from pydantic import BaseModel, Field
 
-from lookonce_models.api import pictures
-from lookonce_models.api.images import ImageLike
-from lookonce_models.errors import OptionError
-from lookonce_models.utils.arrays import Floats, Ints
+from lookonce_client import drawing, notebook
+from lookonce_client.errors import OptionError
+from lookonce_client.images import ImageLike
 
 if TYPE_CHECKING:
     import supervision
@@ -87,17 +87,17 @@ class Result(BaseModel):
     )
 
     @property
-    def xyxy(self) -> Floats:
+    def xyxy(self) -> NDArray[np.float32]:
         """The boxes, as [n, 4]."""
         return np.array([each.box.xyxy for each in self.detections], np.float32).reshape(-1, 4)
 
     @property
-    def confidence(self) -> Floats:
+    def confidence(self) -> NDArray[np.float32]:
         """The scores, as [n]."""
         return np.array([each.confidence for each in self.detections], np.float32)
 
     @property
-    def class_id(self) -> Ints:
+    def class_id(self) -> NDArray[np.intp]:
         """The class ids, as [n]."""
         return np.array([each.class_id for each in self.detections], np.intp)
 
@@ -119,7 +119,7 @@ class Result(BaseModel):
 
     def _repr_jpeg_(self) -> bytes | None:
         """What a notebook shows."""
-        if (image := pictures.image_of(self)) is None:
+        if (image := notebook.image_of(self)) is None:
             return None
         picture, file = self.draw(image), BytesIO()
         picture.thumbnail((NOTEBOOK_PIXELS, NOTEBOOK_PIXELS))
@@ -128,11 +128,8 @@ class Result(BaseModel):
 
     def draw(self, image: ImageLike) -> Image.Image:
         """An upright copy of the image that this answers, with its boxes drawn on."""
-        # A client that never draws need not load OpenCV.
-        from lookonce_models.imaging import drawing, sources
-
         marks = [(each.caption, each.class_id, each.box.xyxy) for each in self.detections]
-        return drawing.draw(sources.open_any(image).decode().pixels, reversed(marks))
+        return drawing.draw(image, reversed(marks))
 
 
 class Event(BaseModel):

@@ -3,24 +3,21 @@
 import asyncio
 from collections import deque
 from collections.abc import AsyncIterable, AsyncIterator, Iterable
-from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import AsyncExitStack, suppress
 from functools import cached_property
 from itertools import count
 from pathlib import Path
-from threading import Event
 from typing import Self
 
 import httpx
 import websockets
 
-from lookonce.client import BaseClient
-from lookonce_models.api import pictures, protocol
-from lookonce_models.api.images import ImageLike, detached, each_image, read_if_open
-from lookonce_models.api.queries import Query, StreamQuery
-from lookonce_models.api.results import Result, StreamResult
-from lookonce_models.errors import UnavailableError
-from lookonce_models.utils.parallel import SECONDS_TO_NOTICE
+from lookonce_client import notebook, protocol
+from lookonce_client.client import NO_VIDEO, BaseClient
+from lookonce_client.errors import OptionError
+from lookonce_client.images import ImageLike, detached, each_image, read_if_open
+from lookonce_client.options import Query, StreamQuery
+from lookonce_client.results import Result, StreamResult
 
 Images = Iterable[ImageLike] | AsyncIterable[ImageLike]
 
@@ -69,7 +66,7 @@ class AsyncClient(BaseClient[httpx.AsyncClient]):
                     break
                 await asyncio.sleep(seconds)
         result = protocol.read_reply(Result, response)
-        pictures.remember(result, image)
+        notebook.remember(result, image)
         return result
 
     @cached_property
@@ -93,29 +90,8 @@ class AsyncClient(BaseClient[httpx.AsyncClient]):
                     message = await asyncio.wait_for(socket.recv(), self._timeout)
                 yield protocol.stream_result(message)
 
-    async def _follow(
-        self, source: str | int | Path, query: StreamQuery
-    ) -> AsyncIterator[StreamResult]:
-        """The video is read on a thread, whose requests come back to this loop."""
-        from lookonce_models.video.following import follow  # Only video needs FFmpeg.
-
-        loop, reader, stop = asyncio.get_running_loop(), ThreadPoolExecutor(1), Event()
-
-        def detect(image: ImageLike, options: Query) -> Result:
-            request = asyncio.run_coroutine_threadsafe(self.run(image, options), loop)
-            while not wait([request], SECONDS_TO_NOTICE).done:
-                if stop.is_set() or loop.is_closed():
-                    request.cancel()
-                    raise UnavailableError("the stream was closed")
-            return request.result()
-
-        results = follow(source, detect, query, self.max_in_flight, stop)
-        try:
-            while result := await loop.run_in_executor(reader, next, results, None):
-                yield result
-        finally:
-            stop.set()
-            await loop.run_in_executor(reader, results.close)
+    def _follow(self, source: str | int | Path, query: StreamQuery) -> AsyncIterator[StreamResult]:
+        raise OptionError(NO_VIDEO)
 
     async def close(self) -> None:
         await self._http.aclose()

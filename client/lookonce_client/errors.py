@@ -1,0 +1,72 @@
+"""The errors that pass between a server and its clients. Each message names its cause."""
+
+from pydantic import ValidationError
+
+
+class LookonceError(Exception):
+    """The base of all the others."""
+
+
+class ImageError(LookonceError):
+    """The bytes are not a whole image in a supported format."""
+
+
+class TooLargeError(LookonceError):
+    """The input has more bytes or pixels than the limit."""
+
+
+class OptionError(LookonceError):
+    """A setting is out of range, or does not fit the model."""
+
+
+class ModelError(LookonceError):
+    """A model file or checkpoint cannot be read, written or run."""
+
+
+class UnknownModelError(ModelError):
+    """No model has that name."""
+
+
+class UnknownCameraError(LookonceError):
+    """No camera has that name."""
+
+
+class UnauthorizedError(LookonceError):
+    """The API key is missing or wrong."""
+
+
+class ForbiddenError(LookonceError):
+    """A web page from another site tried to use the server."""
+
+
+class TooSlowError(LookonceError):
+    """The client took too long to send its request."""
+
+
+class UnavailableError(LookonceError):
+    """The server cannot take the work now; a later try may succeed."""
+
+
+STATUSES: dict[type[Exception], int] = {
+    ImageError: 400,
+    UnauthorizedError: 401,
+    ForbiddenError: 403,
+    UnknownCameraError: 404,
+    UnknownModelError: 404,
+    TooSlowError: 408,
+    TooLargeError: 413,
+    OptionError: 422,
+    ModelError: 500,
+    UnavailableError: 503,
+}
+
+
+def explain(error: ValidationError) -> str:
+    """One line that names each field at fault, and repeats no value."""
+    faults = error.errors(include_input=False)[:5]
+    return "; ".join(
+        ": ".join(
+            [*(str(part)[:50] for part in fault["loc"]), fault["msg"].removeprefix("Value error, ")]
+        )
+        for fault in faults
+    )

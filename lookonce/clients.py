@@ -1,0 +1,58 @@
+"""The clients, with the videos and cameras that only the whole of lookonce can read."""
+
+import asyncio
+from collections.abc import AsyncIterator, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
+from pathlib import Path
+from threading import Event
+
+import pillow_heif
+from typing_extensions import override
+
+from lookonce_client import async_client, client
+from lookonce_client.images import ImageLike
+from lookonce_client.options import Query, StreamQuery
+from lookonce_client.results import Result, StreamResult
+from lookonce_models.errors import UnavailableError
+from lookonce_models.utils.parallel import SECONDS_TO_NOTICE
+
+pillow_heif.register_heif_opener(thumbnails=False)  # For `Result.draw`.
+
+
+class Client(client.Client):
+    """Detect objects through a lookonce server. `stream` also takes a video or a camera."""
+
+    @override
+    def _follow(self, source: str | int | Path, query: StreamQuery) -> Iterator[StreamResult]:
+        from lookonce_models.video.following import follow  # Only video needs FFmpeg.
+
+        return follow(source, self.run, query, self.max_in_flight)
+
+
+class AsyncClient(async_client.AsyncClient):
+    """`Client` for asyncio."""
+
+    @override
+    async def _follow(
+        self, source: str | int | Path, query: StreamQuery
+    ) -> AsyncIterator[StreamResult]:
+        """The video is read on a thread, whose requests come back to this loop."""
+        from lookonce_models.video.following import follow  # Only video needs FFmpeg.
+
+        loop, reader, stop = asyncio.get_running_loop(), ThreadPoolExecutor(1), Event()
+
+        def detect(image: ImageLike, options: Query) -> Result:
+            request = asyncio.run_coroutine_threadsafe(self.run(image, options), loop)
+            while not wait([request], SECONDS_TO_NOTICE).done:
+                if stop.is_set() or loop.is_closed():
+                    request.cancel()
+                    raise UnavailableError("the stream was closed")
+            return request.result()
+
+        results = follow(source, detect, query, self.max_in_flight, stop)
+        try:
+            while result := await loop.run_in_executor(reader, next, results, None):
+                yield result
+        finally:
+            stop.set()
+            await loop.run_in_executor(reader, results.close)

@@ -1,1 +1,0 @@
-"""The wire types that the server and its clients share. They need no OpenCV."""
