@@ -20,7 +20,7 @@ from lookonce_models.utils.files import claim_unused
 from lookonce_models.utils.parallel import interleaved
 
 if TYPE_CHECKING:
-    from lookonce_models.video.following import Detect
+    from lookonce_models.video.following import Find
 
 # Faults of one source, which leave the others worth doing.
 BAD_INPUT = (ImageError, TooLargeError)
@@ -38,7 +38,7 @@ class Outcome:
 
 @dataclass(frozen=True)
 class Annotator:
-    detect: "Detect"
+    find: "Find"
     query: StreamQuery
     threads: int
     _stop: Event = field(default_factory=Event)
@@ -77,7 +77,7 @@ class Annotator:
         return [self._image(each, picture, target)]
 
     def _image(self, each: Source, image: ImageLike, target: Path | None) -> Outcome:
-        result = self.detect(image, self.query.for_images)
+        result = self.find(image, self.query.for_images).result()
         if target:
             from lookonce_models.imaging.sources import open_any  # Only a copy needs OpenCV.
 
@@ -86,19 +86,14 @@ class Annotator:
         return Outcome(each, result, image)
 
     def _video(self, each: Source) -> Iterator[Outcome]:
-        from lookonce_models.video.following import follow_camera, follow_file
+        from lookonce_models.video.following import follow_source
         from lookonce_models.video.reading import Video
         from lookonce_models.video.writing import VideoWriter
 
-        video = Video(each.location)
-        if video.is_live:
-            answers = follow_camera(
-                each.name, each.location, video, self.detect, self.query, self._stop
-            )
-        else:
-            answers = follow_file(
-                video, self.detect, self.query, self.threads, with_sound=bool(each.target)
-            )
+        video = Video(each.location, with_sound=bool(each.target))
+        answers = follow_source(
+            each.name, each.location, video, self.find, self.query, self.threads, self._stop
+        )
         with ExitStack() as stack:
             source = None if video.is_live else video
             # What a camera showed cannot be read again, so no earlier copy is replaced.

@@ -12,8 +12,9 @@ from typing_extensions import override
 from lookonce_client import async_client, client
 from lookonce_client.images import ImageLike
 from lookonce_client.options import Query, StreamQuery
-from lookonce_client.results import Result, StreamResult
+from lookonce_client.results import StreamResult
 from lookonce_models.errors import UnavailableError
+from lookonce_models.findings import Findings
 from lookonce_models.utils.parallel import SECONDS_TO_NOTICE
 
 pillow_heif.register_heif_opener(thumbnails=False)  # For `Result.draw`.
@@ -22,11 +23,15 @@ pillow_heif.register_heif_opener(thumbnails=False)  # For `Result.draw`.
 class Client(client.Client):
     """Detect objects through a lookonce server. `stream` also takes a video or a camera."""
 
+    def find(self, image: ImageLike, query: Query) -> Findings:
+        """As `Detector.find`."""
+        return Findings.from_result(self.run(image, query))
+
     @override
     def _follow(self, source: str | int | Path, query: StreamQuery) -> Iterator[StreamResult]:
         from lookonce_models.video.following import follow  # Only video needs FFmpeg.
 
-        return follow(source, self.run, query, self.max_in_flight)
+        return follow(source, self.find, query, self.max_in_flight)
 
 
 class AsyncClient(async_client.AsyncClient):
@@ -41,15 +46,15 @@ class AsyncClient(async_client.AsyncClient):
 
         loop, reader, stop = asyncio.get_running_loop(), ThreadPoolExecutor(1), Event()
 
-        def detect(image: ImageLike, options: Query) -> Result:
+        def find(image: ImageLike, options: Query) -> Findings:
             request = asyncio.run_coroutine_threadsafe(self.run(image, options), loop)
             while not wait([request], SECONDS_TO_NOTICE).done:
                 if stop.is_set() or loop.is_closed():
                     request.cancel()
                     raise UnavailableError("the stream was closed")
-            return request.result()
+            return Findings.from_result(request.result())
 
-        results = follow(source, detect, query, self.max_in_flight, stop)
+        results = follow(source, find, query, self.max_in_flight, stop)
         try:
             while result := await loop.run_in_executor(reader, next, results, None):
                 yield result

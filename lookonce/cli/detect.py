@@ -81,10 +81,10 @@ def detect(
     if server:
         if family or labels or size or device != "auto":
             raise OptionError("--family, --labels, --size and --device are the server's to set")
-        from lookonce_client.client import Client
+        from lookonce.clients import Client
 
         client = Client(server, api_key=api_key)
-        annotator = Annotator(client.run, query, REQUESTS_IN_FLIGHT)
+        annotator = Annotator(client.find, query, REQUESTS_IN_FLIGHT)
         names = client.labels(query.model) if save else ()
     else:
         from lookonce_models.detector import Detector
@@ -92,7 +92,7 @@ def detect(
         detector = Detector(
             model or embedded.NAME, device=device, size=size, family=family, labels=labels
         )
-        annotator = Annotator(detector.run, query, detector.backend.concurrency)
+        annotator = Annotator(detector.find, query, detector.backend.concurrency)
         names = detector.card.labels
 
     if threading.current_thread() is threading.main_thread():

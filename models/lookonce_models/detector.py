@@ -15,12 +15,13 @@ from lookonce_models import embedded
 from lookonce_models.backends import sessions
 from lookonce_models.backends.devices import Device, Placement, usable_cores
 from lookonce_models.errors import OptionError
+from lookonce_models.findings import Findings
 from lookonce_models.imaging.formats import MAX_PIXELS
 from lookonce_models.labels import read_labels
 from lookonce_models.loading.identify import Hints
 from lookonce_models.loading.loader import load
-from lookonce_models.postprocess.scene import Scene, options_for
 from lookonce_models.utils.parallel import in_groups
+from lookonce_models.watching.scene import Scene
 
 
 class Detector:
@@ -64,7 +65,7 @@ class Detector:
         pipeline = self.pipeline
         tasks = in_order(partial(pipeline.prepare, options=options), images, usable_cores())
         for batch in in_order(pipeline.infer, in_groups(tasks, self.backend.max_batch), 1):
-            yield from map(pipeline.result, batch)
+            yield from (pipeline.findings(task).result() for task in batch)
 
     def stream(
         self, source: str | int | Path | Iterable[ImageLike], **options: object
@@ -79,25 +80,29 @@ class Detector:
         if isinstance(source, str | int | Path):
             from lookonce_models.video.following import follow  # Only video needs FFmpeg.
 
-            return follow(source, self.run, query, self.backend.concurrency)
+            return follow(source, self.find, query, self.backend.concurrency)
         return self._stream(each_image(source), query)
 
     def _stream(self, frames: Iterable[ImageLike], query: StreamQuery) -> Iterator[StreamResult]:
-        scene, options = Scene(query), options_for(query)
+        scene = Scene(query)
         for number, frame in enumerate(frames):
             arrival = time.time()
-            result = scene.answer(self.run(frame, options), arrival, number)
+            result = scene.answer(self.find(frame, scene.options), arrival, number)
             notebook.remember(result, frame)
             yield result
 
     def run(self, image: ImageLike, options: Options) -> Result:
         """As `detect`, with options that have been checked."""
         image = read_if_open(image)
+        result = self.find(image, options).result()
+        notebook.remember(result, image)
+        return result
+
+    def find(self, image: ImageLike, options: Options) -> Findings:
+        """As `run`, but before the reply is made."""
         self._callers.append(None)
         try:
             task = self.pipeline.run(image, options, alone=len(self._callers) == 1)
         finally:
             self._callers.pop()
-        result = self.pipeline.result(task)
-        notebook.remember(result, image)
-        return result
+        return self.pipeline.findings(task)

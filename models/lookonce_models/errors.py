@@ -26,6 +26,14 @@ class DatasetError(LookonceError):
     """A data set is missing or has a broken label."""
 
 
+class CameraLostError(LookonceError):
+    """A camera stopped giving frames at `time`, in seconds from 1970."""
+
+    def __init__(self, cause: str, time: float) -> None:
+        super().__init__(cause)
+        self.time = time
+
+
 def drop_traceback(error: Exception) -> None:
     """Clear the traceback of one of our errors.
 

@@ -1,17 +1,19 @@
 """An image's way to its detections. The detector, the batcher and evaluation all take it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
+
+import numpy as np
 
 from lookonce_client.images import ImageLike
 from lookonce_client.options import Options
-from lookonce_client.results import Result
 from lookonce_models.backends.backend import Backend
 from lookonce_models.card import Card
 from lookonce_models.errors import ModelError
 from lookonce_models.families import family_of
 from lookonce_models.families.selection import Selection
+from lookonce_models.findings import Findings
 from lookonce_models.imaging import tiling
 from lookonce_models.imaging.decoding import OpenedImage
 from lookonce_models.imaging.fitting import Input
@@ -45,13 +47,15 @@ class Task:
 
 @dataclass(frozen=True, eq=False)
 class Pipeline:
-    """The stages for one model: `open`, `preprocess`, `infer`, then `detections` or `result`."""
+    """The stages for one model: `open`, `preprocess`, `infer`, then `detections` or `findings`."""
 
     card: Card
     backend: Backend
     # Says, for people, which device it is on and why.
     choice: str = ""
     max_pixels: int = MAX_PIXELS
+    # Stands for this loading of the model, and keeps none of its memory alive.
+    identity: object = field(default_factory=object)
 
     def run(self, image: ImageLike, options: Options, *, alone: bool = False) -> Task:
         """Take one image through the first three stages, on this thread."""
@@ -122,38 +126,16 @@ class Pipeline:
         # Clipping comes after NMS, as in Darknet: it makes boxes at the edge overlap more.
         return suppress(candidates, iou, options.max_detections).clipped_to(*task.size)
 
-    def result(self, task: Task) -> Result:
-        """The detections, as every interface gives them."""
+    def findings(self, task: Task) -> Findings:
+        """The detections with their labels, and all else that a reply tells."""
         task.stopwatch.lap("queue")
         card, found = self.card, self.detections(task)
-        columns = found.class_id.tolist(), found.confidence.tolist(), found.xyxy.tolist()
-        detections = [
-            {
-                "label": card.labels[class_id],
-                "class_id": class_id,
-                "confidence": round(min(confidence, 1), 4),
-                "box": {
-                    "x1": round(x1, 1),
-                    "y1": round(y1, 1),
-                    "x2": round(x2, 1),
-                    "y2": round(y2, 1),
-                },
-            }
-            for class_id, confidence, (x1, y1, x2, y2) in zip(*columns, strict=True)
-        ]
+        labels = np.array([card.labels[each] for each in found.class_id.tolist()], object)
+        found = replace(found, data={**found.data, "label": labels})
         grid = family_of(card).cells(task.outputs[0], card) if task.options.grid else None
         task.stopwatch.lap("postprocess")
-        # One call builds all the parts, several times faster than a call for each.
-        return Result.model_validate(
-            {
-                "model": card.name,
-                "image": {"width": task.size[0], "height": task.size[1]},
-                "detections": detections,
-                "batch_size": task.batch_size,
-                "timing_ms": task.stopwatch.milliseconds(),
-                "grid": grid,
-            }
-        )
+        timing = task.stopwatch.milliseconds()
+        return Findings(found, task.size, card.name, self.identity, task.batch_size, timing, grid)
 
 
 def check_scores(found: Detections) -> None:

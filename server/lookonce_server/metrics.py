@@ -18,8 +18,8 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.multiprocess import MultiProcessCollector
 from prometheus_client.registry import Collector
 
-from lookonce_client.results import Result
 from lookonce_models.backends import gpus
+from lookonce_models.findings import Findings
 from lookonce_models.pipeline import Pipeline
 from lookonce_server.process.logs import dropped_lines
 
@@ -78,16 +78,16 @@ class Metrics:
     def include(self, collector: Collector) -> None:
         self._registry.register(collector)
 
-    def count_batch(self, results: Sequence[Result]) -> None:
-        model = results[0].model
-        self._recent_frames += len(results)
-        _labelled(self._frames, model).inc(len(results))
-        _labelled(self._batch_size, model).observe(results[0].batch_size)
-        for result in results:
-            for stage, milliseconds in vars(result.timing_ms).items():
+    def count_batch(self, batch: Sequence[Findings]) -> None:
+        model = batch[0].model
+        self._recent_frames += len(batch)
+        _labelled(self._frames, model).inc(len(batch))
+        _labelled(self._batch_size, model).observe(batch[0].batch_size)
+        for findings in batch:
+            for stage, milliseconds in findings.timing_ms.items():
                 _labelled(self._stages, stage).observe(milliseconds / 1000)
-            for detection in result.detections:
-                _labelled(self._detections, model, detection.label).inc()
+            for label in findings.detections.data["label"]:
+                _labelled(self._detections, model, label).inc()
 
     def count_request(self, route: str, status: int) -> None:
         _labelled(self._requests, route, status).inc()

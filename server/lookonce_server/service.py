@@ -132,7 +132,7 @@ class Service:
                 places.overdraw(max(counts) - 1)
             jobs = [batcher.submit(read, query) for read in reads]
             with DisconnectWatch(request.receive, jobs):
-                return [await job for job in jobs]
+                return [(await job).result() for job in jobs]
 
 
 async def _repeat(step: Callable[[], Awaitable[None]]) -> None:

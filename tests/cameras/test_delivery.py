@@ -15,8 +15,9 @@ from tests.support import eventually, program
 EVERYWHERE = {"the 'shop' é": [[0, 0], [1, 0], [1, 1], [0, 1]]}
 
 
-def some_events(count):
-    return [Event(time=number, type="appeared") for number in range(count)]
+def publish(log, count):
+    for number in range(count):
+        log.publish("door", Event(time=number, type="appeared"))
 
 
 def test_the_webhook_retries_a_few_times_in_order(http_camera, monkeypatch):
@@ -26,7 +27,7 @@ def test_the_webhook_retries_a_few_times_in_order(http_camera, monkeypatch):
 
     async def deliver():
         receiver = log.subscribe("webhook")
-        log.publish("door", some_events(4))
+        publish(log, 4)
         task = asyncio.create_task(webhook.deliver(http_camera.url, receiver))
         await receiver.waiting.join()
         task.cancel()
@@ -39,7 +40,7 @@ def test_the_webhook_retries_a_few_times_in_order(http_camera, monkeypatch):
 def test_a_receiver_that_reads_nothing_loses_only_its_own_oldest_events():
     log = events.EventLog()
     slow = log.subscribe("sse")
-    log.publish("door", some_events(events.MOST_KEPT + 5))
+    publish(log, events.MOST_KEPT + 5)
     assert (slow.waiting.get_nowait().time, log.undelivered) == (5, {("door", "sse"): 5})
 
 

@@ -6,10 +6,9 @@ import pytest
 
 from lookonce_client.options import StreamQuery
 from lookonce_loadtest.cameras import clips
-from lookonce_models.postprocess.scene import Scene, options_for
-from lookonce_models.postprocess.tracking import Tracker
 from lookonce_models.video.frames import Frame
-from lookonce_models.video.skipping import Skipper
+from lookonce_models.watching.scene import Scene
+from tests.scripted import frame as findings
 from tests.videos import frames_of
 
 QUERY = StreamQuery(
@@ -21,12 +20,12 @@ QUERY = StreamQuery(
 
 def inferred(pictures):
     """Whether the network would see each picture, at five a second, if it never finds anything."""
-    skipper, seen = Skipper(Tracker()), []
+    scene, seen = Scene(QUERY), []
     for number, pixels in enumerate(pictures):
         frame = Frame(av.VideoFrame.from_ndarray(pixels, "rgb24"), number / 5)
-        seen.append(not skipper.can_skip(frame))
+        seen.append(not scene.can_skip(frame.brightness(), frame.time))
         if seen[-1]:
-            skipper.accept(frame)
+            scene.observe(findings(), frame.time)
     return seen
 
 
@@ -42,18 +41,18 @@ def test_noise_slow_light_and_a_clock_are_no_motion_but_a_small_object_is(wall):
 
 def counted_both_ways(detector, frames):
     """Each way's crossings, visits to the zone, and its share of frames that the network saw."""
-    plain, skipping = Scene(QUERY), Scene(QUERY)
-    skipper, events, seen = Skipper(skipping.tracker), ([], []), []
+    plain, skipping, seen = Scene(QUERY), Scene(QUERY), []
     for frame in frames:
-        result = detector.run(frame.pixels(), options_for(QUERY))
-        events[0].extend(plain.observe(result.model_copy(deep=True), frame.time))
-        seen.append(not skipper.can_skip(frame))
+        found = detector.find(frame.pixels(), plain.options)
+        plain.observe(found, frame.time)
+        seen.append(not skipping.can_skip(frame.brightness(), frame.time))
         if seen[-1]:
-            events[1].extend(skipping.observe(result, frame.time))
-            skipper.accept(frame)
+            skipping.observe(found, frame.time)
         else:
-            events[1].extend(skipping.hold(frame.time))
-    visits = [[event.type for event in each if event.zone] for each in events]
+            skipping.hold(frame.time)
+    visits = [
+        [event.type for event in each.take_events() if event.zone] for each in (plain, skipping)
+    ]
     assert (skipping.lines, skipping.zones, visits[1]) == (plain.lines, plain.zones, visits[0])
     return skipping, seen
 

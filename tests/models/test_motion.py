@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from lookonce_models.video.motion import MotionDetector
+from lookonce_models.watching.motion import MotionDetector
 
 
 def grey(level=100, spot=None, rows=2, columns=2, top=40):

@@ -1,49 +1,41 @@
 import random
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lookonce import Box, Detection, Result
 from lookonce_client.options import StreamQuery
 from lookonce_models.errors import OptionError
-from lookonce_models.postprocess.regions import clearance_of
-from lookonce_models.postprocess.scene import Scene, options_for
-from lookonce_models.postprocess.tracking import Tracker
+from lookonce_models.postprocess.detections import NO_TRACK
+from lookonce_models.watching.regions import clearance_of
+from lookonce_models.watching.scene import Scene
+from lookonce_models.watching.tracking import Tracker
+from tests.scripted import frame
 
 GATE, TILL = {"gate": [[0.5, 0], [0.5, 1]]}, {"till": [[0.4, 0.5], [0.7, 0.5], [0.7, 1], [0.4, 1]]}
 
 
-def frame(*objects):
-    """Each object is a class, where its 150 × 300 box stands in a picture of 1000², and a score."""
-    detections = [
-        Detection(
-            label="xy"[class_id],
-            class_id=class_id,
-            confidence=score,
-            box=Box(x1=x - 75, y1=y - 300, x2=x + 75, y2=y),
-        )
-        for class_id, x, y, score in objects
-    ]
-    timing = dict.fromkeys(["decode", "queue", "inference", "postprocess", "total"], 0)
-    size = {"width": 1000, "height": 1000}
-    return Result(model="x", image=size, detections=detections, batch_size=1, timing_ms=timing)
-
-
 def ids(frames, times=None):
     tracker = Tracker()
-    for number, each in enumerate(frames):
-        tracker.follow(each, times[number] if times else number / 5)
-    return [tuple(detection.track_id for detection in each.detections) for each in frames]
+    tracked = [
+        tracker.update(each.detections, times[number] if times else number / 5).track_id.tolist()
+        for number, each in enumerate(frames)
+    ]
+    return [tuple(None if each == NO_TRACK else each for each in row) for row in tracked]
+
+
+def told(scene):
+    return [each.direction or each.type for each in scene.take_events()]
 
 
 def story(places, **options):
     """The scene and its events, for one object that stands at each place in turn, or is unseen."""
     scene = Scene(StreamQuery(**options))
-    frames = [frame((0, *place, 0.9)) if place else frame() for place in [*places, *[None] * 11]]
-    events = [each for number, one in enumerate(frames) for each in scene.observe(one, number / 5)]
-    return scene, [each.direction or each.type for each in events]
+    for number, place in enumerate([*places, *[None] * 11]):
+        scene.observe(frame((0, *place, 0.9)) if place else frame(), number / 5)
+    return scene, told(scene)
 
 
 def path(start, end, step=50, y=800):
@@ -122,7 +114,7 @@ def test_boxes_under_the_confidence_keep_a_track_but_are_not_reported():
     query = StreamQuery(confidence=0.6, zones=TILL)
     scene, scores = Scene(query), [0.5, 0.5, 0.7, 0.7, *[0.15] * 20]
     replies = [scene.answer(frame((0, 500, 800, s)), n / 5, n) for n, s in enumerate(scores)]
-    assert options_for(query).confidence == 0.1
+    assert scene.options.confidence == 0.1
     assert [len(reply.detections) for reply in replies] == [0, 0, 1, 1, *[0] * 20]
     assert [reply.zones["till"] for reply in replies] == [{}] * 3 + [{"x": 1}] * 21
 
@@ -196,6 +188,47 @@ def test_an_object_stands_on_the_bottom_of_its_box():
 @pytest.mark.parametrize(("side", "clearance"), [(0.01, 0.02), (0.15, 0.03), (0.9, 0.05)])
 def test_the_clearance_is_a_fifth_of_the_object_within_bounds(side, clearance):
     assert clearance_of(np.float32([0, 0, side, side])) == pytest.approx(clearance)
+
+
+@pytest.mark.parametrize("cause", ["lost", "model", "labels"])
+def test_nothing_is_counted_across_a_lost_camera_or_a_change_of_model(cause):
+    scene = Scene(StreamQuery(lines=GATE, zones=TILL))
+    for time in (0, 0.2):
+        scene.observe(frame((0, 440, 800, 0.9)), time)
+    if cause == "lost":
+        scene.lose(0.3)
+        assert (scene.zones, scene.findings) == ({"till": {}}, None)
+    other = {"model": {"model": "two"}, "labels": {"labels": "z"}}.get(cause, {})
+    for time in (0.4, 0.6):
+        last = scene.observe(frame((0, 560, 800, 0.9), **other), time)
+    assert told(scene) == ["appeared", "entered", "exited", "left", "appeared", "entered"]
+    assert last.detections.track_id.tolist() == [2]
+
+
+def test_a_track_outlasts_a_change_of_the_pictures_size():
+    scene, large = Scene(StreamQuery(track=True)), frame((0, 800, 800, 0.9))
+    halved = large.detections.with_boxes(large.detections.xyxy / 2)
+    scene.observe(large, 0)
+    scene.observe(replace(large, detections=halved, size=(500, 500)), 0.2)
+    [appeared] = scene.take_events()
+    assert appeared.box.xyxy == (362.5, 250, 437.5, 400)
+    assert large.detections.track_id is None
+
+
+def test_a_still_frame_is_skipped_only_while_no_track_is_in_doubt():
+    scene, still = Scene(StreamQuery(track=True)), np.zeros((90, 160), np.uint8)
+    here = frame((0, 500, 800, 0.9))
+
+    def skips_after(findings, time, *waits):
+        scene.can_skip(still, time)
+        scene.observe(findings, time)
+        return [scene.can_skip(still, time + wait) for wait in waits]
+
+    assert skips_after(here, 0, 0.2) == [False]
+    assert skips_after(here, 0.2, 3.9, 4.1, -1) == [True, False, False]
+    assert skips_after(frame(), 0.4, 0.4, 0.6) == [True, False]
+    scene.lose(0.5)
+    assert not scene.can_skip(still, 0.6)
 
 
 def test_a_line_that_stays_keeps_its_counts():

@@ -100,6 +100,7 @@ def test_every_image_gets_its_own_answer_in_any_mix(tmp_path):
             if fate in ("bad", "cancelled"):
                 assert isinstance(outcome, ImageError if fate == "bad" else asyncio.CancelledError)
                 continue
+            outcome = outcome.result()
             brightness = round(255 * outcome.detections[0].confidence)
             assert (outcome.image.width, brightness) == (number, 10 * number)
             sizes.add(outcome.batch_size)

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 import pytest
 from websockets import ConnectionClosed
 
-from lookonce_models.postprocess.tracking import Tracker
+from lookonce_models.watching.tracking import Tracker
 from tests.support import eventually, metric
 
 
@@ -107,11 +107,17 @@ def test_another_model_ends_every_track_and_no_id_comes_again(rig, free_model, t
 
 def test_a_busy_tracker_holds_up_no_request(rig, jpeg, monkeypatch):
     entered, release = threading.Event(), threading.Event()
-    monkeypatch.setattr(Tracker, "follow", lambda *_: entered.set() or release.wait(60))
+
+    def update(_, detections, time):
+        entered.set()
+        release.wait(60)
+        return detections
+
+    monkeypatch.setattr(Tracker, "update", update)
     server = rig()
     with server.stream("?track=true") as stream:
         stream.send(jpeg)
-        entered.wait(60)
+        assert entered.wait(60)
         try:
             assert server.http.post("/detect", content=jpeg, timeout=20).is_success
         finally:

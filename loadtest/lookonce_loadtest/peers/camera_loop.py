@@ -17,7 +17,7 @@ from prometheus_client import Counter, Gauge, start_http_server
 from lookonce_client.options import StreamQuery
 from lookonce_loadtest.cameras.clips import RATE
 from lookonce_models.detector import Detector
-from lookonce_models.postprocess.scene import Scene, options_for
+from lookonce_models.watching.scene import Scene
 
 RECEIVED = Counter("lookonce_camera_received_frames", "", ["camera"])
 LOOKED_AT = Counter("lookonce_camera_frames", "", ["camera"])
@@ -25,8 +25,7 @@ LAG = Gauge("lookonce_camera_lag_seconds", "", ["camera"])
 
 
 def watch(detector: Detector, name: str, url: str, fps: int, **options: object) -> None:
-    query = StreamQuery.parse(options)
-    scene, for_network = Scene(query), options_for(query)
+    scene = Scene(StreamQuery.parse(options))
     received, looked_at, lag = RECEIVED.labels(name), LOOKED_AT.labels(name), LAG.labels(name)
     # With many cameras, a decoder's own threads only add switching.
     capture, number = cv2.VideoCapture(url, cv2.CAP_FFMPEG, [cv2.CAP_PROP_N_THREADS, 1]), 0
@@ -35,7 +34,8 @@ def watch(detector: Detector, name: str, url: str, fps: int, **options: object) 
         number, now = number + 1, time.time()
         if number % (RATE // fps) == 0:  # Only these are converted.
             rgb = np.asarray(capture.retrieve()[1], np.uint8)[..., ::-1]
-            scene.observe(detector.run(rgb, for_network), now)
+            scene.observe(detector.find(rgb, scene.options), now)
+            scene.take_events()
             looked_at.inc()
             lag.set(time.time() - now)
 

@@ -1,1 +1,1 @@
-"""Boxes, NMS and tracking."""
+"""Detections and their boxes: NMS, and the merging of tiles."""

@@ -1,6 +1,7 @@
 """Join what overlapping tiles found, so that each object is reported once, and whole."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -48,7 +49,7 @@ def merge_tiles(found: Sequence[Detections], windows: Sequence[Window]) -> Detec
             shares.append(1 if len(whole) or len(group) > 1 else LONE_CUT_SCORE)
     best = candidates[np.array(firsts, np.intp)]
     scores = best.confidence * np.array(shares, np.float32)
-    objects = Detections(np.array(boxes, np.float32).reshape(-1, 4), scores, best.class_id)
+    objects = replace(best, xyxy=np.array(boxes, np.float32).reshape(-1, 4), confidence=scores)
     return objects[~_is_part(objects, ~np.array(is_whole, bool))]
 
 

@@ -1,1 +1,1 @@
-"""Read video files and cameras, notice motion, and write annotated copies."""
+"""Read video files and cameras, and write annotated copies."""

@@ -10,7 +10,7 @@ from typing import Any, Self
 
 import av
 
-from lookonce_models.errors import ImageError, LookonceError
+from lookonce_models.errors import CameraLostError, ImageError, LookonceError
 from lookonce_models.imaging import decoding
 from lookonce_models.video.frames import Converter, Frame
 from lookonce_models.video.locations import Location
@@ -45,6 +45,7 @@ class Camera:
         self._location, self._interval, self._video = location, 1 / snapshots_a_second, video
         # Why there are no frames, until one comes.
         self.fault: str | None = None
+        self._untold_loss: CameraLostError | None = None
         self.received = 0
         self._pending: Pending | None = None
         self._arrival, self._closed = threading.Condition(), threading.Event()
@@ -57,9 +58,15 @@ class Camera:
         self._closed.set()
 
     def look(self, timeout: float) -> Frame | None:
-        """The newest frame, if one has come since the last look or comes in time."""
+        """The newest frame, if one has come since the last look or comes in time.
+
+        Raises once if the camera was lost since the last look, even if it is back by now.
+        """
         with self._arrival:
             self._arrival.wait_for(lambda: self._pending, timeout)
+            if loss := self._untold_loss:
+                self._untold_loss = None
+                raise loss
             pending, self._pending = self._pending, None
         return pending.decode(pending.parts, pending.time) if pending else None
 
@@ -76,6 +83,7 @@ class Camera:
                 fault = f"an unexpected {type(error).__name__}"
             with self._arrival:
                 self.fault, self._pending = fault, None
+                self._untold_loss = self._untold_loss or CameraLostError(fault, time.time())
             if self.received > before and time.monotonic() - began > SECONDS_OF_FRAMES:
                 wait = FIRST_WAIT
             self._closed.wait(wait)

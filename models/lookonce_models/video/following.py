@@ -10,16 +10,18 @@ from lookonce_client import notebook
 from lookonce_client.images import ImageLike
 from lookonce_client.options import Query, StreamQuery
 from lookonce_client.parallel import in_order
-from lookonce_client.results import Result, StreamResult
-from lookonce_models.postprocess.scene import Scene, options_for
+from lookonce_client.results import StreamResult
+from lookonce_models.errors import CameraLostError
+from lookonce_models.findings import Findings
 from lookonce_models.utils.arrays import Pixels
 from lookonce_models.video.camera import Camera
 from lookonce_models.video.frames import Frame
 from lookonce_models.video.locations import Location, locate, public_name
 from lookonce_models.video.reading import Video
 from lookonce_models.video.snapshots import Snapshots
+from lookonce_models.watching.scene import Scene
 
-Detect = Callable[[ImageLike, Query], Result]
+Find = Callable[[ImageLike, Query], Findings]
 Answer = tuple[Frame, Pixels, StreamResult]
 
 SECONDS_TO_NOTICE = 0.2
@@ -30,7 +32,7 @@ log = logging.getLogger("lookonce")
 
 def follow(
     source: str | int | Path,
-    detect: Detect,
+    find: Find,
     query: StreamQuery,
     threads: int,
     stop: Event | None = None,
@@ -38,54 +40,58 @@ def follow(
     """The results for a video file or a camera, whichever the source is."""
     location = locate(source)
     video = Video(location) if Snapshots.fetch_once(location) is None else None
-    if video and not video.is_live:
-        answers = follow_file(video, detect, query, threads)
-    else:
-        answers = follow_camera(
-            public_name(location), location, video, detect, query, stop or Event()
-        )
+    answers = follow_source(public_name(location), location, video, find, query, threads, stop)
     with closing(answers):
         for _, pixels, result in answers:
             notebook.remember(result, pixels)
             yield result
 
 
-def follow_file(
-    video: Video, detect: Detect, query: StreamQuery, threads: int, *, with_sound: bool = False
-) -> Generator[Answer, None, None]:
-    """Answer every frame, in order, and then close the video."""
-    scene, options = Scene(query), options_for(query)
-
-    def look_at(frame: Frame) -> tuple[Frame, Pixels, Result]:
-        pixels = frame.pixels()
-        return frame, pixels, detect(pixels, options)
-
-    with video:
-        answers = in_order(look_at, video.frames(with_sound=with_sound), threads)
-        for number, (frame, pixels, result) in enumerate(answers):
-            yield frame, pixels, scene.answer(result, frame.time, number)
-
-
-def follow_camera(
+def follow_source(
     name: str,
     location: Location,
     video: Video | None,
-    detect: Detect,
+    find: Find,
     query: StreamQuery,
-    stop: Event,
+    threads: int,
+    stop: Event | None = None,
 ) -> Generator[Answer, None, None]:
-    """Answer the newest frame, each time the caller is ready for one, until `stop`.
+    """Answer all of a file's frames, or a camera's newest. It takes over the open `video`."""
+    if video and not video.is_live:
+        return _follow_file(video, find, Scene(query), threads)
+    camera = Camera(location, SNAPSHOTS_A_SECOND, video)
+    return _follow_camera(name, camera, find, Scene(query), stop or Event())
 
-    It takes over the open `video`. A camera that is lost is logged, and tried again.
-    """
-    scene, options, answered, told = Scene(query), options_for(query), 0, None
-    with Camera(location, SNAPSHOTS_A_SECOND, video) as camera:
+
+def _follow_file(
+    video: Video, find: Find, scene: Scene, threads: int
+) -> Generator[Answer, None, None]:
+    def look_at(frame: Frame) -> tuple[Frame, Pixels, Findings]:
+        pixels = frame.pixels()
+        return frame, pixels, find(pixels, scene.options)
+
+    with video:
+        answers = in_order(look_at, video.frames(), threads)
+        for number, (frame, pixels, findings) in enumerate(answers):
+            yield frame, pixels, scene.answer(findings, frame.time, number)
+
+
+def _follow_camera(
+    name: str, camera: Camera, find: Find, scene: Scene, stop: Event
+) -> Generator[Answer, None, None]:
+    """Answer the newest frame, each time the caller is ready for one, until `stop`."""
+    answered, is_lost = 0, False
+    with camera:
         while not stop.is_set():
-            if frame := camera.look(SECONDS_TO_NOTICE):
-                pixels, number, told = frame.pixels(), camera.received - 1, None
-                result = detect(pixels, options)
-                yield frame, pixels, scene.answer(result, frame.time, number, number - answered)
+            try:
+                frame = camera.look(SECONDS_TO_NOTICE)
+            except CameraLostError as error:
+                if not is_lost:
+                    log.warning("%s is lost, and will be tried again: %s", name, error)
+                    scene.lose(error.time)
+                frame, is_lost = None, True
+            if frame:
+                pixels, number, is_lost = frame.pixels(), camera.received - 1, False
+                findings = find(pixels, scene.options)
+                yield frame, pixels, scene.answer(findings, frame.time, number, number - answered)
                 answered += 1
-            elif camera.fault and not told:
-                told = camera.fault
-                log.warning("%s is lost, and will be tried again: %s", name, told)

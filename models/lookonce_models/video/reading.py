@@ -33,7 +33,7 @@ FOR_STREAMS = {"rtsp_transport": "tcp", "analyzeduration": "1000000", "fpsprobes
 class Video:
     """An open source. Its errors never hold its URL."""
 
-    def __init__(self, location: Location) -> None:
+    def __init__(self, location: Location, *, with_sound: bool = False) -> None:
         try:
             self._container = _open(location)
         except (av.FFmpegError, UnicodeError) as error:
@@ -54,8 +54,10 @@ class Video:
         if self._container.format.name == "avi":  # FFmpeg shortens this to fit a cut file.
             self.seconds = max(self.seconds, float(stream.frames * (stream.time_base or 0)))
         self._sound_stream = self._container.streams.best("audio")
-        self.has_sound = bool(self._sound_stream and self._sound_stream.codec_context)
-        # Filled by `frames`, if it is asked to.
+        self.has_sound = with_sound and bool(
+            self._sound_stream and self._sound_stream.codec_context
+        )
+        # Filled by `frames`, if the sound was asked for.
         self.sound: deque[av.AudioFrame] = deque()
 
     def __enter__(self) -> Self:
@@ -68,7 +70,7 @@ class Video:
         with suppress(av.FFmpegError):
             self._container.close()
 
-    def frames(self, *, with_sound: bool = False) -> Iterator[Frame]:
+    def frames(self) -> Iterator[Frame]:
         """Every frame of a file. If it is cut short or damaged, an error follows the last."""
         count, damaged, is_cut = 0, 0, False
         time, step, reached = -1 / self.rate, 1 / self.rate, 0.0
@@ -76,7 +78,7 @@ class Video:
             if packet.size:
                 is_cut = packet.is_corrupt
                 reached = max(reached, seconds_at(packet) + _length(packet))
-            if packet.stream is self._sound_stream and with_sound and self.has_sound:
+            if packet.stream is self._sound_stream and self.has_sound:
                 with suppress(av.FFmpegError):
                     self.sound += cast(list[av.AudioFrame], packet.decode())
             elif packet.stream is self._stream:

@@ -4,14 +4,14 @@ import asyncio
 from contextlib import suppress
 
 from lookonce_client.options import Query
-from lookonce_client.results import Result
 from lookonce_models.errors import LookonceError, OptionError, UnknownCameraError
+from lookonce_models.findings import Findings
 from lookonce_models.video.frames import Frame
 from lookonce_server.cameras import mqtt, webhook
 from lookonce_server.cameras.events import EventLog, Receiver
 from lookonce_server.cameras.remote import RemoteDetector
 from lookonce_server.cameras.settings import CameraSettings
-from lookonce_server.cameras.watcher import Detect, Watcher
+from lookonce_server.cameras.watcher import FindInFrame, Watcher
 from lookonce_server.inference.registry import ModelRegistry
 from lookonce_server.settings import Settings
 
@@ -63,14 +63,14 @@ class Cameras:
             task.cancel()
         await asyncio.gather(*self._watching, *self._delivering.values(), return_exceptions=True)
 
-    def _detector_for(self, name: str, camera: CameraSettings) -> Detect:
+    def _detector_for(self, name: str, camera: CameraSettings) -> FindInFrame:
         if camera.server:
             return RemoteDetector(camera.server, camera.api_key)
         try:
             self._registry.choose(camera)
         except LookonceError as error:
             raise OptionError(f"camera {name}: {error}") from None
-        return self._detect_here
+        return self._find_here
 
-    async def _detect_here(self, frame: Frame, query: Query) -> Result:
+    async def _find_here(self, frame: Frame, query: Query) -> Findings:
         return await self._registry.choose(query).submit(frame.pixels, query, is_frame=True)

@@ -3,7 +3,6 @@
 import asyncio
 import time
 from collections import Counter, deque
-from collections.abc import Iterable
 
 from lookonce_client.results import Event
 
@@ -20,13 +19,14 @@ class EventLog:
         self._kept: deque[Event] = deque(maxlen=MOST_KEPT)
         self._receivers: set[Receiver] = set()
 
-    def publish(self, camera: str, events: Iterable[Event]) -> None:
-        for event in events:
-            event.id, event.camera = self.next_id, camera
-            self.next_id += 1
-            self._kept.append(event)
-            for receiver in self._receivers:
-                receiver.offer(event)
+    def publish(self, camera: str, event: Event) -> Event:
+        """Return the event as receivers get it, with its id and its camera."""
+        event = event.model_copy(update={"id": self.next_id, "camera": camera})
+        self.next_id += 1
+        self._kept.append(event)
+        for receiver in self._receivers:
+            receiver.offer(event)
+        return event
 
     def subscribe(self, kind: str, after: int | None = None) -> "Receiver":
         """A receiver of all later events, and of those still kept that follow the id `after`."""

@@ -8,6 +8,7 @@ from lookonce_client import protocol
 from lookonce_client.options import Query
 from lookonce_client.results import Result
 from lookonce_models.errors import LookonceError, UnavailableError
+from lookonce_models.findings import Findings
 from lookonce_models.video.frames import Frame
 
 SECONDS_TO_ANSWER = 5.0
@@ -20,13 +21,13 @@ class RemoteDetector:
         headers = httpx.Headers(protocol.key_header(api_key), encoding="latin-1")
         self._http = httpx.AsyncClient(base_url=url, headers=headers, timeout=SECONDS_TO_ANSWER)
 
-    async def __call__(self, frame: Frame, query: Query) -> Result:
+    async def __call__(self, frame: Frame, query: Query) -> Findings:
         jpeg = await asyncio.to_thread(lambda: protocol.encode(frame.pixels()))
         try:
             with protocol.reaching(self._http.base_url):
                 reply = await self._http.post(
                     "detect", content=jpeg, params=protocol.parameters(query)
                 )
-            return protocol.read_reply(Result, reply)
+            return Findings.from_result(protocol.read_reply(Result, reply))
         except LookonceError as error:
             raise UnavailableError(f"its server failed: {error}") from None

@@ -8,18 +8,18 @@ from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 
 from lookonce_client.options import Query
-from lookonce_client.results import Event, Result
-from lookonce_models.errors import LookonceError, drop_traceback
-from lookonce_models.postprocess.scene import Scene, options_for
+from lookonce_client.results import Event
+from lookonce_models.errors import CameraLostError, LookonceError, drop_traceback
+from lookonce_models.findings import Findings
 from lookonce_models.video.camera import Camera
 from lookonce_models.video.frames import Frame
 from lookonce_models.video.locations import locate
 from lookonce_models.video.reading import SECONDS_UNTIL_STALLED
-from lookonce_models.video.skipping import Skipper
+from lookonce_models.watching.scene import Scene
 from lookonce_server.cameras.events import EventLog
 from lookonce_server.cameras.settings import CameraSettings
 
-Detect = Callable[[Frame, Query], Awaitable[Result]]
+FindInFrame = Callable[[Frame, Query], Awaitable[Findings]]
 
 # A camera with a low `fps` is still checked for faults this often.
 SECONDS_BETWEEN_CHECKS = 0.5
@@ -32,16 +32,14 @@ class Watcher:
     """A camera is up while its frames arrive and are answered. What it shows is then current."""
 
     def __init__(
-        self, name: str, settings: CameraSettings, detect: Detect, events: EventLog
+        self, name: str, settings: CameraSettings, find: FindInFrame, events: EventLog
     ) -> None:
-        self.name, self.settings, self._detect, self._events = name, settings, detect, events
-        self._options, self._interval = options_for(settings), 1 / settings.fps
+        self.name, self.settings, self._find, self._events = name, settings, find, events
+        self._interval = 1 / settings.fps
         self._short_wait = min(self._interval, SECONDS_BETWEEN_CHECKS)
         self.scene = Scene(settings)
-        self._skipper = Skipper(self.scene.tracker)
-        # The last frame looked at, and what is in it. Both are None while the camera is down.
+        # The last frame looked at. It is None while the camera is down.
         self.frame: Frame | None = None
-        self.result: Result | None = None
         self.fault: str | None = None
         self._has_told = False
         self.frames = self.inferences = 0
@@ -85,6 +83,8 @@ class Watcher:
         """One bad frame or answer is passed over. If they go on, the camera goes down."""
         try:
             return await self._look()
+        except CameraLostError as error:
+            self._go_down(str(error))
         except LookonceError as error:
             drop_traceback(error)
             self.fault = str(error)
@@ -101,37 +101,38 @@ class Watcher:
         if frame is None:
             return False
         if can_skip and self.is_up:
-            events = self.scene.hold(frame.time)
+            self.scene.hold(frame.time)
         else:
-            result = await self._detect(frame, self._options)
+            findings = await self._find(frame, self.scene.options)
             if self.camera.fault:
                 return False
-            self.result, self.inferences = result, self.inferences + 1
-            events = self.scene.observe(result, frame.time)
-            self._skipper.accept(frame)
+            self.scene.observe(findings, frame.time)
+            self.inferences += 1
         if not self.is_up:
             log.info("Camera %s is up", self.name)
-            events.insert(0, Event(time=round(frame.time, 3), type="camera_up"))
+            self._publish([Event(time=round(frame.time, 3), type="camera_up")])
         self.frame, self.fault, self._has_told = frame, None, False
         self.frames += 1
         self._fresh_at, self.lag = time.monotonic(), time.time() - frame.time
         self._answered_at.append(self._fresh_at)
-        self._publish(events)
+        self._publish(self.scene.take_events())
         return True
 
     def _decode(self) -> tuple[Frame | None, bool]:
         frame = self.camera.look(self._short_wait)
-        return frame, bool(frame and self.settings.skip_still and self._skipper.can_skip(frame))
+        if frame and self.settings.skip_still:
+            return frame, self.scene.can_skip(frame.brightness(), frame.time)
+        return frame, False
 
     def _go_down(self, fault: str) -> None:
         self.fault = fault
         if not self._has_told:
             log.warning("Camera %s is down: %s", self.name, fault)
-            self.frame, self.result, self._has_told, now = None, None, True, time.time()
+            self.frame, self._has_told, now = None, True, time.time()
             self._answered_at.clear()
+            self.scene.lose(now)
             down = Event(time=round(now, 3), type="camera_down", detail=fault)
-            self._publish([*self.scene.end(now), down])
+            self._publish([*self.scene.take_events(), down])
 
     def _publish(self, events: list[Event]) -> None:
-        self.latest_events += events
-        self._events.publish(self.name, events)
+        self.latest_events += [self._events.publish(self.name, event) for event in events]

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from starlette.requests import ClientDisconnect
 from starlette.types import Message, Receive
 
-from lookonce_client.results import Result
+from lookonce_models.findings import Findings
 
 # Listening takes a task, which a request that is answered sooner than this never needs.
 SECONDS_UNWATCHED = 0.025
@@ -15,7 +15,7 @@ SECONDS_UNWATCHED = 0.025
 class DisconnectWatch:
     """Within its block, a client's leaving cancels the jobs. So does the end of the block."""
 
-    def __init__(self, receive: Receive, jobs: Sequence[asyncio.Future[Result]]) -> None:
+    def __init__(self, receive: Receive, jobs: Sequence[asyncio.Future[Findings]]) -> None:
         self._receive, self._jobs = receive, jobs
         self._leaving: asyncio.Future[Message] | None = None
 

@@ -9,8 +9,8 @@ from contextlib import contextmanager, suppress
 
 from lookonce_client.images import ImageLike
 from lookonce_client.options import Options
-from lookonce_client.results import Result
 from lookonce_models.errors import LookonceError, UnavailableError, drop_traceback
+from lookonce_models.findings import Findings
 from lookonce_models.imaging.decoding import OpenedImage
 from lookonce_models.imaging.formats import MAX_SIDE
 from lookonce_models.imaging.tiling import count_inputs
@@ -23,7 +23,7 @@ FAILURES_UNTIL_BROKEN = 3
 # The largest images take far longer to decode than any batch takes to run.
 DECODING_ALLOWANCE = 4
 
-Outcomes = Sequence[tuple[Job, Result | Exception]]
+Outcomes = Sequence[tuple[Job, Findings | Exception]]
 
 log = logging.getLogger("lookonce")
 
@@ -48,7 +48,7 @@ class Batcher:
 
     def submit(
         self, read: Callable[[], ImageLike], options: Options, *, is_frame: bool = False
-    ) -> asyncio.Future[Result]:
+    ) -> asyncio.Future[Findings]:
         """Queue an image. Cancelling the future drops whatever work on the image has not begun."""
         job = Job(
             options, read=read, future=asyncio.get_running_loop().create_future(), is_frame=is_frame
@@ -140,9 +140,9 @@ class Batcher:
             self.failures = 0
             self._settle([(job, self._finish(job)) for job in batch])
 
-    def _finish(self, job: Job) -> Result | Exception:
+    def _finish(self, job: Job) -> Findings | Exception:
         try:
-            return self.pipeline.result(job)
+            return self.pipeline.findings(job)
         except LookonceError as error:
             return error
 
@@ -152,7 +152,7 @@ class Batcher:
             outcomes[0][0].future.get_loop().call_soon_threadsafe(self._deliver, outcomes)
 
     def _deliver(self, outcomes: Outcomes) -> None:
-        results = []
+        answered = []
         for job, outcome in outcomes:
             if job.future.done():
                 continue
@@ -161,6 +161,6 @@ class Batcher:
                 job.future.set_exception(outcome)
             else:
                 job.future.set_result(outcome)
-                results.append(outcome)
-        if results:  # Counting can wait until the replies have gone.
-            asyncio.get_running_loop().call_soon(self._metrics.count_batch, results)
+                answered.append(outcome)
+        if answered:  # Counting can wait until the replies have gone.
+            asyncio.get_running_loop().call_soon(self._metrics.count_batch, answered)

@@ -8,9 +8,9 @@ from threading import Lock
 from time import perf_counter
 
 from lookonce_client.images import ImageLike
-from lookonce_client.results import Result
 from lookonce_models.backends import sessions
 from lookonce_models.backends.backend import Backend
+from lookonce_models.findings import Findings
 from lookonce_models.pipeline import Task
 
 # A batch stops growing once its first image has waited this long for others to be decoded.
@@ -25,7 +25,7 @@ class Job(Task):
 
     # Returns the image. It runs on a thread, so that unpacking a body blocks no one.
     read: Callable[[], ImageLike]
-    future: asyncio.Future[Result]
+    future: asyncio.Future[Findings]
     # A stream's frame, which loses its worth while it waits.
     is_frame: bool = False
 

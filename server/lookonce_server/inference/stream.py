@@ -2,7 +2,6 @@
 
 import asyncio
 import time
-import weakref
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -10,10 +9,10 @@ from functools import partial
 import numpy as np
 
 from lookonce_client.options import Query, StreamQuery
-from lookonce_client.results import Result, StreamResult
+from lookonce_client.results import StreamResult
 from lookonce_models.errors import LookonceError, drop_traceback
-from lookonce_models.pipeline import Pipeline
-from lookonce_models.postprocess.scene import Scene, options_for
+from lookonce_models.findings import Findings
+from lookonce_models.watching.scene import Scene
 from lookonce_server.http.limiter import Share, check_size
 from lookonce_server.inference.batcher import Batcher
 from lookonce_server.inference.registry import ModelRegistry
@@ -21,7 +20,7 @@ from lookonce_server.metrics import Metrics
 
 
 @dataclass(frozen=True, slots=True)
-class Frame:
+class SentImage:
     """A frame's image file, or why it was refused, which is told in its turn."""
 
     number: int
@@ -40,8 +39,7 @@ class Stream:
         self._memory, self._max_frame_bytes = memory, max_frame_bytes
         self._query = StreamQuery()
         self._scene = Scene(self._query)
-        self._tracked_by: weakref.ref[Pipeline] | None = None
-        self._newest: asyncio.Queue[Frame] = asyncio.Queue(1)
+        self._newest: asyncio.Queue[SentImage] = asyncio.Queue(1)
         self._received = self._dropped = 0
 
     def change(self, options: Mapping[str, object]) -> None:
@@ -56,7 +54,9 @@ class Stream:
             self._release(self._newest.get_nowait())
             self._dropped += 1
             self._metrics.dropped.inc()
-        self._newest.put_nowait(Frame(self._received, self._admit(data), self._query, time.time()))
+        self._newest.put_nowait(
+            SentImage(self._received, self._admit(data), self._query, time.time())
+        )
         self._received += 1
 
     async def next_answer(self) -> tuple[int, StreamResult | LookonceError]:
@@ -66,23 +66,19 @@ class Stream:
             if isinstance(data := frame.data, LookonceError):
                 raise data
             batcher = self._registry.choose(frame.query)
-            result = await self._detect(batcher, data, options_for(frame.query))
+            self._scene.change(frame.query)
+            findings = await self._find(batcher, data, self._scene.options)
         except LookonceError as error:
             drop_traceback(error)
             self._metrics.bad_frames.inc()
             return frame.number, error
         finally:
             self._release(frame)
-        # Another model's class ids mean other things.
-        if not self._tracked_by or self._tracked_by() is not batcher.pipeline:
-            self._tracked_by = weakref.ref(batcher.pipeline)
-            self._scene.tracker.reset()
-        self._scene.change(frame.query)
-        answer = partial(self._scene.answer, result, frame.time, frame.number, self._dropped)
+        answer = partial(self._scene.answer, findings, frame.time, frame.number, self._dropped)
         reply = await asyncio.to_thread(answer) if frame.query.is_tracking else answer()
         return frame.number, reply
 
-    async def _detect(self, batcher: Batcher, data: bytes, query: Query) -> Result:
+    async def _find(self, batcher: Batcher, data: bytes, query: Query) -> Findings:
         """A frame's tiles can take far more memory than its file, so they count too."""
         card, tile_bytes = batcher.pipeline.card, 0
         if query.tiles:
@@ -103,6 +99,6 @@ class Stream:
             return error
         return data
 
-    def _release(self, frame: Frame) -> None:
+    def _release(self, frame: SentImage) -> None:
         if isinstance(frame.data, bytes):
             self._memory.hold(self._memory.held - len(frame.data))

@@ -10,8 +10,8 @@ from fastapi import APIRouter, Depends, Header, Query, Request, Response
 from fastapi.responses import StreamingResponse
 from PIL import Image
 
-from lookonce_client.results import Result
 from lookonce_models.errors import UnavailableError
+from lookonce_models.findings import Findings
 from lookonce_models.video.frames import Frame
 from lookonce_server.cameras.watcher import Watcher
 from lookonce_server.http.auth import check_key
@@ -58,7 +58,7 @@ async def get_snapshot(
     watcher = service.cameras.find(name)
     if not watcher.frame:
         raise UnavailableError(f"camera {name} is down: {watcher.fault or 'it is connecting'}")
-    draw = partial(_picture, watcher.frame, watcher.result if boxes else None)
+    draw = partial(_picture, watcher.frame, watcher.scene.findings if boxes else None)
     return await jpeg_reply(draw, size, service.pictures)
 
 
@@ -104,7 +104,8 @@ async def _messages(service: Service, after: int | None) -> AsyncIterator[str]:
 
 
 def _state_of(watcher: Watcher) -> CameraState:
-    frame, result, settings = watcher.frame, watcher.result, watcher.settings
+    frame, findings, settings = watcher.frame, watcher.scene.findings, watcher.settings
+    result = findings.result() if findings else None
     return CameraState(
         name=watcher.name,
         up=watcher.is_up,
@@ -122,5 +123,5 @@ def _state_of(watcher: Watcher) -> CameraState:
     )
 
 
-def _picture(frame: Frame, result: Result | None) -> Image.Image:
-    return result.draw(frame.pixels()) if result else Image.fromarray(frame.pixels())
+def _picture(frame: Frame, findings: Findings | None) -> Image.Image:
+    return findings.result().draw(frame.pixels()) if findings else Image.fromarray(frame.pixels())

@@ -2,14 +2,17 @@
 
 from collections import deque
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from lookonce_client.results import Detection, Result
-from lookonce_models.postprocess.boxes import corner, pairwise_iou
-from lookonce_models.postprocess.kalman import BoxFilter
+from lookonce_models.postprocess.boxes import pairwise_iou
+from lookonce_models.postprocess.detections import NO_TRACK, Detections
 from lookonce_models.utils.arrays import Flags, Floats
 
+# The Kalman filter's variances, in box heights and seconds: ByteTrack's own, at 30 frames a second.
+OF_MEASUREMENT, OF_FIRST_POSITION, OF_FIRST_SPEED = 0.0025, 0.01, 3.5
+OF_POSITION_A_SECOND, OF_SPEED_A_SECOND = 0.075, 1.0
 # A track starts on a box this confident. Weaker ones, down to WEAK, only continue a track.
 SURE, WEAK = 0.35, 0.1
 LEAST_IOU, LEAST_WEAK_IOU = 0.2, 0.4
@@ -22,14 +25,42 @@ MARGIN_A_SECOND, WIDE_MARGIN_A_SECOND, WIDEST_MARGIN = 1.5, 5.0, 0.5
 MOST_OBJECTS = 100
 
 
-class Track:
-    """One object. Its boxes are xyxy, in fractions of the image."""
+class BoxFilter:
+    """A Kalman filter for a box whose centre moves steadily, and whose size only wanders."""
 
-    def __init__(self, detection: Detection, xyxy: Floats, time: float) -> None:
+    def __init__(self, xyxy: Floats) -> None:
+        self.xyxy = xyxy.copy()
+        self._velocity = np.zeros(2, np.float32)
+        # Of position and speed along one axis. All edges have the same, so they share it.
+        self._covariance = np.diag([OF_FIRST_POSITION, OF_FIRST_SPEED])
+
+    def predict(self, seconds: float) -> None:
+        self.xyxy += np.tile(self._velocity, 2) * seconds
+        step = np.array([[1, seconds], [0, 1]])
+        noise = np.diag([OF_POSITION_A_SECOND, OF_SPEED_A_SECOND]) * seconds
+        self._covariance = step @ self._covariance @ step.T + noise
+
+    def correct(self, xyxy: Floats) -> None:
+        gain = self._covariance[0] / (self._covariance[0, 0] + OF_MEASUREMENT)
+        error = xyxy - self.xyxy
+        self.xyxy += gain[0] * error
+        self._velocity += gain[1] * (error[:2] + error[2:]) / 2
+        self._covariance -= np.outer(gain, self._covariance[0])
+
+
+class Track:
+    """One object. `latest` is the one detection in which it was last seen."""
+
+    def __init__(self, first: Detections, time: float) -> None:
         # It is given on the second sighting, so a false alarm in one frame has none.
         self.id: int | None = None
-        self.detection, self.xyxy, self.first_xyxy, self.seen_at = detection, xyxy, xyxy, time
-        self.filter = BoxFilter(xyxy)
+        self.latest, self.first_xyxy, self.seen_at = first, first.xyxy[0], time
+        self.filter = BoxFilter(self.xyxy)
+
+    @property
+    def xyxy(self) -> Floats:
+        box: Floats = self.latest.xyxy[0]
+        return box
 
 
 class Tracker:
@@ -37,6 +68,7 @@ class Tracker:
 
     def __init__(self) -> None:
         self.tracks: list[Track] = []
+        self.start_confidence = SURE
         self._time: float | None = None
         self._gaps: deque[float] = deque(maxlen=4)
         self._last_id = 0
@@ -62,26 +94,23 @@ class Tracker:
                 track.seen_at, track.filter = time, BoxFilter(track.xyxy)
         self._advance(time)
 
-    def follow(self, result: Result, time: float, sure: float = SURE) -> None:
-        """Set `track_id` on the detections that belong to a track."""
+    def update(self, detections: Detections, time: float) -> Detections:
+        """The same detections with `track_id`. They must come most confident first."""
         elapsed, alive = self._advance(time), self.tracks
         for track in alive:
             track.filter.predict(elapsed)
-        found = result.detections[:MOST_OBJECTS]
-        xyxy = result.xyxy[:MOST_OBJECTS] / corner(result.image.width, result.image.height)
+        found = detections[:MOST_OBJECTS]
+        is_sure = found.confidence >= self.start_confidence
+        same_class = np.equal.outer([track.latest.class_id[0] for track in alive], found.class_id)
+        pairs = _match([fits * same_class for fits in _rounds(alive, found.xyxy, is_sure, elapsed)])
 
-        is_sure = np.array([each.confidence >= sure for each in found], bool)
-        same_class = np.equal.outer(
-            np.array([track.detection.label for track in alive], str),
-            np.array([each.label for each in found], str),
-        )
-        pairs = _match([fits * same_class for fits in _rounds(alive, xyxy, is_sure, elapsed)])
-
+        track_ids = np.full(len(detections), NO_TRACK)
         for row, column in pairs.items():
-            self._continue(alive[row], found[column], xyxy[column], time)
-        unmatched = sorted(set(np.flatnonzero(is_sure).tolist()) - set(pairs.values()))
+            track_ids[column] = self._continue(alive[row], found[column : column + 1], time)
+        unmatched = np.flatnonzero(is_sure & (track_ids[: len(found)] == NO_TRACK))
         self.tracks = [track for track in alive if track.id]
-        self.tracks += [Track(found[column], xyxy[column], time) for column in unmatched]
+        self.tracks += [Track(found[column : column + 1], time) for column in unmatched]
+        return replace(detections, track_id=track_ids)
 
     def _advance(self, time: float) -> float:
         """End the tracks that are lost by then, and return the seconds since the last frame."""
@@ -94,12 +123,12 @@ class Tracker:
         self.tracks = [each for each in self.tracks if time - each.seen_at <= patience]
         return gap
 
-    def _continue(self, track: Track, detection: Detection, xyxy: Floats, time: float) -> None:
+    def _continue(self, track: Track, sighting: Detections, time: float) -> int:
         if track.id is None:
             track.id = self._last_id = self._last_id + 1
-        track.detection, track.xyxy, track.seen_at = detection, xyxy, time
-        track.filter.correct(xyxy)
-        detection.track_id = track.id
+        track.latest, track.seen_at = sighting, time
+        track.filter.correct(track.xyxy)
+        return track.id
 
 
 def _rounds(tracks: Sequence[Track], xyxy: Floats, is_sure: Flags, elapsed: float) -> list[Floats]:

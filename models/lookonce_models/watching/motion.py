@@ -49,7 +49,7 @@ class MotionDetector:
         Small changes that keep coming back, where it finds nothing, are learnt as a clock's.
         """
         self._accepted, elapsed = self._cells, time - self._ticked_at
-        if elapsed < SHORTEST_TICK:
+        if elapsed < SHORTEST_TICK or not self._cells.size:
             return
         self._ticked_at = time
         self._ticks *= np.exp(-min(elapsed, SECONDS_TO_FADE) / SECONDS_TO_FADE)

@@ -1,0 +1,1 @@
+"""From one source's frames to tracks, counts and events. Nothing here does I/O."""

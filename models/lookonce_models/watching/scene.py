@@ -1,0 +1,166 @@
+"""The rules of watching one source, for the server's cameras, streams and files alike."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, TypeVar
+
+from lookonce_client.options import StreamQuery
+from lookonce_client.results import Direction, Event, EventType, StreamResult
+from lookonce_models.findings import Findings, described
+from lookonce_models.postprocess.boxes import corner
+from lookonce_models.utils.arrays import Pixels
+from lookonce_models.watching.motion import MotionDetector
+from lookonce_models.watching.regions import Line, Zone
+from lookonce_models.watching.tracking import SURE, WEAK, Track, Tracker
+
+# However still a picture is, the network sees it this often.
+SECONDS_BETWEEN_CHECKS = 4.0
+# An object that stands still and was missed gets a few more chances before it is lost.
+SECONDS_WHILE_MISSING = 0.5
+
+Region = TypeVar("Region", Zone, Line)
+
+
+class Scene:
+    """What one source has shown so far.
+
+    Give it each frame in order: `observe` what the network found with `options`, or `hold` a frame
+    that it `can_skip`. The events gather until they are taken.
+    """
+
+    def __init__(self, query: StreamQuery) -> None:
+        # What is in view, with track ids. None until a frame is observed, and after a loss.
+        self.findings: Findings | None = None
+        self._tracker, self._motion = Tracker(), MotionDetector()
+        self._zones: dict[str, Zone] = {}
+        self._lines: dict[str, Line] = {}
+        # The tracks that have had their `appeared`, and not yet their `left`.
+        self._announced: dict[int, Track] = {}
+        self._events: list[Event] = []
+        self._observed_at = -math.inf
+        self.change(query)
+
+    def change(self, query: StreamQuery) -> None:
+        """A zone or line that stays as it was keeps its counts."""
+        self._query = query
+        # A tracker also wants the boxes that are too weak to report.
+        confidence = min(query.confidence, WEAK) if query.is_tracking else query.confidence
+        self.options = query.for_images.model_copy(update={"confidence": confidence})
+        self._tracker.start_confidence = max(SURE, query.confidence)
+        self._zones = _kept_or_new(Zone, self._zones, query.zones)
+        self._lines = _kept_or_new(Line, self._lines, query.lines)
+
+    @property
+    def zones(self) -> dict[str, dict[str, int]]:
+        return {name: zone.counts for name, zone in self._zones.items()}
+
+    @property
+    def lines(self) -> dict[str, dict[Direction, int]]:
+        return {name: dict(line.counts) for name, line in self._lines.items()}
+
+    def can_skip(self, brightness: Pixels, time: float) -> bool:
+        """Whether nothing moves in this frame, no track is in doubt, and no check is due."""
+        if self._motion.has_moved(brightness) or not self.findings or self._tracker.has_new:
+            return False
+        seconds = SECONDS_WHILE_MISSING if self._tracker.has_missing else SECONDS_BETWEEN_CHECKS
+        return 0 <= time - self._observed_at < seconds
+
+    def hold(self, time: float) -> None:
+        """Take a frame in which nothing has changed."""
+        self._tracker.hold(time)
+        self._note_events(time)
+
+    def observe(self, findings: Findings, time: float) -> Findings:
+        """Take a frame's findings, and return those to report, with their track ids."""
+        if self._is_another_model(findings):  # Its class ids mean other things.
+            self.lose(time)
+        if self._query.is_tracking:
+            findings = self._track(findings, time)
+        self.findings, self._observed_at = findings, time
+        self._motion.accept(time, (track.xyxy for track in self._tracker.tracks))
+        return findings
+
+    def lose(self, time: float) -> None:
+        """End every track, so that nothing is counted across a gap. Lines keep their counts."""
+        self.findings = None
+        self._tracker.reset()
+        self._note_events(time)
+
+    def take_events(self) -> list[Event]:
+        events, self._events = self._events, []
+        return events
+
+    def answer(self, findings: Findings, time: float, frame: int, dropped: int = 0) -> StreamResult:
+        """Observe a frame, and make its reply. That has all events since the last reply."""
+        fields, events = self.observe(findings, time).fields(), self.take_events()
+        if self._zones or self._lines:
+            fields |= {"zones": self.zones, "lines": self.lines, "events": events}
+        return StreamResult(**fields, time=round(time, 6), frame=frame, dropped=dropped)
+
+    def _is_another_model(self, findings: Findings) -> bool:
+        if self.findings and self.findings.model_identity != findings.model_identity:
+            return True
+        # Another server keeps a model's name when it replaces it. Only the labels can show that.
+        known = {track.latest.class_id[0]: _label(track) for track in self._tracker.tracks}
+        found = zip(findings.detections.class_id, findings.detections.data["label"], strict=True)
+        return any(known.get(class_id, label) != label for class_id, label in found)
+
+    def _track(self, findings: Findings, time: float) -> Findings:
+        """Tracks are in fractions of the picture, as regions are, so that its size may change."""
+        found = findings.detections
+        fractions = found.xyxy / corner(*findings.size)
+        tracked = self._tracker.update(
+            replace(found, xyxy=fractions, data={**found.data, "pixels": found.xyxy}), time
+        )
+        self._note_events(time)
+        found = replace(found, track_id=tracked.track_id)
+        return replace(findings, detections=found[found.confidence >= self._query.confidence])
+
+    def _note_events(self, time: float) -> None:
+        tracks = {track.id: track for track in self._tracker.tracks if track.id}
+        announced, self._announced = self._announced, tracks
+        for track_id, track in announced.items():
+            if track_id not in tracks:
+                self._leave(track_id, track, time)
+        for track_id, track in tracks.items():
+            if track_id not in announced:
+                self._note("appeared", track, time)
+                for line in self._lines.values():
+                    line.move(track_id, track.first_xyxy)
+            self._move(track_id, track, time)
+
+    def _move(self, track_id: int, track: Track, time: float) -> None:
+        for name, line in self._lines.items():
+            if direction := line.move(track_id, track.xyxy):
+                self._note("crossed", track, time, line=name, direction=direction)
+        for name, zone in self._zones.items():
+            if (is_in := zone.move(track_id, _label(track), track.xyxy, time)) is not None:
+                self._note("entered" if is_in else "exited", track, time, zone=name)
+
+    def _leave(self, track_id: int, track: Track, time: float) -> None:
+        for line in self._lines.values():
+            line.forget(track_id)
+        for name, zone in self._zones.items():
+            if zone.forget(track_id):
+                self._note("exited", track, time, zone=name)
+        self._note("left", track, time)
+
+    def _note(self, kind: EventType, track: Track, time: float, **place: Any) -> None:
+        [seen] = described(track.latest.with_boxes(track.latest.data["pixels"]))
+        del seen["class_id"]
+        event = Event(time=round(time, 3), type=kind, track_id=track.id, **seen, **place)
+        self._events.append(event)
+
+
+def _label(track: Track) -> str:
+    return str(track.latest.data["label"][0])
+
+
+def _kept_or_new(
+    kind: type[Region], old: dict[str, Region], shapes: Mapping[str, Any]
+) -> dict[str, Region]:
+    return {
+        name: old[name] if name in old and old[name].shape == shape else kind(shape)
+        for name, shape in shapes.items()
+    }
