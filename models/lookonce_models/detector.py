@@ -12,7 +12,6 @@ from lookonce_client.options import Options, StreamQuery
 from lookonce_client.parallel import in_order
 from lookonce_client.results import Result, StreamResult
 from lookonce_models import embedded
-from lookonce_models.backends import sessions
 from lookonce_models.backends.devices import Device, Placement, usable_cores
 from lookonce_models.errors import OptionError
 from lookonce_models.findings import Findings
@@ -54,7 +53,7 @@ class Detector:
     def detect_many(self, images: Iterable[ImageLike], **options: object) -> Iterator[Result]:
         """Yield each image's result in order, on all the cores. It reads only a little ahead."""
         checked, backend = Options.parse(options), self.backend
-        if backend.provider == sessions.CPU:  # It gains nothing from batches.
+        if backend.shares_cores:  # It gains nothing from batches.
             return in_order(
                 partial(self.run, options=checked), each_image(images), backend.concurrency
             )

@@ -45,7 +45,7 @@ def finder(request, rig, free_model):
     if request.param in ("Detector", "batches"):
         detector = Detector(free_model, device="cpu")
         if request.param == "batches":  # As on a GPU.
-            detector.backend.provider = "another"
+            detector.backend.shares_cores = False
         yield detector
     elif request.param == "Client":
         yield Client(rig().url)

@@ -2,7 +2,6 @@ from types import SimpleNamespace
 
 import pytest
 
-from lookonce_models.backends import sessions
 from lookonce_server.inference import scheduler
 from lookonce_server.inference.scheduler import Job, Scheduler
 
@@ -14,9 +13,9 @@ def clock(monkeypatch):
     return clock
 
 
-def filled(count, provider=sessions.CPU):
+def filled(count, shares_cores=True):
     """Two cores' scheduler, and how many threads its images roused."""
-    queue = Scheduler(2, SimpleNamespace(provider=provider, concurrency=2, max_batch=4))
+    queue = Scheduler(2, SimpleNamespace(shares_cores=shares_cores, concurrency=2, max_batch=4))
     for _ in range(count):
         queue.add(Job(None, read=bytes, future=None))
     return queue, sum(queue.claim_thread() for _ in range(count))
@@ -44,15 +43,15 @@ def test_a_flood_of_bad_images_does_not_keep_a_good_one_from_the_backend(clock):
     assert queue.next_step() == [good]
 
 
-@pytest.mark.parametrize(("provider", "decoders"), [(sessions.CPU, 1), (sessions.CUDA, 2)])
-def test_decoding_goes_on_beside_a_busy_backend(provider, decoders):
-    queue, _ = filled(20, provider)
+@pytest.mark.parametrize(("shares_cores", "decoders"), [(True, 1), (False, 2)])
+def test_decoding_goes_on_beside_a_busy_backend(shares_cores, decoders):
+    queue, _ = filled(20, shares_cores)
     assert [next_batch(queue) for _ in range(2)] == [4, 4]
     assert sum(queue.claim_thread() for _ in range(9)) == decoders
 
 
 def test_live_frames_and_requests_take_turns():
-    queue, _ = filled(20, sessions.CUDA)
+    queue, _ = filled(20, shares_cores=False)
     for _ in range(20):
         queue.add(Job(None, read=bytes, future=None, is_frame=True))
     kinds = []
@@ -65,9 +64,9 @@ def test_live_frames_and_requests_take_turns():
     assert kinds == [{True}, {False}] * 5
 
 
-@pytest.mark.parametrize(("provider", "size"), [(sessions.CPU, 1), (sessions.CUDA, 4)])
-def test_on_the_cpu_requests_run_singly_while_frames_come(clock, provider, size):
-    queue, _ = filled(20, provider)
+@pytest.mark.parametrize(("shares_cores", "size"), [(True, 1), (False, 4)])
+def test_on_the_cpu_requests_run_singly_while_frames_come(clock, shares_cores, size):
+    queue, _ = filled(20, shares_cores)
     queue.add(Job(None, read=bytes, future=None, is_frame=True))
     sizes = []
     for seconds in (0, 0, 2):
@@ -127,7 +126,7 @@ def test_tiles_fill_a_batch_as_images_do():
 
 
 def test_frames_and_requests_take_turns_to_be_decoded_and_to_run():
-    queue, _ = filled(8, sessions.CUDA)
+    queue, _ = filled(8, shares_cores=False)
     for _ in range(8):
         queue.add(Job(None, read=bytes, future=None, is_frame=True))
     jobs = [queue.next_step() for _ in range(16)]

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Protocol
 
+from lookonce_models.backends.devices import Device
 from lookonce_models.utils.arrays import Tensors
 
 
@@ -12,7 +13,12 @@ class Backend(Protocol):
     Up to `concurrency` batches of up to `max_batch` are worth running at once.
     """
 
+    # Its name, only to be shown. Decide by the facts that follow.
     provider: str
+    # The value of `--device` that would choose it again.
+    device: Device = "cpu"
+    # Whether it runs on the cores that decode. If not, it has a GPU, and batches pay.
+    shares_cores: bool = True
     cuda_graphs: bool = False
     concurrency: int
     max_batch: int

@@ -5,6 +5,7 @@ from pathlib import Path
 from queue import SimpleQueue
 
 from lookonce_models.backends import sessions
+from lookonce_models.backends.backend import Backend
 from lookonce_models.backends.devices import Placement, usable_cores
 from lookonce_models.backends.io_binding import BindingSet
 from lookonce_models.card import Card
@@ -15,14 +16,13 @@ MOST_THREADS = 8
 MAX_BATCH = 4
 
 
-class CpuBackend:
+class CpuBackend(Backend):
     """Runs each batch on one core, or a batch that is alone on several.
 
     The first gives the most throughput, and the second the least latency.
     """
 
     provider = sessions.CPU
-    cuda_graphs = False
 
     def __init__(self, path: Path, card: Card, placement: Placement) -> None:
         self.concurrency = placement.cores or usable_cores()

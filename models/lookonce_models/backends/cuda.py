@@ -9,6 +9,7 @@ from pathlib import Path
 from onnxruntime import OrtValue
 
 from lookonce_models.backends import cuda_runtime, cuda_thread, sessions, tensorrt
+from lookonce_models.backends.backend import Backend
 from lookonce_models.backends.devices import Placement
 from lookonce_models.backends.io_binding import BindingSet, Buffer
 from lookonce_models.card import Card
@@ -41,15 +42,17 @@ class GpuBuffer(Buffer):
         cuda_runtime.copy(self.array.ctypes.data, self.value.data_ptr(), self.array[:rows].nbytes)
 
 
-class CudaBackend:
+class CudaBackend(Backend):
     """A session and a CUDA graph for each of a few batch sizes: as many as memory allows."""
 
     # While one batch is on the GPU, the one before it is postprocessed.
     concurrency = 2
+    shares_cores = False
 
     def __init__(self, path: Path, card: Card, placement: Placement, capture: bool = True) -> None:
         self._gpu, self.cuda_graphs = placement.gpu, capture
         is_tensorrt = placement.device == "tensorrt"
+        self.device = "tensorrt" if is_tensorrt else "cuda"
         self.provider = sessions.TENSORRT if is_tensorrt else sessions.CUDA
         self.max_batch = card.fixed_batch or placement.max_batch or MAX_BATCH
         powers = (2**power for power in range(self.max_batch.bit_length()))

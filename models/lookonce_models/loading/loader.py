@@ -89,7 +89,7 @@ def _proven(
             checks.check_outputs(answer, card)
         backend.warm(inputs[0])
         # Our own exports had their batches checked, and a GPU's rounding must not overrule that.
-        is_known = card.input_type == "uint8" and not isinstance(backend, CpuBackend)
+        is_known = card.input_type == "uint8" and not backend.shares_cores
         is_free = not card.fixed_batch and backend.max_batch > 1
         if is_known or not is_free or checks.answers_each_row(backend, inputs, answers):
             return card, backend

@@ -3,21 +3,13 @@
 import logging
 from dataclasses import replace
 
-from lookonce_models.backends import sessions
-from lookonce_models.backends.backend import Backend
-from lookonce_models.backends.devices import Device, Placement
+from lookonce_models.backends.devices import Placement
 from lookonce_models.errors import DatasetError, OptionError
 from lookonce_models.labels import read_labels, relabelled
 from lookonce_models.loading.identify import Hints
 from lookonce_models.loading.loader import load
 from lookonce_models.pipeline import Pipeline
 from lookonce_server.settings import ModelSettings, Settings
-
-DEVICES: dict[str, Device] = {
-    sessions.CPU: "cpu",
-    sessions.CUDA: "cuda",
-    sessions.TENSORRT: "tensorrt",
-}
 
 log = logging.getLogger("lookonce")
 
@@ -47,7 +39,3 @@ def load_at_start(settings: Settings, model: ModelSettings, workers: int | None 
         return load_model(settings, model, workers)
     except (OptionError, DatasetError) as error:
         raise OptionError(f"model {model.name or model.source}: {error}") from None
-
-
-def device_of(backend: Backend) -> Device:
-    return DEVICES[backend.provider]

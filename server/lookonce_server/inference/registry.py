@@ -14,7 +14,7 @@ from lookonce_models.errors import LookonceError, ModelError, UnavailableError, 
 from lookonce_models.labels import class_ids
 from lookonce_models.pipeline import Pipeline
 from lookonce_server.inference.batcher import Batcher
-from lookonce_server.inference.loading import device_of, load_at_start, load_model
+from lookonce_server.inference.loading import load_at_start, load_model
 from lookonce_server.inference.watchdog import Watchdog
 from lookonce_server.metrics import Metrics
 from lookonce_server.settings import ModelSettings, Settings
@@ -110,12 +110,12 @@ class ModelRegistry:
             await batcher.submit(lambda: PROBE, Query())
         except LookonceError:
             # After most CUDA errors, a context stays dead for as long as its process lives.
-            self.has_lost_gpu |= batcher.broken and device_of(batcher.pipeline.backend) != "cpu"
+            self.has_lost_gpu |= batcher.broken and not batcher.pipeline.backend.shares_cores
 
     async def _replace(self, entry: Entry) -> None:
         # A model keeps its device, or the workers could end up on different ones.
-        model = entry.model.on(device_of(entry.batcher.pipeline.backend))
-        self.is_blocking_batches = model.device != "cpu"
+        model = entry.model.on(entry.batcher.pipeline.backend.device)
+        self.is_blocking_batches = not entry.batcher.pipeline.backend.shares_cores
         try:
             pipeline = await asyncio.to_thread(load_model, self._settings, model)
         except Exception as error:  # No file, however odd, may end the watch on the others.

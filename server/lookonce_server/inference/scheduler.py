@@ -8,7 +8,6 @@ from threading import Lock
 from time import perf_counter
 
 from lookonce_client.images import ImageLike
-from lookonce_models.backends import sessions
 from lookonce_models.backends.backend import Backend
 from lookonce_models.findings import Findings
 from lookonce_models.pipeline import Task
@@ -124,7 +123,7 @@ class Scheduler:
         size = min(max(share, 1), self._backend.max_batch)
         # A frame must wait for a running batch. Under overload, this halves its latency.
         is_streaming = perf_counter() < self._streaming_until
-        if is_streaming and queue is self._requests and self._backend.provider == sessions.CPU:
+        if is_streaming and queue is self._requests and self._backend.shares_cores:
             size = 1
         is_full = len(queue.decoded) >= size
         if is_full or not queue.undecoded or perf_counter() > queue.gather_until:
@@ -133,7 +132,7 @@ class Scheduler:
 
     def _spare_decoders(self) -> int:
         """A thread for each free core, and always one, so that a bad image gets a quick error."""
-        taken = self._running if self._backend.provider == sessions.CPU else 0
+        taken = self._running if self._backend.shares_cores else 0
         return max(1, self._cores - taken) - (self._awake - self._running)
 
 

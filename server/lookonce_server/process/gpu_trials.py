@@ -8,7 +8,7 @@ from functools import partial
 
 from lookonce_models.backends import cuda, cuda_runtime, gpus
 from lookonce_models.errors import DeviceError
-from lookonce_server.inference.loading import device_of, load_at_start
+from lookonce_server.inference.loading import load_at_start
 from lookonce_server.process import logs
 from lookonce_server.process.supervisor import end_with_parent
 from lookonce_server.settings import ModelSettings, Settings
@@ -23,10 +23,8 @@ class Trial:
     gpu: int
     models: tuple[ModelSettings, ...]
     room: int
-
-    @property
-    def on_gpu(self) -> tuple[bool, ...]:
-        return tuple(model.device != "cpu" for model in self.models)
+    # For each model.
+    on_gpu: tuple[bool, ...] = ()
 
 
 def try_gpus(settings: Settings) -> list[Trial]:
@@ -80,7 +78,8 @@ def _try(settings: Settings, workers: int) -> Trial:
     finally:
         logs.flush()
     models = (
-        model.on(device_of(backend), backend.max_batch)
+        model.on(backend.device, backend.max_batch)
         for model, backend in zip(settings.models, backends, strict=True)
     )
-    return Trial(settings.gpu, tuple(models), cuda.room_for_workers(before, before - after))
+    on_gpu = tuple(not backend.shares_cores for backend in backends)
+    return Trial(settings.gpu, tuple(models), cuda.room_for_workers(before, before - after), on_gpu)
