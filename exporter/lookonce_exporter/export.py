@@ -17,7 +17,7 @@ from lookonce_models.backends.devices import Placement
 from lookonce_models.card import Card, Precision
 from lookonce_models.errors import ModelError, OptionError
 from lookonce_models.families import family_of
-from lookonce_models.families.queries import Queries
+from lookonce_models.families.detr import RawDetr
 from lookonce_models.loading.checks import probes
 from lookonce_models.loading.loader import load
 from lookonce_models.utils.arrays import Tensors
@@ -57,7 +57,7 @@ class Exporter:
 
     def graph(self, kind: Precision) -> onnx.ModelProto:
         if kind == "int8":
-            if isinstance(family_of(self._card), Queries):
+            if isinstance(family_of(self._card), RawDetr):
                 raise OptionError("a DETR loses too much in int8; export it in fp32 or fp16")
             if not self._calibration:
                 raise OptionError("int8 needs --calibration, a folder of typical images")

@@ -6,8 +6,8 @@ import torch
 from torch import nn
 
 from lookonce_exporter.checkpoints import Checkpoint
-from lookonce_exporter.darknet import original, reader
-from lookonce_exporter.hub import repository
+from lookonce_exporter.darknet import original
+from lookonce_exporter.darknet.network import read_darknet, read_original
 from lookonce_exporter.networks import building
 from lookonce_models import embedded
 from lookonce_models.card import Card
@@ -20,14 +20,14 @@ def open_network(
 ) -> tuple[Card, nn.Module]:
     path = Path(source)
     if source == original.NAME:
-        card, network = reader.read_original()
-    elif source.startswith(repository.PREFIX):
+        card, network = read_original()
+    elif source.startswith("hf:"):
         # transformers takes seconds to import.
-        from lookonce_exporter.hub.reader import read_detector
+        from lookonce_exporter.hub import download, read_detector
 
-        card, network = read_detector(*repository.download(source))
+        card, network = read_detector(*download(source))
     elif path.is_file() and (cfg or path.suffix.lower() == ".weights"):
-        card, network = reader.read_darknet(path, cfg)
+        card, network = read_darknet(path, cfg)
     elif path.is_file() or source == embedded.NAME:
         checkpoint = Checkpoint.load(source)
         card, network = checkpoint.card, checkpoint.network()
@@ -38,6 +38,6 @@ def open_network(
     else:
         raise UnknownModelError(
             f"no model {source}; expected a file, {embedded.NAME}, {original.NAME}, "
-            f"{repository.PREFIX}OWNER/REPO, {', '.join(building.PAPER)} or a timm backbone"
+            f"hf:OWNER/REPO, {', '.join(building.PAPER)} or a timm backbone"
         )
     return relabelled(card, labels), network

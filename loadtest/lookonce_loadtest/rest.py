@@ -6,16 +6,70 @@ from itertools import cycle
 from time import perf_counter
 from urllib.parse import SplitResult
 
+import httptools
 from pydantic_core import from_json, to_json
 
-from lookonce_loadtest.connection import Connection
-from lookonce_loadtest.pacing import due_times
-from lookonce_loadtest.plan import Plan
-from lookonce_loadtest.recorder import Recorder
+from lookonce_loadtest.plan import Plan, due_times
+from lookonce_loadtest.reports import Recorder
 
 BOUNDARY = "lookonce-7f3a9c1e5b2d4068"
 # At a fixed rate, later requests wait for a socket, and that wait counts in their latency.
 MOST_CONNECTIONS = 512
+
+
+class Connection(asyncio.Protocol):
+    """Sends ready-made requests over one kept-alive socket, one at a time.
+
+    On shared cores, a full-featured client would be what gets measured.
+    """
+
+    def __init__(self) -> None:
+        self._parser = httptools.HttpResponseParser(self)
+        self._chunks: list[bytes] = []
+        self._reply: asyncio.Future[tuple[int, bytes]] | None = None
+
+    @classmethod
+    async def open(cls, url: SplitResult) -> "Connection":
+        secure = url.scheme == "https"
+        port = url.port or (443 if secure else 80)
+        loop = asyncio.get_running_loop()
+        return (await loop.create_connection(cls, url.hostname or "", port, ssl=secure or None))[1]
+
+    @property
+    def is_open(self) -> bool:
+        return not self._transport.is_closing()
+
+    async def exchange(self, request: bytes) -> tuple[int, bytes]:
+        """Send a request, and return the status and body of the reply."""
+        self._reply = asyncio.get_running_loop().create_future()
+        self._transport.write(request)
+        return await self._reply
+
+    def close(self) -> None:
+        self._transport.abort()
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        self._transport = transport
+
+    def connection_lost(self, error: Exception | None) -> None:
+        if self._reply and not self._reply.done():
+            self._reply.set_exception(ConnectionError("the server closed the connection"))
+
+    def data_received(self, data: bytes) -> None:
+        try:
+            self._parser.feed_data(data)
+        except httptools.HttpParserError:
+            self.close()
+
+    def on_body(self, chunk: bytes) -> None:
+        self._chunks.append(chunk)
+
+    def on_message_complete(self) -> None:
+        body, self._chunks = b"".join(self._chunks), []
+        if not self._parser.should_keep_alive():
+            self.close()
+        if self._reply and not self._reply.done():
+            self._reply.set_result((self._parser.get_status_code(), body))
 
 
 class RestLoad:

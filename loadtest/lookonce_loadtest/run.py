@@ -8,11 +8,10 @@ from urllib.parse import SplitResult, urlsplit
 
 from tqdm import tqdm
 
-from lookonce_loadtest.connection import Connection
 from lookonce_loadtest.plan import Plan
-from lookonce_loadtest.recorder import Recorder, Summary
-from lookonce_loadtest.rest import RestLoad
-from lookonce_loadtest.stream import Camera
+from lookonce_loadtest.reports import Recorder, Summary
+from lookonce_loadtest.rest import Connection, RestLoad
+from lookonce_loadtest.stream import StreamLoad
 from lookonce_models.errors import OptionError, UnavailableError
 
 if sys.platform == "win32":
@@ -53,7 +52,7 @@ async def _drive(plan: Plan, url: SplitResult) -> Summary:
     if plan.stream:
         url = url._replace(scheme=url.scheme.replace("http", "ws"))
         await asyncio.gather(
-            *(Camera(plan, url, recorder, each).run() for each in range(plan.clients))
+            *(StreamLoad(plan, url, recorder, each).run() for each in range(plan.clients))
         )
     else:
         await RestLoad(plan, url, recorder).run()

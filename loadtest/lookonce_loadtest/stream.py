@@ -9,12 +9,11 @@ from urllib.parse import SplitResult
 from pydantic_core import from_json
 from websockets import ClientConnection, CloseCode, WebSocketException, connect
 
-from lookonce_loadtest.pacing import due_times
-from lookonce_loadtest.plan import Plan
-from lookonce_loadtest.recorder import Recorder
+from lookonce_loadtest.plan import Plan, due_times
+from lookonce_loadtest.reports import Recorder
 
 
-class Camera:
+class StreamLoad:
     def __init__(self, plan: Plan, url: SplitResult, recorder: Recorder, number: int) -> None:
         self._plan, self._url, self._recorder, self._number = plan, url, recorder, number
         self._images = islice(cycle(plan.images), number, None)

@@ -1,9 +1,10 @@
 """lookonce detect"""
 
+import json
 import signal
 import sys
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -11,9 +12,9 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from tqdm import tqdm
 from typer import Argument, Exit, Option
 
-from lookonce.cli.detect_output import heading, lines
 from lookonce.cli.flags import ApiKey, AsJson, Labels, OfFamily, OnDevice, Size, Tiles
 from lookonce_client.options import Options, StreamQuery
+from lookonce_client.results import Result, StreamResult
 from lookonce_models import embedded
 from lookonce_models.errors import OptionError
 
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 DEFAULTS = Options()
 REQUESTS_IN_FLIGHT = 4
 POINTS = "NAME=x,y,x,y and so on, in fractions of the picture."
+ROW = "{:<{width}}  {:<18}  {:>10}  {:>7} {:>7} {:>7} {:>7}"
 
 
 def detect(
@@ -112,14 +114,14 @@ def _print_all(outcomes: Iterable["Outcome"], sources: Sequence["Source"], as_js
     """Return whether all went well."""
     width, is_well = max(len(each.name) + 7 * each.is_video for each in sources), True
     if not as_json:
-        print(heading(width))
+        print(_heading(width))
     with tqdm(total=len(sources), unit="image", leave=False, delay=0.5, disable=None) as progress:
         for outcome in outcomes:
             if isinstance(outcome.result, Exception):
                 is_well = False
                 tqdm.write(f"error: {outcome.source.name}: {outcome.result}", sys.stderr)
             else:
-                tqdm.write("\n".join(lines(outcome.source.name, outcome.result, as_json, width)))
+                tqdm.write("\n".join(_lines(outcome.source.name, outcome.result, as_json, width)))
                 sys.stdout.flush()
             if getattr(outcome.result, "frame", None) == 0:
                 progress.total = (progress.total or 0) + (outcome.frames or float("inf")) - 1
@@ -136,3 +138,33 @@ def _regions(flags: list[str] | None) -> dict[str, list[list[str]]]:
         numbers = points.split(",")
         regions[name] = [numbers[start : start + 2] for start in range(0, len(numbers), 2)]
     return regions
+
+
+def _heading(width: int) -> str:
+    return ROW.format("source", "label", "confidence", "x1", "y1", "x2", "y2", width=width)
+
+
+def _lines(name: str, result: Result, as_json: bool, width: int) -> Iterator[str]:
+    if as_json:
+        yield json.dumps({"source": name} | result.model_dump())
+        return
+    name += f":{result.frame}" if isinstance(result, StreamResult) else ""
+    for each in result.detections:
+        label = each.label if each.track_id is None else f"{each.label} #{each.track_id}"
+        yield ROW.format(name, label, f"{each.confidence:.2f}", *each.box.xyxy, width=width)
+    if not result.detections:
+        yield f"{name:<{width}}  (nothing)"
+    if isinstance(result, StreamResult):
+        yield from (f"{name:<{width}}  {each}" for each in _events(result))
+
+
+def _events(result: StreamResult) -> Iterator[str]:
+    """Each event of a zone or a line, with its counts now."""
+    zones, lines = result.zones or {}, result.lines or {}
+    for event in result.events or ():
+        subject = f"at {event.time:.1f} s, {event.label} #{event.track_id} {event.type}"
+        if event.line:
+            counts = ", ".join(f"{count} {way}" for way, count in lines[event.line].items())
+            yield f"{subject} {event.line} {event.direction}: {counts}"
+        elif event.zone:
+            yield f"{subject} {event.zone}: {sum(zones[event.zone].values())} inside"

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
-from lookonce.cli.field_flags import with_flags_of
+from lookonce.cli.flags import with_flags_of
 from lookonce_server.settings import Settings
 
 CONFIG = Option(

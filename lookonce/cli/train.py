@@ -5,8 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from lookonce.cli.field_flags import with_flags_of
-from lookonce.cli.flags import OnDevice
+from lookonce.cli.flags import OnDevice, with_flags_of
 from lookonce_trainer.recipe import Recipe
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
+from time import perf_counter
 
 import numpy as np
 
@@ -15,20 +16,36 @@ from lookonce_models.families import family_of
 from lookonce_models.families.selection import Selection
 from lookonce_models.findings import Findings
 from lookonce_models.imaging import tiling
-from lookonce_models.imaging.decoding import OpenedImage
+from lookonce_models.imaging.decoding import OpenedImage, open_any
 from lookonce_models.imaging.fitting import Input
 from lookonce_models.imaging.formats import MAX_PIXELS
-from lookonce_models.imaging.sources import open_any
 from lookonce_models.imaging.tiling import Window
 from lookonce_models.labels import class_ids
 from lookonce_models.postprocess.detections import Detections
 from lookonce_models.postprocess.merging import merge_tiles
 from lookonce_models.postprocess.nms import suppress
 from lookonce_models.utils.arrays import Tensors
-from lookonce_models.utils.stopwatch import Stopwatch
 
 # How far rounding, in fp16 or int8, may take a score past 0 or 1.
 SCORE_SLACK = 0.02
+
+
+class Stopwatch:
+    """Times the stages that one image goes through."""
+
+    def __init__(self) -> None:
+        self._last = perf_counter()
+        self._seconds = {"decode": 0.0, "queue": 0.0, "inference": 0.0, "postprocess": 0.0}
+
+    def lap(self, stage: str) -> None:
+        """Add the time since the previous lap to `stage`."""
+        now = perf_counter()
+        self._seconds[stage] += now - self._last
+        self._last = now
+
+    def milliseconds(self) -> dict[str, float]:
+        stages = self._seconds | {"total": sum(self._seconds.values())}
+        return {stage: round(1000 * seconds, 2) for stage, seconds in stages.items()}
 
 
 @dataclass(slots=True, eq=False)

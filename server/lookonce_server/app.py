@@ -8,9 +8,9 @@ from fastapi import FastAPI
 from fastapi.middleware.cors import CORSMiddleware
 from fastapi_offline import FastAPIOffline
 
+from lookonce_server.http.access import SiteGuard
 from lookonce_server.http.access_log import AccessLog
 from lookonce_server.http.errors import ERRORS, ErrorReplies
-from lookonce_server.http.site_guard import SiteGuard
 from lookonce_server.process import logs
 from lookonce_server.routes import cameras, deepstack, detect, kserve, operations, page, stream
 from lookonce_server.service import Service

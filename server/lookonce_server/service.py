@@ -13,7 +13,7 @@ from lookonce_client.results import Result
 from lookonce_models.errors import TooSlowError, UnavailableError
 from lookonce_server.cameras.cameras import Cameras
 from lookonce_server.cameras.metrics import CameraCollector
-from lookonce_server.http.auth import has_key
+from lookonce_server.http.access import has_key
 from lookonce_server.http.disconnect import DisconnectWatch
 from lookonce_server.http.limiter import Limiter, Share, check_size
 from lookonce_server.inference.registry import ModelRegistry

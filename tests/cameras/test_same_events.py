@@ -14,8 +14,7 @@ from onnx import helper
 from lookonce import Detector
 from lookonce_models.errors import CameraLostError, ImageError
 from lookonce_models.video.camera import Camera
-from lookonce_models.video.frames import Frame
-from lookonce_models.video.reading import Video
+from lookonce_models.video.reading import Frame, Video
 from tests.graphs import write_model
 from tests.support import cli, encoded, eventually, metric
 

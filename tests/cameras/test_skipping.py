@@ -6,7 +6,7 @@ import pytest
 
 from lookonce_client.options import StreamQuery
 from lookonce_loadtest.cameras import clips
-from lookonce_models.video.frames import Frame
+from lookonce_models.video.reading import Frame
 from lookonce_models.watching.scene import Scene
 from tests.scripted import frame as findings
 from tests.videos import frames_of

@@ -9,8 +9,7 @@ from PIL import Image
 from lookonce import Detector
 from lookonce_exporter.darknet import original
 from lookonce_exporter.darknet.cfg import parse
-from lookonce_exporter.darknet.network import DarknetNetwork
-from lookonce_exporter.darknet.reader import read_darknet
+from lookonce_exporter.darknet.network import DarknetNetwork, read_darknet
 from lookonce_exporter.darknet.weights import Weights
 from lookonce_models.errors import ModelError
 from tests.support import cli

@@ -14,8 +14,7 @@ import torch
 
 from lookonce import Detector
 from lookonce_exporter.darknet.cfg import parse
-from lookonce_exporter.darknet.network import DarknetNetwork
-from lookonce_exporter.darknet.reader import read_darknet
+from lookonce_exporter.darknet.network import DarknetNetwork, read_darknet
 from lookonce_exporter.darknet.weights import Weights
 from lookonce_exporter.export import Exporter
 from lookonce_models.errors import ModelError

@@ -9,8 +9,8 @@ import transformers
 from safetensors.torch import load_file, save_file
 
 from lookonce import Detector
+from lookonce_exporter import hub
 from lookonce_exporter.export import Exporter
-from lookonce_exporter.hub import repository
 from lookonce_exporter.open_network import open_network
 from lookonce_models.errors import ModelError, OptionError
 
@@ -23,7 +23,7 @@ SMALL |= {"encoder_ffn_dim": 8, "decoder_ffn_dim": 8, "id2label": {0: "N/A", 1: 
 
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
-    monkeypatch.setattr(repository, "snapshot_download", lambda *_, **__: tmp_path)
+    monkeypatch.setattr(hub, "snapshot_download", lambda *_, **__: tmp_path)
     return tmp_path
 
 
@@ -90,16 +90,16 @@ def test_rt_detr_gets_the_pixels_that_its_processor_gives(folder):
     ],
 )
 def test_a_model_that_would_be_misread_is_refused(folder, config, cause):
-    (folder / repository.CONFIG).write_text(json.dumps(config))
-    (folder / repository.PREPROCESSOR).write_text('{"size": {"max_height": 64, "max_width": 64}}')
-    (folder / repository.WEIGHTS).touch()
+    (folder / hub.CONFIG).write_text(json.dumps(config))
+    (folder / hub.PREPROCESSOR).write_text('{"size": {"max_height": 64, "max_width": 64}}')
+    (folder / hub.WEIGHTS).touch()
     with pytest.raises(ModelError, match=cause):
         open_network(SOURCE)
 
 
 def test_weights_must_be_whole_and_safetensors(folder):
     publish(folder)
-    weights = load_file(path := folder / repository.WEIGHTS)
+    weights = load_file(path := folder / hub.WEIGHTS)
     del weights["class_labels_classifier.bias"]
     save_file(weights, path, {"format": "pt"})
     with pytest.raises(ModelError, match="lacks 1 of"):
@@ -113,7 +113,7 @@ def test_only_three_files_of_the_revision_are_asked_for(monkeypatch):
     def refuse(name, revision, allow_patterns):
         raise OSError(f"{name} {revision} {len(allow_patterns)}")
 
-    monkeypatch.setattr(repository, "snapshot_download", refuse)
+    monkeypatch.setattr(hub, "snapshot_download", refuse)
     with pytest.raises(ModelError, match=r"cannot get .*: owner/tiny refs/pr/1 3"):
         open_network(f"{SOURCE}@refs/pr/1")
     with pytest.raises(OptionError, match="expected hf:OWNER/REPO"):

@@ -12,7 +12,7 @@ from lookonce import Detector
 from lookonce_loadtest import servers
 from lookonce_loadtest.benchmarks import gpu, peers
 from lookonce_loadtest.benchmarks.common import SMALL
-from lookonce_loadtest.peers.setups import peers_for
+from lookonce_loadtest.benchmarks.peers import peers_for
 from lookonce_loadtest.plan import Plan
 from lookonce_loadtest.run import run_load
 from lookonce_models.errors import OptionError, UnavailableError

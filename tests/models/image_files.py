@@ -8,8 +8,8 @@ import numpy as np
 import pillow_heif
 from PIL import Image
 
-from lookonce_models.imaging.codecs.jpeg_segments import END, SCAN, START, packed, segments
-from lookonce_models.imaging.sources import open_any
+from lookonce_models.imaging.codecs.jpeg import END, SCAN, START, packed, segments
+from lookonce_models.imaging.decoding import open_any
 from tests.support import encoded
 
 

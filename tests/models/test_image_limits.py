@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 from lookonce_models.errors import ImageError, TooLargeError
-from lookonce_models.imaging.codecs.jpeg_segments import START, packed
+from lookonce_models.imaging.codecs.jpeg import START, packed
 from lookonce_models.imaging.decoding import decode, open_file
 from tests.models.image_files import chunk, flat_jpeg, saved, tiff_with, with_chunks, with_scans
 

@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 
 from lookonce_models.errors import ImageError, TooLargeError
-from lookonce_models.imaging.codecs.jpeg_segments import END, SCAN, START, packed
+from lookonce_models.imaging.codecs.jpeg import END, SCAN, START, packed
 from lookonce_models.imaging.decoding import decode
 from tests.models.image_files import error_of, flat_jpeg
 from tests.support import encoded

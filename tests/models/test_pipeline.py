@@ -38,7 +38,7 @@ class Halves(Family):
 @pytest.fixture
 def model(tmp_path, monkeypatch):
     """It reports the box that it is given, scored with the input's brightness."""
-    monkeypatch.setitem(families.all_families(), Halves.name, Halves())
+    monkeypatch.setitem(families.FAMILIES, Halves.name, Halves())
     value = helper.make_tensor_value_info
     nodes = [
         helper.make_node("Cast", ["box"], ["boxes"], to=TensorProto.FLOAT),
@@ -98,7 +98,7 @@ def test_a_family_sees_every_output_even_where_they_look_like_a_yolos(tmp_path, 
         def decode(self, outputs, card, selection):
             return selection.from_scores(*outputs.values(), card)
 
-    monkeypatch.setitem(families.all_families(), Twin.name, Twin())
+    monkeypatch.setitem(families.FAMILIES, Twin.name, Twin())
     path = constant_model(tmp_path / "x.onnx", [[[32, 32, 8, 8]]], [[[0, 0, 1, 0]]], metadata={})
     [found] = Detector(path, labels=[*"abcd"]).detect(np.zeros((64, 64), np.uint8)).detections
     assert (found.label, found.box.xyxy) == ("c", (28, 28, 36, 36))

@@ -4,7 +4,7 @@ import time
 from playwright.sync_api import expect
 
 from lookonce_loadtest import servers
-from lookonce_server.http.site_guard import SiteGuard
+from lookonce_server.http.access import SiteGuard
 from tests.page.steps import expect_live, expect_stopped, start_camera
 
 

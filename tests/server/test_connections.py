@@ -10,7 +10,7 @@ import pytest
 from websockets.frames import Frame, Opcode
 
 from lookonce_loadtest import servers
-from lookonce_server.http import connection_limits, connections, stream_connections
+from lookonce_server.http import connections, stream_connections
 from tests.support import eventually, metric
 
 MIB = 2**20
@@ -131,7 +131,7 @@ def test_unfinished_messages_are_evicted(capped, jpeg, is_fragmented):
 )
 def test_a_head_has_a_deadline(rig, monkeypatch, caplog, sent):
     monkeypatch.setattr(connections, "SECONDS_FOR_HEADERS", 0.2)
-    monkeypatch.setattr(connection_limits, "_last_warnings", {})
+    monkeypatch.setattr(connections, "_last_warnings", {})
     with connected(rig()) as connection:
         connection.sendall(sent)
         assert read_to_end(connection).count(b"HTTP/1.1") <= 1
@@ -153,8 +153,8 @@ def test_a_slow_answer_is_no_silence_but_a_refused_body_that_stalls_is(rig, jpeg
 
 
 def test_a_stream_that_stops_reading_loses_its_place(rig, jpeg, monkeypatch):
-    monkeypatch.setattr(connection_limits, "SECONDS_BETWEEN_CHECKS", 0.05)
-    monkeypatch.setattr(connection_limits, "SECONDS_TO_READ", 0.2)
+    monkeypatch.setattr(connections, "SECONDS_BETWEEN_CHECKS", 0.05)
+    monkeypatch.setattr(connections, "SECONDS_TO_READ", 0.2)
     server = rig(models=("default",))
     with opened_stream(server) as stream:
 

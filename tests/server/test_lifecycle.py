@@ -11,7 +11,7 @@ from websockets.sync.client import connect
 from lookonce_loadtest import servers
 from lookonce_models import embedded
 from lookonce_server.process import workers
-from lookonce_server.process.gpu_trials import Trial
+from lookonce_server.process.workers import Trial
 from lookonce_server.settings import Settings
 from tests.support import cli_process, eventually
 

@@ -1,17 +1,20 @@
-"""Assemble a Darknet network, and write its card."""
+"""Open Darknet weights as a card and a PyTorch network."""
 
 from collections.abc import Callable
+from pathlib import Path
 
 import torch
 from torch import Tensor, nn
 
-from lookonce_exporter.darknet import layers
-from lookonce_exporter.darknet.cfg import Section
+from lookonce_exporter.darknet import layers, original
+from lookonce_exporter.darknet.cfg import Section, parse
 from lookonce_exporter.darknet.outputs import Anchored, Detection
 from lookonce_exporter.darknet.weights import Weights
 from lookonce_exporter.networks.layers import Normalise
 from lookonce_models.card import Card
+from lookonce_models.errors import ModelError
 from lookonce_models.labels import KNOWN
+from lookonce_models.utils.files import read_text
 
 # The largest layer of YOLOv4 at 2,048 pixels has half as many.
 MOST_VALUES = 2**28
@@ -113,3 +116,24 @@ def _sources(section: Section, index: int) -> list[int]:
         raise section.fault("names a layer that does not come before it", key or "")
     previous = [] if section.kind == "route" else [index]
     return previous + [each + 1 for each in named]
+
+
+def read_darknet(path: Path, cfg: Path | None) -> tuple[Card, nn.Module]:
+    weights = Weights.open(path)
+    is_original = len(weights) == original.WEIGHT_COUNT
+    if not cfg and not is_original:
+        raise ModelError(
+            f"{path} needs --cfg: it holds {len(weights):,} weights, "
+            f"and only the released YOLOv1, with {original.WEIGHT_COUNT:,}, goes without"
+        )
+    sections = parse(read_text(cfg), str(cfg)) if cfg else original.sections()
+    if is_original:
+        original.mend(sections)
+    network = DarknetNetwork(sections, weights)
+    return network.card(path.stem), network
+
+
+def read_original() -> tuple[Card, nn.Module]:
+    network = DarknetNetwork(original.sections(), original.read_checkpoint(original.download()))
+    trained_on = {"training_data": "PASCAL VOC 2007 and 2012, by the paper's authors"}
+    return network.card(original.NAME).model_copy(update=trained_on), network

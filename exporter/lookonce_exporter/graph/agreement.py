@@ -8,8 +8,8 @@ from numpy.linalg import norm
 from lookonce_client.options import Options
 from lookonce_models.card import Card
 from lookonce_models.families import family_of
+from lookonce_models.families.detr import RawDetr
 from lookonce_models.families.family import only_output
-from lookonce_models.families.queries import Queries
 from lookonce_models.families.selection import Selection
 from lookonce_models.families.yolov1 import grid_scores
 from lookonce_models.postprocess.boxes import pairwise_iou
@@ -59,7 +59,7 @@ def _stacked(outputs: Sequence[Tensors]) -> Floats:
 
 def _parts(outputs: Sequence[Tensors], card: Card) -> list[Floats]:
     """Boxes and scores apart: in one norm, pixels would drown the scores."""
-    if isinstance(family_of(card), Queries):
+    if isinstance(family_of(card), RawDetr):
         # Sorted, because rounding may reorder the queries that RT-DETR picks by their scores.
         return [np.sort([each[name] for each in outputs], axis=1) for name in card.outputs]
     output = _stacked(outputs)

@@ -21,8 +21,8 @@ from lookonce_loadtest.cameras import clips
 from lookonce_loadtest.cameras.rtsp import Feed, rtsp_server
 from lookonce_models.detector import Detector
 from lookonce_models.errors import OptionError
+from lookonce_models.imaging.decoding import open_any
 from lookonce_models.imaging.fitting import resize
-from lookonce_models.imaging.sources import open_any
 from lookonce_models.utils.arrays import Pixels
 
 WIDTH, HEIGHT, FPS = 1280, 720, 5

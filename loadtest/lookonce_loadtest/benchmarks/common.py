@@ -10,7 +10,7 @@ from typing import Self, TypeVar
 
 from lookonce_loadtest import image_files
 from lookonce_loadtest.plan import Plan
-from lookonce_loadtest.recorder import Summary
+from lookonce_loadtest.reports import Summary
 from lookonce_loadtest.run import run_load
 from lookonce_models.errors import UnavailableError
 

@@ -13,7 +13,6 @@ from pathlib import Path
 from lookonce_loadtest import servers
 from lookonce_loadtest.benchmarks import common
 from lookonce_loadtest.free_network import write_free_network
-from lookonce_loadtest.peers.setups import peers_for
 from lookonce_loadtest.plan import Body, Plan
 from lookonce_models import embedded
 from lookonce_models.backends.devices import usable_cores
@@ -26,6 +25,7 @@ OURS = "lookonce"
 # One figure for each server, by name.
 Column = dict[str, common.Figure]
 Best = Callable[[list[common.Figure]], common.Figure]
+BATCH = 4
 
 
 def compare(
@@ -132,3 +132,29 @@ class Comparison:
             name: best([figure for each, figure in figures.items() if each.name == name])
             for name in dict.fromkeys(each.name for each in suspended)
         }
+
+
+@dataclass(frozen=True)
+class Peer:
+    name: str
+    # The path that answers once it is ready, and the body that it takes fastest.
+    ready: str
+    body: Body
+    for_throughput: list[dict[str, int]]
+    for_latency: dict[str, int]
+
+    def start(self, model: Path, setup: dict[str, int]) -> AbstractContextManager[servers.Server]:
+        flags = [f"--{name}={value}" for name, value in setup.items()]
+        module = f"lookonce_loadtest.peers.with_{self.name.lower()}"
+        return servers.running(module, "--model", model, *flags, ready=self.ready)
+
+
+def peers_for(cores: int) -> list[Peer]:
+    """Each peer's setups: a worker a core for throughput, and one on all cores for latency."""
+    plain, wide = {"workers": cores}, {"threads": cores}
+    batching, forked = plain | {"batch": BATCH}, {"processes": cores, "workers": 2}
+    return [
+        Peer("FastAPI", "/openapi.json", "raw", [plain, forked], wide),
+        Peer("LitServe", "/health", "multipart", [plain, batching], wide),
+        Peer("mosec", "/", "raw", [plain, batching], wide),
+    ]

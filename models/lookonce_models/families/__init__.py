@@ -1,40 +1,38 @@
 """How each family of models is recognised, fed and decoded.
 
-To add a family, subclass `Family` in a file of its own, and put the file's name in `MODULES`.
+To add a family, subclass `Family`, and put it into `FAMILIES`.
 """
-
-from functools import cache
-from importlib import import_module
 
 from lookonce_models.card import Card
 from lookonce_models.errors import ModelError
+from lookonce_models.families import darknet, detr, yolo, yolov1
 from lookonce_models.families.family import Family
 
-MODULES = (
-    "darknet",
-    "detr",
-    "rf_detr",
-    "rt_detr",
-    "rt_detr_transformers",
-    "rt_detr_ultralytics",
-    "yolo9000",
-    "yolov1",
-    "yolov5",
-    "yolov8",
-    "yolov10",
-    "yolox",
-)
-
-
-@cache
-def all_families() -> dict[str, Family]:
-    """Each file's `FAMILIES`, by name."""
-    modules = (import_module(f"{__name__}.{name}") for name in MODULES)
-    return {family.name: family for module in modules for family in module.FAMILIES}
+# Of those that fit a file equally and share a hint, the first gets it.
+FAMILIES: dict[str, Family] = {
+    family.name: family
+    for family in (
+        yolov1.YoloV1(),
+        darknet.Darknet(),
+        darknet.Yolo9000(),
+        detr.Detr(),
+        detr.RfDetr(),
+        detr.RtDetr(),
+        detr.TransformersRtDetr(),
+        detr.UltralyticsRtDetr(),
+        detr.OlderUltralyticsRtDetr(),
+        yolo.YoloV5(),
+        yolo.YoloV6(),
+        yolo.YoloV8(),
+        yolo.YoloV10(),
+        yolo.YoloX(),
+        yolo.DecodedYoloX(),
+    )
+}
 
 
 def family_of(card: Card) -> Family:
     """The family that feeds and decodes the card's model."""
-    if card.head not in all_families():
+    if card.head not in FAMILIES:
         raise ModelError(f"{card.name} is of the family {card.head}; upgrade lookonce to run it")
-    return all_families()[card.head]
+    return FAMILIES[card.head]

@@ -3,24 +3,22 @@
 from dataclasses import replace
 
 from lookonce_models.card import Card
-from lookonce_models.families.family import Evidence
-from lookonce_models.families.graph import Graph
 from lookonce_models.families.selection import Selection
-from lookonce_models.families.yolov5 import YoloV5
+from lookonce_models.families.yolo import ClassIdRows, ObjectnessRows
 from lookonce_models.postprocess.detections import Detections
 from lookonce_models.utils.arrays import Tensors
 
 
-class Darknet(YoloV5):
-    """YOLOv5's output, but every class that scores enough counts."""
+class Darknet(ObjectnessRows):
+    """YOLOv2 to v4, in which every class that scores enough counts."""
 
-    name, hints = "darknet", ()
-
-    def recognise(self, graph: Graph) -> Evidence:
-        return Evidence.NONE
+    name = "darknet"
 
     def decode(self, outputs: Tensors, card: Card, selection: Selection) -> Detections:
         return super().decode(outputs, card, replace(selection, every_class=True))
 
 
-FAMILIES = [Darknet()]
+class Yolo9000(ClassIdRows):
+    """Its boxes have one class each, since the graph has walked its WordTree."""
+
+    name = "yolo9000"

@@ -54,6 +54,3 @@ def grid_scores(grid: Floats, card: Card) -> Floats:
 def _cell_of_box(side: int, count: int) -> Floats:
     """Column and row of each of the S × S × B boxes."""
     return np.array([(column, row) for row, column, _ in np.ndindex(side, side, count)], np.float32)
-
-
-FAMILIES = [YoloV1()]

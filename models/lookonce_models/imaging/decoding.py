@@ -1,19 +1,26 @@
-"""Decode an image file into upright sRGB pixels."""
+"""Decode an image, in any form, into upright sRGB pixels."""
 
 import math
 import threading
 from collections.abc import Callable
 from contextlib import closing, nullcontext
 from dataclasses import dataclass
+from functools import partial
 
 import cv2
 import numpy as np
 from PIL import Image
 
 from lookonce_client.flattening import is_dark, is_deep_colour, low_bytes, opaque_pixels
-from lookonce_client.images import reading
-from lookonce_models.imaging.codecs.jpeg import jpeg_pixels, memory_needed
-from lookonce_models.imaging.codecs.jpeg_segments import START, read_header
+from lookonce_client.images import (
+    ImageLike,
+    array_size,
+    as_pillow,
+    file_bytes,
+    reading,
+    unread_file,
+)
+from lookonce_models.imaging.codecs.jpeg import START, jpeg_pixels, memory_needed, read_header
 from lookonce_models.imaging.formats import COSTLY, MAX_PIXELS, Size, check_size
 from lookonce_models.imaging.orientation import turn_of, turned
 from lookonce_models.imaging.profiles import to_srgb
@@ -61,6 +68,25 @@ def open_file(
     """Read and check a header. Decoding may then scale down, to a width of `at_least` or more."""
     with reading():
         return (_open_jpeg if data.startswith(START) else _open_other)(data, at_least, max_pixels)
+
+
+def open_any(
+    image: ImageLike, at_least: int | None = None, max_pixels: int = MAX_PIXELS
+) -> OpenedImage:
+    """As `open_file`, for an image in any form."""
+    if isinstance(image, np.ndarray):
+        size = array_size(image)
+        check_size(size, "an array", max_pixels)
+        return OpenedImage(size, Image.Image(), partial(_from_array, image, at_least))
+    if isinstance(image, Image.Image):
+        check_size(image.size, image.format or "a Pillow image", max_pixels)
+        with reading():
+            data = unread_file(image)
+        if not data:
+            image = as_pillow(image)
+            return OpenedImage(image.size, image, partial(from_pillow, image, at_least))
+        image = data
+    return open_file(file_bytes(image), at_least, max_pixels)
 
 
 def decode(data: bytes, at_least: int | None = None, max_pixels: int = MAX_PIXELS) -> DecodedImage:
@@ -139,3 +165,11 @@ def _upright_image(pixels: Pixels, size: Size, metadata: Image.Image) -> Decoded
     turn = turn_of(metadata)
     width, height = size[::-1] if turn[0] else size
     return DecodedImage(turned(to_srgb(pixels, metadata.info), turn), width, height)
+
+
+def _from_array(array: Pixels, at_least: int | None) -> DecodedImage:
+    if array.shape[2:] != (3,):
+        return from_pillow(as_pillow(array), at_least)
+    if array.strides[2] == -1:  # `bgr[..., ::-1]`, which NumPy copies twenty times slower.
+        array = np.asarray(cv2.cvtColor(array[..., ::-1], cv2.COLOR_BGR2RGB), np.uint8)
+    return DecodedImage(np.ascontiguousarray(array), array.shape[1], array.shape[0])

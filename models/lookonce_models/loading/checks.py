@@ -7,7 +7,7 @@ from lookonce_models.backends.backend import Backend
 from lookonce_models.card import Card
 from lookonce_models.errors import ModelError
 from lookonce_models.families import family_of
-from lookonce_models.families.graph import are_fractions
+from lookonce_models.families.family import are_fractions
 from lookonce_models.families.selection import Selection
 from lookonce_models.imaging.decoding import DecodedImage
 from lookonce_models.pipeline import check_scores

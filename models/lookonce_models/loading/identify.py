@@ -1,24 +1,45 @@
 """Find out what an ONNX file is: from its card or, if another tool made it, from its shapes."""
 
+import ast
 import logging
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 from onnxruntime import InferenceSession
+from pydantic import TypeAdapter
 
 from lookonce_models.backends.sessions import plain_session
 from lookonce_models.card import METADATA_KEY, Card
 from lookonce_models.errors import ModelError, OptionError
-from lookonce_models.families import all_families
+from lookonce_models.families import FAMILIES
+from lookonce_models.families.family import STRIDES, Evidence, Family, Graph, only_output
 from lookonce_models.labels import relabelled
 from lookonce_models.loading import checksum
-from lookonce_models.loading.third_party import third_party_card
+from lookonce_models.utils.arrays import Tensors
 
 # What tools call a class whose name they were never told.
 PLACEHOLDER = re.compile(r"(class)?\d+")
+OTHER_TASKS = {
+    "segment": "segmentation",
+    "pose": "pose",
+    "classify": "classification",
+    "obb": "rotated-box",
+}
+OTHER_OUTPUTS = {"masks": "segmentation", "pred_masks": "segmentation", "keypoints": "pose"}
+TYPES = {"tensor(float)": "float32", "tensor(float16)": "float16"}
+USUAL_SIZE = 640
+USUAL_FIELDS = {"resize": "letterbox", "white": 1, "grid": None, "boxes": None}
+NAMES: TypeAdapter[list[str] | dict[int, str]] = TypeAdapter(
+    list[str] | dict[int, str], config={"coerce_numbers_to_str": True}
+)
+SIZE, COUNT = TypeAdapter(tuple[int, int]), TypeAdapter(int)
+
+Metadata = Mapping[str, str]
 
 log = logging.getLogger("lookonce")
 
@@ -39,7 +60,7 @@ NO_HINTS = Hints()
 
 def identify(path: Path, hints: Hints = NO_HINTS) -> Card:
     """The file's card, at the size that `hints` asks for."""
-    known = dict.fromkeys(hint for family in all_families().values() for hint in family.hints)
+    known = dict.fromkeys(hint for family in FAMILIES.values() for hint in family.hints)
     if hints.family not in (None, *known):
         raise OptionError(f"family must be one of {', '.join(known)}; got {hints.family!r}")
     session = plain_session(path)
@@ -81,3 +102,148 @@ def _unless_shared(hint: str, hints: Hints) -> Iterator[None]:
         if hint not in hints.shared:
             raise
         log.warning("Leaving out --%s for one model: %s", hint, error)
+
+
+def third_party_card(
+    name: str, session: InferenceSession, hint: str | None, labels: tuple[str, ...] | None
+) -> Card:
+    """Recognise the file's family, and describe the file. An error follows the file's name."""
+    metadata = session.get_modelmeta().custom_metadata_map
+    if task := "pose" if "kpt_shape" in metadata else OTHER_TASKS.get(metadata.get("task", "")):
+        raise _other_task(task)
+    for each in session.get_outputs():
+        if each.name in OTHER_OUTPUTS:
+            raise _other_task(OTHER_OUTPUTS[each.name])
+    fields = _input_fields(session, metadata)
+    fixed_inputs = _fixed_inputs(session)
+    outputs = _blank_outputs(session, fields, fixed_inputs)
+    graph = Graph(metadata, fields["width"], fields["height"], outputs, fixed_inputs)
+    if max(family.recognise(graph) for family in FAMILIES.values()) == Evidence.NONE:
+        graph = replace(graph, outputs=_main_output(graph.outputs))
+    family = _family(graph, hint)
+
+    names = _literal(metadata, "names", NAMES) or labels or ()
+    if isinstance(names, dict):
+        names = [names.get(index, str(index)) for index in range(len(names))]
+    fields |= {
+        "name": name,
+        "network": family.name,
+        "head": family.name,
+        "outputs": family.outputs or [*graph.outputs],
+        "labels": names,
+        **family.describe(graph, names),
+    }
+    names = fields["labels"]
+    card = Card.model_validate(
+        {**USUAL_FIELDS, **family.card_fields, **fields, "labels": names or ["?"]}
+    )
+    if card.colours == "grey" and len(card.mean) > 1:
+        raise ModelError(f"takes one channel, but {family.name} is normalised for three")
+    classes = family.count_classes(graph.outputs, card)
+    if not names:
+        counted = f"its {classes} classes" if classes else "its classes"
+        raise ModelError(f"does not name {counted}; pass --labels FILE, or --labels coco")
+    if classes not in (None, len(names)):
+        raise ModelError(f"scores {classes} classes, but there are {len(names)} labels")
+    return card
+
+
+def _input_fields(session: InferenceSession, metadata: Metadata) -> dict[str, Any]:
+    """The card's fields that follow from the graph's first input, which is the image."""
+    first, *_ = inputs = session.get_inputs()
+    sides = [each if isinstance(each, int) else None for each in first.shape]
+    # Exports of transformers' models leave even the channels free.
+    if first.type not in TYPES or sides[1:-2] not in ([1], [3], [None]):
+        raise ModelError(
+            f"has no lookonce card, and takes {first.type} {first.shape}; "
+            "expected floats [N, 3 or 1, H, W]"
+        )
+    batch, channels, height, width = sides
+    step = None
+    if not (height and width):
+        height, width = _literal(metadata, "imgsz", SIZE) or (USUAL_SIZE, USUAL_SIZE)
+        step = _literal(metadata, "stride", COUNT) or max(STRIDES)
+    if not batch and "'nms': True" in metadata.get("args", ""):
+        # Ultralytics unrolls its NMS for the batch that it exports with.
+        batch = _literal(metadata, "batch", COUNT) or 1
+    is_int8 = session.get_modelmeta().producer_name == "onnx.quantize"
+    return {
+        "inputs": [each.name for each in inputs],
+        "width": width,
+        "height": height,
+        "size_step": step,
+        "fixed_batch": batch,
+        "input_type": TYPES[first.type],
+        "precision": "int8" if is_int8 else "fp16" if "16" in first.type else "fp32",
+    } | ({"colours": "grey"} if channels == 1 else {})
+
+
+def _fixed_inputs(session: InferenceSession) -> dict[str, tuple[int, ...]]:
+    shapes = {each.name: tuple(each.shape[1:]) for each in session.get_inputs()[1:]}
+    return {name: shape for name, shape in shapes.items() if set(map(type, shape)) <= {int}}
+
+
+def _blank_outputs(
+    session: InferenceSession, fields: Mapping[str, Any], fixed: Mapping[str, tuple[int, ...]]
+) -> Tensors:
+    """The outputs for a black image. The shapes that a file declares may be symbols, so run it."""
+    batch, (images, *others) = fields["fixed_batch"] or 1, session.get_inputs()
+    size = fields["height"], fields["width"]
+    shape = (batch, 1 if images.shape[1] == 1 else 3, *size)
+    try:
+        feed = {images.name: np.zeros(shape, fields["input_type"])}
+        for each in others:
+            kind = TYPES.get(each.type, each.type.removeprefix("tensor(").removesuffix(")"))
+            feed[each.name] = np.ones((batch, *fixed.get(each.name, size)), kind)
+        names = [each.name for each in session.get_outputs()]
+        outputs = {
+            name: each[0] for name, each in zip(names, session.run(names, feed), strict=True)
+        }
+    except Exception as error:  # ORT's errors share no closer base class.
+        raise ModelError(f"does not run: {error}") from None
+    return outputs
+
+
+def _main_output(outputs: Tensors) -> Tensors:
+    """The one output that a YOLO is read from, if these look like a YOLO's, and else all."""
+    first, *rest = (each.shape for each in outputs.values())
+    if len(first) == 2 and [len(shape) for shape in rest] == [3]:
+        raise _other_task("segmentation")
+    if len(first) == 1 and not rest and first != (7,):  # YOLOv7's own NMS returns [n, 7].
+        raise _other_task("classification")
+    # YOLOv5 adds its undecoded grids. YOLOv9 gives auxiliary branches before its main one.
+    if len(first) == 2 and all(shape == first or len(shape) > 2 for shape in rest):
+        main = [name for name in outputs if outputs[name].shape == first][-1]
+        return {main: outputs[main]}
+    return outputs
+
+
+def _family(graph: Graph, hint: str | None) -> Family:
+    evidence = {family: family.recognise(graph) for family in FAMILIES.values()}
+    surest = max(evidence.values())
+    candidates = [family for family in evidence if evidence[family] == surest]
+    shapes = ", ".join(str(list(each.shape)) for each in graph.outputs.values())
+    if hinted := [family for family in candidates if hint in family.hints]:
+        return hinted[0]
+    if surest == Evidence.NONE:
+        only_output(graph.outputs)  # Most families need that, and its error says what to do.
+    if len(candidates) > 1:
+        choices = " or ".join(family.hints[0] for family in candidates if family.hints)
+        raise ModelError(f"returns {shapes} for an image; pass --family {choices}")
+    # A file that describes itself needs no hint, which may be meant for another model.
+    if hint and not any(family.names_key in graph.metadata for family in evidence):
+        raise ModelError(
+            f"returns {shapes} as {candidates[0].name} does, which is no {hint} output"
+        )
+    return candidates[0]
+
+
+def _literal(metadata: Metadata, key: str, kind: TypeAdapter[Any]) -> Any:
+    try:
+        return kind.validate_python(ast.literal_eval(metadata[key])) if key in metadata else None
+    except (ValueError, SyntaxError):
+        raise ModelError(f"has unreadable metadata under '{key}'") from None
+
+
+def _other_task(task: str) -> ModelError:
+    return ModelError(f"is a {task} model; lookonce serves only detection models")

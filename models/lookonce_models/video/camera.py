@@ -12,9 +12,15 @@ import av
 
 from lookonce_models.errors import CameraLostError, ImageError, LookonceError
 from lookonce_models.imaging import decoding
-from lookonce_models.video.frames import Converter, Frame
 from lookonce_models.video.locations import Location
-from lookonce_models.video.reading import MOST_PIXELS, SECONDS_UNTIL_STALLED, Video, seconds_at
+from lookonce_models.video.reading import (
+    MOST_PIXELS,
+    SECONDS_UNTIL_STALLED,
+    Converter,
+    Frame,
+    Video,
+    seconds_at,
+)
 from lookonce_models.video.snapshots import Snapshots
 
 # The wait before a new connection doubles, until one has given frames for a while.

@@ -15,9 +15,8 @@ from lookonce_models.errors import CameraLostError
 from lookonce_models.findings import Findings
 from lookonce_models.utils.arrays import Pixels
 from lookonce_models.video.camera import Camera
-from lookonce_models.video.frames import Frame
 from lookonce_models.video.locations import Location, locate, public_name
-from lookonce_models.video.reading import Video
+from lookonce_models.video.reading import Frame, Video
 from lookonce_models.video.snapshots import Snapshots
 from lookonce_models.watching.scene import Scene
 

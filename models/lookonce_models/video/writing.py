@@ -7,8 +7,7 @@ import av
 from av.video.reformatter import VideoReformatter
 
 from lookonce_models.utils.arrays import Pixels
-from lookonce_models.video.frames import Frame
-from lookonce_models.video.reading import Video
+from lookonce_models.video.reading import Frame, Video
 
 TICK = Fraction(1, 90_000)
 SAMPLE_RATE = 48_000

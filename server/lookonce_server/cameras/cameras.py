@@ -6,7 +6,7 @@ from contextlib import suppress
 from lookonce_client.options import Query
 from lookonce_models.errors import LookonceError, OptionError, UnknownCameraError
 from lookonce_models.findings import Findings
-from lookonce_models.video.frames import Frame
+from lookonce_models.video.reading import Frame
 from lookonce_server.cameras import mqtt, webhook
 from lookonce_server.cameras.events import EventLog, Receiver
 from lookonce_server.cameras.remote import RemoteDetector

@@ -1,17 +1,18 @@
-"""Publish events and counts to an MQTT broker."""
+"""Publish events and counts to an MQTT broker, in a form that Home Assistant discovers."""
 
 import asyncio
 import json
 import logging
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 import aiomqtt
 import httpx
 
 from lookonce_client.results import Event
-from lookonce_server.cameras import home_assistant
 from lookonce_server.cameras.events import Receiver
+from lookonce_server.cameras.settings import CameraSettings
 from lookonce_server.cameras.watcher import Watcher
 
 FIRST_WAIT, LONGEST_WAIT = 1.0, 15.0
@@ -64,9 +65,7 @@ class Publisher:
 
     async def _publish_all(self, client: aiomqtt.Client) -> None:
         for watcher in self._watchers.values():
-            for topic, entity in home_assistant.entities(
-                self._topic, watcher.name, watcher.settings
-            ):
+            for topic, entity in _entities(self._topic, watcher.name, watcher.settings):
                 await client.publish(topic, json.dumps(entity), AT_LEAST_ONCE, retain=True)
             await self._publish_state(client, watcher)
         await self._publish_status(client, "online")
@@ -98,3 +97,59 @@ class Publisher:
 
     async def _publish_status(self, client: aiomqtt.Client, status: str) -> None:
         await client.publish(f"{self._topic}/status", status, retain=True, timeout=1)
+
+
+def _entities(
+    topic: str, camera: str, settings: CameraSettings
+) -> Iterator[tuple[str, dict[str, object]]]:
+    """The topic and payload of each of a camera's entities, for Home Assistant's discovery."""
+    state, device = f"{topic}/{camera}/state", f"{topic}_{_slug(camera)}"
+    server_is_up = {"topic": f"{topic}/status"}
+    camera_is_up = {
+        "topic": state,
+        "value_template": "{{ 'online' if value_json.up else 'offline' }}",
+    }
+
+    def entity(
+        kind: str, key: str, name: str, value: str, **more: object
+    ) -> tuple[str, dict[str, object]]:
+        return f"homeassistant/{kind}/{device}/{key}/config", {
+            "name": name,
+            "unique_id": f"{device}_{key}",
+            "state_topic": state,
+            "value_template": "{{ " + value + " }}",
+            "availability": [server_is_up],
+            "device": {"identifiers": [device], "name": camera, "manufacturer": "lookonce"},
+            **more,
+        }
+
+    yield entity(
+        "binary_sensor",
+        "up",
+        "Connection",
+        "'ON' if value_json.up else 'OFF'",
+        device_class="connectivity",
+    )
+    only_while_up = {"availability": [server_is_up, camera_is_up], "availability_mode": "all"}
+    for zone in settings.zones:
+        key, value = f"zone_{_slug(zone)}", f"value_json.zones[{_quoted(zone)}].values() | sum"
+        yield entity("sensor", key, zone, value, state_class="measurement", **only_while_up)
+    for line in settings.lines:
+        for way in ("in", "out"):
+            value = f"value_json.lines[{_quoted(line)}]['{way}']"
+            yield entity(
+                "sensor",
+                f"line_{_slug(line)}_{way}",
+                f"{line} {way}",
+                value,
+                state_class="total_increasing",
+            )
+
+
+def _slug(name: str) -> str:
+    """Ids may hold only ASCII letters, digits, `_` and `-`. Different names keep different ids."""
+    return re.sub("[^A-Za-z0-9_]", lambda found: f"-{ord(found[0]):x}-", name)
+
+
+def _quoted(name: str) -> str:
+    return json.dumps(name, ensure_ascii=False)

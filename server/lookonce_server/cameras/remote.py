@@ -9,7 +9,7 @@ from lookonce_client.options import Query
 from lookonce_client.results import Result
 from lookonce_models.errors import LookonceError, UnavailableError
 from lookonce_models.findings import Findings
-from lookonce_models.video.frames import Frame
+from lookonce_models.video.reading import Frame
 
 SECONDS_TO_ANSWER = 5.0
 

@@ -12,9 +12,8 @@ from lookonce_client.results import Event
 from lookonce_models.errors import CameraLostError, LookonceError, drop_traceback
 from lookonce_models.findings import Findings
 from lookonce_models.video.camera import Camera
-from lookonce_models.video.frames import Frame
 from lookonce_models.video.locations import locate
-from lookonce_models.video.reading import SECONDS_UNTIL_STALLED
+from lookonce_models.video.reading import SECONDS_UNTIL_STALLED, Frame
 from lookonce_models.watching.scene import Scene
 from lookonce_server.cameras.events import EventLog
 from lookonce_server.cameras.settings import CameraSettings

@@ -10,7 +10,7 @@ from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIO
 from websockets.frames import Frame
 
 from lookonce_models.errors import UnavailableError
-from lookonce_server.http.connection_limits import ReadDeadline, warn_of_closing
+from lookonce_server.http.connections import ReadDeadline, warn_of_closing
 from lookonce_server.http.limiter import Limiter, Share
 
 # A stream is read no faster than these allow, after a burst of a second's worth.

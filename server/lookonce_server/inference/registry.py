@@ -1,4 +1,4 @@
-"""The models being served, each kept in step with its file."""
+"""The models being served: loaded from their settings, and kept in step with their files."""
 
 import asyncio
 import logging
@@ -9,12 +9,20 @@ from secrets import token_hex
 
 from lookonce_client.options import Query
 from lookonce_models import embedded
-from lookonce_models.backends.devices import usable_cores
-from lookonce_models.errors import LookonceError, ModelError, UnavailableError, UnknownModelError
-from lookonce_models.labels import class_ids
+from lookonce_models.backends.devices import Placement, usable_cores
+from lookonce_models.errors import (
+    DatasetError,
+    LookonceError,
+    ModelError,
+    OptionError,
+    UnavailableError,
+    UnknownModelError,
+)
+from lookonce_models.labels import class_ids, read_labels, relabelled
+from lookonce_models.loading.identify import Hints
+from lookonce_models.loading.loader import load
 from lookonce_models.pipeline import Pipeline
 from lookonce_server.inference.batcher import Batcher
-from lookonce_server.inference.loading import load_at_start, load_model
 from lookonce_server.inference.watchdog import Watchdog
 from lookonce_server.metrics import Metrics
 from lookonce_server.settings import ModelSettings, Settings
@@ -22,6 +30,7 @@ from lookonce_server.settings import ModelSettings, Settings
 Version = tuple[int, int, int] | None
 # A white pixel, to try a backend with.
 PROBE = b"GIF87a\1\0\1\0\x80\0\0\xff\xff\xff\0\0\0,\0\0\0\0\1\0\1\0\0\2\2D\1\0;"
+
 
 log = logging.getLogger("lookonce")
 
@@ -153,3 +162,30 @@ def _version(source: str) -> Version:
     except OSError:
         return None
     return status.st_ino, status.st_size, status.st_mtime_ns
+
+
+def load_model(settings: Settings, model: ModelSettings, workers: int | None = None) -> Pipeline:
+    """`workers` is given for a trial of a GPU, as `Placement` describes."""
+    own = model.model_dump(exclude_none=True)
+    hints = Hints(
+        model.size or settings.size,
+        model.family or settings.family,
+        read_labels(model.labels or settings.labels),
+        shared={"size", "labels"} - own.keys() if len(settings.models) > 1 else (),
+    )
+    device, max_batch = model.device or settings.device, model.max_batch or settings.max_batch
+    loaded = load(
+        model.source, Placement(device, settings.gpu, settings.cores, max_batch, workers), hints
+    )
+    log.info("Loaded %s: %s", model.source, loaded.choice)
+    # Labels that are given for this very model outrank its file's.
+    card = relabelled(loaded.card, hints.labels if model.labels else None)
+    return replace(loaded, card=card, max_pixels=settings.max_pixels)
+
+
+def load_at_start(settings: Settings, model: ModelSettings, workers: int | None = None) -> Pipeline:
+    """The same, but a setting that does not fit is reported with its model's name."""
+    try:
+        return load_model(settings, model, workers)
+    except (OptionError, DatasetError) as error:
+        raise OptionError(f"model {model.name or model.source}: {error}") from None

@@ -17,12 +17,11 @@ from fastapi import FastAPI
 from lookonce_models.errors import LookonceError, OptionError
 from lookonce_models.loading.downloads import download
 from lookonce_server.app import create_app
-from lookonce_server.http.connection_limits import most_connections
-from lookonce_server.http.connections import SECONDS_IDLE, HttpProtocol
+from lookonce_server.http.connections import SECONDS_IDLE, HttpProtocol, most_connections
 from lookonce_server.http.stream_connections import StreamProtocol
 from lookonce_server.process import listeners, logs, workers
-from lookonce_server.process.gpu_trials import try_gpus
 from lookonce_server.process.supervisor import Names, Supervisor
+from lookonce_server.process.workers import try_gpus
 from lookonce_server.service import Service
 from lookonce_server.settings import Settings
 

@@ -1,16 +1,99 @@
-"""Divide a machine's cores and GPUs among server processes."""
+"""Divide a machine's cores and GPUs among server processes.
 
+The models are tried on each GPU before any worker starts, so that the workers fit and agree.
+"""
+
+import logging
+import multiprocessing
 from collections.abc import Sequence
+from concurrent.futures import BrokenExecutor, ProcessPoolExecutor, ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
 from itertools import cycle, islice
 
+from lookonce_models.backends import cuda, cuda_runtime, gpus
 from lookonce_models.backends.devices import usable_cores
-from lookonce_server.process.gpu_trials import Trial
-from lookonce_server.settings import Settings
+from lookonce_models.errors import DeviceError
+from lookonce_server.inference.registry import load_at_start
+from lookonce_server.process import logs
+from lookonce_server.process.supervisor import end_with_parent
+from lookonce_server.settings import ModelSettings, Settings
 
 # One interpreter can feed about this many cores; fewer when they only decode, for a GPU.
 CORES_A_WORKER, CORES_A_GPU_WORKER = 8, 2
 # Processes take turns on a GPU, so more of them only add memory.
 MOST_WORKERS_A_GPU = 6
+
+log = logging.getLogger("lookonce")
+
+
+@dataclass(frozen=True)
+class Trial:
+    """What a GPU can do: the models with their devices and batches settled, for `room` workers."""
+
+    gpu: int
+    models: tuple[ModelSettings, ...]
+    room: int
+    # For each model.
+    on_gpu: tuple[bool, ...] = ()
+
+
+def try_gpus(settings: Settings) -> list[Trial]:
+    """The trials of the GPUs to use. Raises if a model must have a GPU, and none will do."""
+    devices = {model.device or settings.device for model in settings.models}
+    if devices == {"cpu"}:
+        return []
+    try:
+        count = gpus.count()
+        with ThreadPoolExecutor(count) as threads:
+            outcomes = list(threads.map(partial(_try_apart, settings, count), range(count)))
+        trials = [each for each in outcomes if isinstance(each, Trial)]
+        if not trials:
+            raise DeviceError("; ".join(dict.fromkeys(map(str, outcomes))))
+    except DeviceError as error:
+        if devices - {"auto", "cpu"}:
+            name = "TensorRT" if "tensorrt" in devices else "CUDA"
+            raise DeviceError(f"{name} is unavailable: {error}") from None
+        log.info("Using the CPU, because CUDA is unavailable: %s", error)
+        return []
+    best = max((trial.on_gpu for trial in trials), key=sum)
+    for gpu, outcome in enumerate(outcomes):
+        if not isinstance(outcome, Trial) or outcome.on_gpu != best:
+            cause = "not every model runs on it" if isinstance(outcome, Trial) else outcome
+            log.warning("Leaving out GPU %d: %s", gpu, cause)
+    return [trial for trial in trials if trial.on_gpu == best and any(best)]
+
+
+def _try_apart(settings: Settings, count: int, gpu: int) -> Trial | DeviceError:
+    """A process gives a GPU's memory back only by ending, so each trial has its own."""
+    workers = -(-(settings.workers or 1) // count)
+    context = multiprocessing.get_context("spawn")
+    with ProcessPoolExecutor(1, context, end_with_parent) as process:
+        try:
+            return process.submit(_try, settings.model_copy(update={"gpu": gpu}), workers).result()
+        except BrokenExecutor:
+            return DeviceError(f"the process that tried GPU {gpu} crashed")
+        except DeviceError as error:
+            return error
+
+
+def _try(settings: Settings, workers: int) -> Trial:
+    logs.log_as_json(settings.log_level)
+    try:
+        cuda_runtime.start(settings.gpu)
+        before, _ = cuda.memory(settings.gpu)
+        backends = [load_at_start(settings, model, workers).backend for model in settings.models]
+        after, _ = cuda.memory(settings.gpu)
+    except DeviceError as error:
+        raise DeviceError(error.__cause__ or error) from None  # `try_gpus` names the device.
+    finally:
+        logs.flush()
+    models = (
+        model.on(backend.device, backend.max_batch)
+        for model, backend in zip(settings.models, backends, strict=True)
+    )
+    on_gpu = tuple(not backend.shares_cores for backend in backends)
+    return Trial(settings.gpu, tuple(models), cuda.room_for_workers(before, before - after), on_gpu)
 
 
 def divide(settings: Settings, trials: Sequence[Trial]) -> list[Settings]:

@@ -12,9 +12,9 @@ from PIL import Image
 
 from lookonce_models.errors import UnavailableError
 from lookonce_models.findings import Findings
-from lookonce_models.video.frames import Frame
+from lookonce_models.video.reading import Frame
 from lookonce_server.cameras.watcher import Watcher
-from lookonce_server.http.auth import check_key
+from lookonce_server.http.access import check_key
 from lookonce_server.http.limiter import Share
 from lookonce_server.http.pictures import NEVER_CACHED, jpeg_reply
 from lookonce_server.http.schemas import CameraList, CameraState, Shapes, problems

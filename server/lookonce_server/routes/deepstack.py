@@ -6,9 +6,8 @@ from fastapi.responses import JSONResponse
 from lookonce_client.options import MOST_DETECTIONS, Query
 from lookonce_client.results import Detection
 from lookonce_models.labels import COCO_SPELLINGS
-from lookonce_server.http.auth import check_key
-from lookonce_server.http.bodies import Form, off_loop_if_large, parse_form
-from lookonce_server.http.query import parse_query
+from lookonce_server.http.access import check_key
+from lookonce_server.http.requests import Form, off_loop_if_large, parse_form, parse_query
 from lookonce_server.service import Service
 
 CONFIDENCE = 0.4

@@ -4,9 +4,8 @@ from fastapi import APIRouter, Request, Response
 
 from lookonce_client.options import Query
 from lookonce_client.results import Result
-from lookonce_server.http.auth import check_key
-from lookonce_server.http.bodies import unpack
-from lookonce_server.http.query import parse_query
+from lookonce_server.http.access import check_key
+from lookonce_server.http.requests import parse_query, unpack
 from lookonce_server.http.schemas import PROBLEMS, EncodedImage, problems
 from lookonce_server.service import Service
 

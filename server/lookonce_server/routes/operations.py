@@ -3,7 +3,7 @@
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import PlainTextResponse
 
-from lookonce_server.http.auth import check_key
+from lookonce_server.http.access import check_key
 from lookonce_server.http.schemas import Health, ModelList, ServedModel, problems
 from lookonce_server.service import Service
 

@@ -7,7 +7,7 @@ from fastapi.responses import FileResponse
 from PIL import Image
 
 from lookonce_models.imaging.decoding import decode
-from lookonce_server.http.auth import check_key
+from lookonce_server.http.access import check_key
 from lookonce_server.http.pictures import jpeg_reply
 from lookonce_server.service import Service
 

@@ -8,10 +8,10 @@ from starlette.types import Message
 
 from lookonce_client.options import StreamQuery
 from lookonce_models.errors import LookonceError, OptionError, UnavailableError, explain
-from lookonce_server.http.auth import check_key
+from lookonce_server.http.access import check_key
 from lookonce_server.http.errors import OUTCOME, STATUSES
 from lookonce_server.http.limiter import Share
-from lookonce_server.http.query import parse_query
+from lookonce_server.http.requests import parse_query
 from lookonce_server.inference.stream import Stream
 from lookonce_server.service import Service
 

@@ -1,10 +1,10 @@
-"""Find the image file in a request body: raw, in a multipart form, or in JSON."""
+"""Find a request's image, in a raw, multipart or JSON body, and its options."""
 
 import asyncio
 import io
 import re
 from codecs import BOM_UTF8
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -16,11 +16,14 @@ from pydantic import ValidationError
 from pydantic_core import from_json
 from python_multipart import FormParser
 from python_multipart.multipart import Field, File, parse_options_header
+from starlette.datastructures import QueryParams
 
-from lookonce_models.errors import ImageError, explain
-from lookonce_server.http.query import Fields
+from lookonce_client.options import Query
+from lookonce_models.errors import ImageError, OptionError, explain
 from lookonce_server.http.schemas import EncodedImage
 
+Fields = Sequence[tuple[str, object]]
+QueryType = TypeVar("QueryType", bound=Query)
 JSON_START = re.compile(rb"(?:\xef\xbb\xbf)?\s{0,64}(?=\{)")
 DATA_URL_START = re.compile(rb"\s{0,64}data:[^,]{0,256},")
 URL_SAFE = bytes.maketrans(b"-_", b"+/")
@@ -33,6 +36,27 @@ LARGE_BODY = 2**19
 
 Parsed = TypeVar("Parsed")
 Rest = ParamSpec("Rest")
+
+
+def parse_query(kind: type[QueryType], query_string: bytes, fields: Fields = ()) -> QueryType:
+    """The options in a URL's query and in a body's fields.
+
+    A body may carry fields of its sender's own, so only those that resemble an option count.
+    """
+    pairs: Fields = [
+        *(pair for pair in QueryParams(query_string).multi_items() if pair[0] != "api_key"),
+        *(pair for pair in fields if kind.nearest(pair[0]) and pair[1] not in (None, "")),
+    ]
+    values: dict[str, object] = {}
+    classes: list[object] = []
+    for name, value in pairs:
+        if name == "classes":
+            classes += value if isinstance(value, list) else [value]
+        elif name not in values:
+            values[name] = value
+        elif kind.parse({name: value}) != kind.parse({name: values[name]}):
+            raise OptionError(f"{name[:50]} is given twice, with different values")
+    return kind.parse(values | {"classes": classes})
 
 
 @dataclass(frozen=True)

@@ -1,1 +1,0 @@
-"""Detectors of the transformers library, from the Hugging Face hub."""
