@@ -137,3 +137,12 @@ def test_a_refused_body_is_freed_without_the_garbage_collector(rig):
     finally:
         tracemalloc.stop()
         gc.enable()
+
+
+def test_a_client_of_the_events_holds_a_streams_place_until_it_leaves(rig):
+    server = rig(max_streams=1)
+    with server.http.stream("GET", "/events") as reply:
+        lines = reply.iter_lines()
+        assert (next(lines), reply.headers["x-accel-buffering"]) == (": connected", "no")
+        assert "1 open streams" in server.http.get("/events").json()["detail"]
+    eventually(lambda: server.service.streams.used == 0)

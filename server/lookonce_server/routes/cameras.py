@@ -7,22 +7,20 @@ from functools import partial
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Header, Query, Request, Response
-from fastapi.responses import StreamingResponse
+from fastapi.sse import EventSourceResponse, ServerSentEvent
 from PIL import Image
 
 from lookonce_models.errors import UnavailableError
 from lookonce_models.findings import Findings
 from lookonce_models.video.reading import Frame
+from lookonce_server.cameras.events import Receiver
 from lookonce_server.cameras.watcher import Watcher
 from lookonce_server.http.access import check_key
 from lookonce_server.http.limiter import Share
-from lookonce_server.http.pictures import NEVER_CACHED, jpeg_reply
+from lookonce_server.http.pictures import jpeg_reply
 from lookonce_server.http.schemas import CameraList, CameraState, Shapes, problems
 from lookonce_server.service import Service
 
-UNBUFFERED = NEVER_CACHED | {"X-Accel-Buffering": "no"}
-# A proxy closes a reply that stays silent for long.
-SECONDS_BETWEEN_COMMENTS = 15
 KEYED: dict[str, Any] = {"openapi_extra": {"security": [{}, {"apiKey": []}]}}
 
 
@@ -62,45 +60,35 @@ async def get_snapshot(
     return await jpeg_reply(draw, size, service.pictures)
 
 
-@router.get(
-    "/events",
-    response_class=StreamingResponse,
-    responses={200: {"content": {"text/event-stream": {}}}, **problems(422, 503)},
-    **KEYED,
-)
-async def stream_events(
+async def _subscribe(
     request: Request,
     after: Annotated[
         int | None, Query(description="First repeat the kept events after this id.")
     ] = None,
     last_event_id: Annotated[int | None, Header()] = None,
-) -> Response:
-    """The cameras' events, as server-sent events."""
+) -> AsyncIterator[Receiver]:
+    """As a dependency, it can still refuse a client with a status."""
     service = Service.of(request)
-    service.streams.check()
-    messages = _messages(service, after if last_event_id is None else last_event_id)
-    return StreamingResponse(messages, media_type="text/event-stream", headers=UNBUFFERED)
+    events, since = service.cameras.events, after if last_event_id is None else last_event_id
+    with Share(service.streams) as place:
+        place.hold(1)
+        receiver = events.subscribe("sse", since)
+        try:
+            yield receiver
+        finally:
+            events.unsubscribe(receiver)
 
 
-async def _messages(service: Service, after: int | None) -> AsyncIterator[str]:
-    cameras = service.cameras
-    receiver = cameras.events.subscribe("sse", after)
-    try:
-        with suppress(UnavailableError), Share(service.streams) as place:
-            place.hold(1)
-            silence = SECONDS_BETWEEN_COMMENTS
-            while not cameras.is_stopping:
-                if silence >= SECONDS_BETWEEN_COMMENTS:
-                    silence = 0
-                    yield ":\n\n"
-                try:
-                    event = await asyncio.wait_for(receiver.waiting.get(), 1)
-                except TimeoutError:
-                    silence += 1
-                else:
-                    yield f"id: {event.id}\ndata: {event.model_dump_json()}\n\n"
-    finally:
-        cameras.events.unsubscribe(receiver)
+@router.get("/events", response_class=EventSourceResponse, responses=problems(422, 503), **KEYED)
+async def stream_events(
+    request: Request, receiver: Annotated[Receiver, Depends(_subscribe)]
+) -> AsyncIterator[ServerSentEvent]:
+    """The cameras' events, as server-sent events."""
+    yield ServerSentEvent(comment="connected")  # Some clients wait for the body's first bytes.
+    while not Service.of(request).cameras.is_stopping:
+        with suppress(TimeoutError):
+            event = await asyncio.wait_for(receiver.waiting.get(), 1)
+            yield ServerSentEvent(data=event, id=str(event.id))
 
 
 def _state_of(watcher: Watcher) -> CameraState:
