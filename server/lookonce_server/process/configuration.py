@@ -10,7 +10,6 @@ from urllib.parse import quote
 
 import yaml
 from pydantic import ValidationError
-from pydantic_settings import BaseSettings, EnvSettingsSource
 
 from lookonce_models.errors import OptionError
 from lookonce_models.utils.files import read_text
@@ -27,31 +26,17 @@ FLAG_OF = {
 }
 FIELD_OF = {key: field for field, flag in FLAG_OF.items() for key in (field, flag)}
 FIELD_OF |= {field: field for field in ("cameras", "notify")}
+REPEATABLE = {
+    name for name in FLAG_OF if get_origin(Settings.model_fields[name].annotation) is tuple
+}
 
 Place = tuple[str | int, ...]
-
-
-class _FromVariables(Settings, BaseSettings, frozen=True):
-    """The same fields, in the form that pydantic-settings reads variables for."""
-
-
-class _Variables(EnvSettingsSource):
-    def decode_complex_value(self, field_name: str, field: Any, value: Any) -> Any:
-        """Split a list at its spaces, where pydantic-settings would want JSON."""
-        return value.split() if get_origin(field.annotation) is tuple else value
 
 
 def read_settings(flags: Mapping[str, object], config: Path | None = None) -> Settings:
     """Join the flags that were given, by field, with the variables and the `config` file."""
     file = ConfigurationFile(config) if config else None
-    variables = {
-        FIELD_OF[key]: value
-        for key, value in _Variables(
-            _FromVariables, env_prefix=PREFIX, env_prefix_target="all"
-        )().items()
-        # An empty variable counts as unset, except where that would open the server.
-        if FIELD_OF.get(key) in FLAG_OF and (value or key == "api_key")
-    }
+    variables = _variables()
     try:
         return Settings.model_validate({**(file.values if file else {}), **variables, **flags})
     except ValidationError as error:
@@ -67,6 +52,17 @@ def read_settings(flags: Mapping[str, object], config: Path | None = None) -> Se
         cause = "no such key" if fault["type"] == "extra_forbidden" else fault["msg"]
         cause = f"it needs a {fault['loc'][-1]}" if fault["type"] == "missing" else cause
         raise OptionError(f"{where}: {cause.removeprefix('Value error, ')}") from None
+
+
+def _variables() -> dict[str, object]:
+    environment = {name.upper(): text for name, text in os.environ.items()}
+    values: dict[str, object] = {}
+    for key, field in FIELD_OF.items():
+        text = environment.get(PREFIX + key.upper())
+        # An empty variable counts as unset, except where that would open the server.
+        if field in FLAG_OF and text is not None and (text or field == "api_key"):
+            values[field] = text.split() if field in REPEATABLE else text
+    return values
 
 
 class ConfigurationFile:
@@ -88,7 +84,7 @@ class ConfigurationFile:
             self._mapping(root, ()) if isinstance(root, yaml.MappingNode) else {}
         )
         for field, value in self.values.items():
-            if get_origin(Settings.model_fields[field].annotation) is tuple:
+            if field in REPEATABLE:
                 self.values[field] = value if isinstance(value, list) else [value]
 
     def describe(self, place: Place) -> str:
