@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from tqdm import tqdm
 from typer import Argument, Exit, Option
 
-from lookonce.cli.flags import ApiKey, AsJson, Labels, OfFamily, OnDevice, Size, Tiles
-from lookonce_client.options import Options, StreamQuery
+from lookonce.cli.flags import ApiKey, AsJson, Labels, OfFamily, OnDevice, Size, with_flags_of
+from lookonce_client.options import StreamQuery
 from lookonce_client.results import Result, StreamResult
 from lookonce_models import embedded
 from lookonce_models.errors import OptionError
@@ -22,12 +22,12 @@ if TYPE_CHECKING:
     from lookonce.annotate import Outcome
     from lookonce.sources import Source
 
-DEFAULTS = Options()
 REQUESTS_IN_FLIGHT = 4
 POINTS = "NAME=x,y,x,y and so on, in fractions of the picture."
 ROW = "{:<{width}}  {:<18}  {:>10}  {:>7} {:>7} {:>7} {:>7}"
 
 
+@with_flags_of(StreamQuery, without=("model", "grid", "zones", "lines"))
 def detect(
     sources: Annotated[
         list[str], Argument(help="Images, folders, videos, camera numbers or URLs.")
@@ -35,14 +35,6 @@ def detect(
     model: Annotated[
         str | None, Option(help="As for `serve`, or one of the server's models.")
     ] = None,
-    confidence: Annotated[float, Option(help="Lowest score to report.")] = DEFAULTS.confidence,
-    iou: Annotated[float, Option(help="Overlap that drops the weaker box.")] = DEFAULTS.iou,
-    classes: Annotated[str | None, Option(help="Labels to keep, comma-separated.")] = None,
-    max_detections: Annotated[
-        int, Option(help="Most boxes in an image.")
-    ] = DEFAULTS.max_detections,
-    tiles: Tiles = "",
-    track: Annotated[bool, Option("--track", help="Follow objects through a video.")] = False,
     zone: Annotated[list[str] | None, Option(help=f"Count objects inside. {POINTS}")] = None,
     line: Annotated[list[str] | None, Option(help=f"Count crossings. {POINTS}")] = None,
     out: Annotated[
@@ -59,6 +51,7 @@ def detect(
     size: Size = None,
     device: OnDevice = "auto",
     as_json: AsJson = False,
+    **options: object,
 ) -> None:
     """Find the objects in images, videos or a camera's view."""
     from lookonce.annotate import Annotator
@@ -66,19 +59,9 @@ def detect(
 
     if save and not out:
         raise OptionError("--save needs --out, the folder to save in")
-    query = StreamQuery.parse(
-        {
-            "model": model or "",
-            "confidence": confidence,
-            "iou": iou,
-            "classes": classes,
-            "max_detections": max_detections,
-            "tiles": tiles,
-            "track": track,
-            "zones": _regions(zone),
-            "lines": _regions(line),
-        }
-    )
+    given = {name: value for name, value in options.items() if value is not None}
+    regions = {"zones": _regions(zone), "lines": _regions(line)}
+    query = StreamQuery.parse({**given, **regions, "model": model or ""})
     found = find_sources(sources, None if save else out)
     if server:
         if family or labels or size or device != "auto":

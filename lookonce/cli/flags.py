@@ -1,6 +1,6 @@
 """Flags that several commands share, and flags that are made from a model's fields."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from inspect import Parameter, Signature
 from pathlib import Path
 from typing import Annotated, Literal, TypeVar, get_origin
@@ -34,12 +34,17 @@ def plot_file(path: Path | None) -> Path | None:
     return path
 
 
-def with_flags_of(model: type[BaseModel]) -> Callable[[Command], Command]:
+def with_flags_of(
+    model: type[BaseModel], without: Collection[str] = ()
+) -> Callable[[Command], Command]:
     """Give a command's `**flags` each field that has a description. It is None unless given."""
 
     def decorate(command: Command) -> Command:
         *own, _ = Signature.from_callable(command).parameters.values()
-        flags = (_flag(*each) for each in model.model_fields.items() if each[1].description)
+        fields = model.model_fields.items()
+        flags = (
+            _flag(name, each) for name, each in fields if each.description and name not in without
+        )
         command.__signature__ = Signature([*own, *flags])  # type: ignore[attr-defined]
         return command
 
@@ -48,18 +53,10 @@ def with_flags_of(model: type[BaseModel]) -> Callable[[Command], Command]:
 
 def _flag(name: str, field: FieldInfo) -> Parameter:
     """Most values stay text, since the model checks them anyway."""
-    flag, origin = (
-        str(field.validation_alias or name).replace("_", "-"),
-        get_origin(field.annotation),
-    )
-    is_switch = field.annotation is bool
-    kind = (
-        field.annotation
-        if is_switch or origin is Literal
-        else list[str]
-        if origin is tuple
-        else str
-    )
+    flag = str(field.validation_alias or name).replace("_", "-")
+    origin, is_switch = get_origin(field.annotation), field.annotation is bool
+    as_text = list[str] if origin in (tuple, list) else str
+    kind = field.annotation if is_switch or origin is Literal else as_text
     has_default = isinstance(field.default, str | int | float) and field.default != ""
     option = Option(
         None,
