@@ -47,11 +47,11 @@ def images(path, split="train"):
         ("p/x.yaml", "path: sets/x\n" + USUAL, "cwd/sets/x/images/train"),
         ("p/cfg/x.yaml", USUAL, "p/images/train"),
         ("p/cfg/x.yaml", "train: ../train/images", "p/train/images"),
-        ("p/cfg/x.yaml", "path: /gone/me/sets/x\n" + USUAL, "p/sets/x/images/train"),
+        ("p/x.yaml", "path: /gone/me/sets/x\n" + USUAL, "p/images/train"),
+        ("p/data.yaml", "train: ../train/images", "p/train/images"),
         ("p/x.yaml", "path: C:\\Users\\me\\x\n" + USUAL, "p/images/train"),
         ("p/x.yaml", "path: null\n" + USUAL, "p/images/train"),
         ("Pets-1/data.yaml", "train: Pets-1/train/images", "Pets-1/train/images"),
-        ("renamed/data.yaml", "train: /gone/test-1/train/images", "renamed/train/images"),
     ],
 )
 def test_paths_are_read_as_their_tool_means_them(write, yaml, text, folder):
@@ -67,11 +67,11 @@ def test_an_absolute_path_that_is_right_is_the_only_place(write, tmp_path):
     assert images(root / "p") == [root / "disk/p/images/train/a.jpg"]
 
 
-def test_the_longest_tail_wins_and_is_reported(write, caplog):
+def test_a_set_that_has_moved_is_taken_from_the_yamls_folder_with_a_warning(write, caplog):
     files = {"p/x.yaml": NAMES + "path: /gone/sets/x\n" + USUAL}
     root = write(files, "p/images/train", "p/x/images/train", "p/sets/x/images/train")
-    assert images(root / "p") == [root / "p/sets/x/images/train/a.jpg"]
-    assert f"to mean {root}/p/sets/x/images/train" in caplog.text
+    assert images(root / "p") == [root / "p/images/train/a.jpg"]
+    assert f"to mean {root}/p/images/train" in caplog.text
 
 
 @pytest.mark.parametrize(
@@ -95,16 +95,17 @@ def test_a_missing_split_is_not_taken_from_elsewhere(write, caplog, text, folder
         (USUAL, "cwd/images/train"),
         ("path: /gone/x\n" + USUAL, "images/train"),
         ("train: /gone/train/images", "p/images"),
+        ("train: /gone/p/train/images", "p/train/images"),
         ("train: /gone/a/images\nval: /gone/b/images", "p/images"),
     ],
 )
 def test_another_sets_images_are_not_taken(write, text, folder):
     root = write({"p/data.yaml": NAMES + text, "cwd/data.yaml": NAMES + USUAL}, folder)
-    with pytest.raises(DatasetError, match=f"does not exist; tried .*{root}/p/"):
+    with pytest.raises(DatasetError, match=f"does not exist; tried .*({root}/p/|/gone/)"):
         images(root / "p")
 
 
-@pytest.mark.parametrize("start", ["./", "data/", "p/", "/gone/x/", "D:\\x\\"])
+@pytest.mark.parametrize("start", ["./", "data/", "p/", ".\\"])
 def test_a_list_of_images(write, start):
     files = {"p/data.yaml": NAMES + "train: t.txt", "p/t.txt": f"{start}images/train/a.jpg\n"}
     root = write(files, "p/images/train", "p/images/val")

@@ -110,10 +110,8 @@ def _names(described: Description, path: Path, locator: Locator) -> list[str]:
             raise DatasetError(f"{path} describes no data set; expected names or nc")
         return [str(index) for index in range(described.nc)]
     if isinstance(names, str):
-        beside, *elsewhere = Locator([path.parent], [names]).places(names)
-        names = read_lines(
-            first_existing([beside, *locator.places(names), *elsewhere], names, path)
-        )
+        places = [*Locator([path.parent], [names]).places(names), *locator.places(names)]
+        names = read_lines(first_existing(places, names, path))
     elif isinstance(names, dict):
         if sorted(names) != list(range(len(names))):
             raise DatasetError(f"{path}: names must be numbered from 0 without gaps")
