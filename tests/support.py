@@ -95,3 +95,9 @@ def metric(http, name, **labels):
 def input_of(detector, image):
     """The named tensors that a detector makes of an image."""
     return detector.pipeline.run(image, Options()).inputs[0].tensors
+
+
+def patched_command(folder, code):
+    """Write `code` as the module `patched`, and return the variables with which it can be run."""
+    (folder / "patched.py").write_text(code)
+    return {"PYTHONPATH": os.pathsep.join([str(folder), *sys.path])}

@@ -82,7 +82,7 @@ def test_an_rtsp_camera_is_counted_lost_and_found_again(serve, rtsp, there_and_b
                 assert events_of(again.iter_lines(), "camera_down") == events[5:]
             server.process.send_signal(signal.SIGTERM)
             assert not any(line.startswith("data") for line in lines)
-    assert server.process.wait(20) == -signal.SIGTERM
+    assert server.process.wait(20) == 0
     assert server.log.read_text().count("Serving on") == 1
     assert SECRET not in server.log.read_text() + json.dumps([events, state])
 

@@ -11,7 +11,7 @@ from websockets.frames import Frame, Opcode
 
 from lookonce_loadtest import servers
 from lookonce_server.http import connections, stream_connections
-from tests.support import eventually, metric
+from tests.support import eventually, metric, patched_command
 
 MIB = 2**20
 HANDSHAKE = (
@@ -31,7 +31,8 @@ def run(*arguments, run=uvicorn.Server.run):
 
 resource.setrlimit(resource.RLIMIT_NOFILE, (256, 256))
 uvicorn.Server.run = run
-main()
+if __name__ == "__main__":
+    main()
 """
 
 
@@ -39,12 +40,10 @@ main()
 def capped(free_model, tmp_path_factory):
     if sys.platform != "linux":
         pytest.skip("the cap on memory needs Linux")
-    folder = tmp_path_factory.mktemp("capped")
-    (folder / "capped.py").write_text(CAPPED)
     flags = ["--model", free_model, "--device", "cpu", "--cores", 1]
     flags += ["--max-queued-bytes", 100 * MIB, "--max-bytes", 50 * MIB]
-    env = {"PYTHONPATH": str(folder)}
-    with servers.running("capped", "serve", *flags, ready="/readyz", env=env) as server:
+    env = patched_command(tmp_path_factory.mktemp("capped"), CAPPED)
+    with servers.running("patched", "serve", *flags, ready="/readyz", env=env) as server:
         yield server
         assert "Traceback" not in server.log.read_text()
 

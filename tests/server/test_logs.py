@@ -1,5 +1,4 @@
 import json
-import signal
 import subprocess
 import sys
 
@@ -14,13 +13,15 @@ from lookonce.cli import main
 from lookonce_server.process import logs
 
 logs.MOST_WAITING_LINES = 50
-main()
+if __name__ == "__main__":
+    main()
 """
 
 
-def test_a_log_that_nobody_reads_stops_neither_requests_nor_sigterm(free_model):
+def test_a_log_that_nobody_reads_stops_neither_requests_nor_sigterm(free_model, tmp_path):
     port = str(servers.free_port())
-    command = [sys.executable, "-c", FEW_LINES, "serve", "--model", free_model, "--port", port]
+    (script := tmp_path / "few_lines.py").write_text(FEW_LINES)
+    command = [sys.executable, script, "serve", "--model", free_model, "--port", port]
     with (
         subprocess.Popen(command, stderr=subprocess.PIPE) as process,
         httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=30) as http,
@@ -31,7 +32,7 @@ def test_a_log_that_nobody_reads_stops_neither_requests_nor_sigterm(free_model):
                 assert http.get("/models", headers={"X-Request-ID": "a" * 128}).is_success
             eventually(lambda: metric(http, "dropped_log_lines_total") > 100)
             process.terminate()
-            assert process.wait(30) == -signal.SIGTERM
+            assert process.wait(30) == 0
         finally:
             process.kill()
 
@@ -39,8 +40,8 @@ def test_a_log_that_nobody_reads_stops_neither_requests_nor_sigterm(free_model):
 @pytest.mark.parametrize(
     ("flags", "messages"),
     [
-        ([], {"Loaded", "Serving", "request"}),
-        (["--no-access-log"], {"Loaded", "Serving"}),
+        ([], {"Workers", "Loaded", "Serving", "request"}),
+        (["--no-access-log"], {"Workers", "Loaded", "Serving"}),
         (["--log-level", "warning"], set()),
     ],
 )

@@ -12,7 +12,7 @@ import pytest
 from lookonce_loadtest import servers
 from lookonce_models import embedded
 from lookonce_server.inference.registry import PROBE
-from tests.support import eventually, metric
+from tests.support import eventually, metric, patched_command
 
 # Runs the server with a backend that hangs on a white image, and with short waits.
 HANGING = """
@@ -89,10 +89,9 @@ def test_workers_end_with_their_supervisor(free_model, ending):
 
 @pytest.mark.parametrize("workers", [1, 2])
 def test_a_worker_that_hangs_is_replaced(free_model, jpeg, tmp_path, workers):
-    (tmp_path / "hanging.py").write_text(HANGING)
+    env = patched_command(tmp_path, HANGING)
     flags = ["serve", "--model", free_model, "--workers", workers, "--inference-timeout", 1]
-    env = {"PYTHONPATH": str(tmp_path)}
-    with servers.running("hanging", *flags, ready="/readyz", env=env) as server:
+    with servers.running("patched", *flags, ready="/readyz", env=env) as server:
         with pytest.raises(httpx.RemoteProtocolError):
             httpx.post(f"{server.url}/detect", content=PROBE, timeout=60)
         wait_for_lines(server, "Serving on", workers + 1)
@@ -106,12 +105,10 @@ def test_a_worker_that_hangs_is_replaced(free_model, jpeg, tmp_path, workers):
 def test_a_hung_server_that_is_told_to_stop_ends_for_good(
     free_model, tmp_path, ending, seconds_waited, timeout
 ):
-    (tmp_path / "hanging.py").write_text(HANGING)
+    env = patched_command(tmp_path, HANGING)
     flags = ["serve", "--model", free_model, "--inference-timeout", timeout]
     with (
-        servers.running(
-            "hanging", *flags, ready="/readyz", env={"PYTHONPATH": str(tmp_path)}
-        ) as server,
+        servers.running("patched", *flags, ready="/readyz", env=env) as server,
         httpx.Client(base_url=server.url) as http,
         ThreadPoolExecutor() as pool,
     ):

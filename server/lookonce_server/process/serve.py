@@ -1,7 +1,6 @@
 """Run the application on uvicorn."""
 
 import gc
-import json
 import logging
 import os
 import signal
@@ -21,12 +20,8 @@ from lookonce_server.http.connections import SECONDS_IDLE, HttpProtocol, most_co
 from lookonce_server.http.stream_connections import StreamProtocol
 from lookonce_server.process import listeners, logs, workers
 from lookonce_server.process.supervisor import Names, Supervisor
-from lookonce_server.process.workers import try_gpus
 from lookonce_server.service import Service
 from lookonce_server.settings import Settings
-
-# Carries the port and the models' names over a restart of a lone worker.
-RESTART = "LOOKONCE_RESTART"
 
 Listen = Callable[[], socket.socket]
 
@@ -49,41 +44,29 @@ def serve(settings: Settings) -> None:
         settings = settings.model_copy(update={"workers": 1})
     for model in settings.models:
         download(model.source)  # Once, and not in every worker.
-    trials = try_gpus(settings)
-    shares = workers.divide(settings, trials)
-    # Only a new process gets a new CUDA context, so on a GPU even one worker has a supervisor.
-    if len(shares) == 1 and not trials:
-        _serve_alone(shares[0])
-        return
+    shares = workers.divide(settings, workers.try_gpus(settings))
+    # Even one worker has a supervisor: only a new process ends a hung thread or a dead GPU context.
     with listeners.listen(settings.host, settings.port) as listener:
         log.info("Workers to start: %d", len(shares))
         Supervisor(partial(_work, listeners.share(listener)), shares).run()
 
 
-def _serve_alone(settings: Settings) -> None:
-    """With no supervisor to replace it, the process runs its own command anew."""
-    port, names = json.loads(os.environ.pop(RESTART, "null")) or (settings.port, ())
-    app = _warm_app(settings, names)
-    service: Service = app.state.service
-    listener = listeners.listen(settings.host, port)
-
-    def restart() -> None:
-        state = json.dumps([listener.getsockname()[1], service.registry.names])
-        os.execve(sys.executable, sys.orig_argv, os.environ | {RESTART: state})
-
-    _run(app, listener, settings, restart)
-
-
 def _work(
     listen: Listen, settings: Settings, names: Names, report: Callable[[Names], None]
 ) -> None:
+    """No way out of a running server is an ordinary exit, which would wait for a hung thread."""
     logs.log_as_json(settings.log_level)
     try:
-        app = _warm_app(settings, names)
+        gc.freeze()  # Going through the imported modules would make each full collection a stall.
+        app = create_app(settings, names)
         service: Service = app.state.service
-        listener = listen()
+        service.replace_worker = partial(os._exit, 1)
+        listener = listen()  # A process takes connections only once it is warm.
         report(service.registry.names)
-        _run(app, listener, settings, restart=None)
+        # uvicorn raises its signal again once it has stopped, and that then ends the process.
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        log.info("Serving on %s", listeners.url_of(listener))
+        Server(configure(app, settings)).run([listener])
     except LookonceError as error:
         log.error("%s", error)
         sys.exit(1)
@@ -91,30 +74,6 @@ def _work(
         pass
     finally:
         logs.flush()
-
-
-def _warm_app(settings: Settings, names: Names) -> FastAPI:
-    """A process takes connections only once it is warm."""
-    gc.freeze()  # Going through the imported modules would make each full collection a stall.
-    return create_app(settings, names)
-
-
-def _run(
-    app: FastAPI, listener: socket.socket, settings: Settings, restart: Callable[[], None] | None
-) -> None:
-    """No way out of here is an ordinary exit, which would wait for a thread that hangs."""
-    server = Server(configure(app, settings))
-
-    def replace_worker() -> None:
-        if restart and not server.should_exit:
-            restart()
-        os._exit(1)
-
-    app.state.service.replace_worker = replace_worker
-    # uvicorn raises its signal again once it has stopped, and that then ends the process.
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
-    log.info("Serving on %s", listeners.url_of(listener))
-    server.run([listener])
 
 
 def configure(app: FastAPI, settings: Settings) -> uvicorn.Config:

@@ -55,7 +55,8 @@ class Supervisor:
             if number and signal.getsignal(number) != signal.SIG_IGN:  # As under `nohup`.
                 signal.signal(number, lambda *_: sys.exit())
         with tempfile.TemporaryDirectory(prefix="lookonce-") as folder:
-            os.environ[SHARED_FOLDER] = folder
+            if len(self._workers) > 1:  # One worker counts faster in its own memory.
+                os.environ[SHARED_FOLDER] = folder
             try:
                 while True:
                     for worker in self._workers:
@@ -103,7 +104,8 @@ class Supervisor:
         log.warning(
             "Replacing a worker that ended with status %s, in %g s", process.exitcode, worker.wait
         )
-        mark_process_dead(process.pid)  # Its gauges would otherwise count for ever.
+        if SHARED_FOLDER in os.environ:
+            mark_process_dead(process.pid)  # Its gauges would otherwise count for ever.
         worker.process, worker.start_time = None, monotonic() + worker.wait
         worker.wait = min(2 * worker.wait, LONGEST_WAIT)
 
