@@ -69,7 +69,7 @@ class Annotator:
             return Outcome(each, error)
 
     def _snapshot(self, each: Source) -> list[Outcome]:
-        from lookonce_models.video.snapshots import Snapshots  # Photos need no httpx or FFmpeg.
+        from lookonce_models.video.camera import Snapshots  # Photos need no httpx or FFmpeg.
 
         if (picture := Snapshots.fetch_once(each.location)) is None:
             return []

@@ -9,7 +9,7 @@ from threading import Event
 import pillow_heif
 from typing_extensions import override
 
-from lookonce_client import async_client, client
+from lookonce_client import clients
 from lookonce_client.images import ImageLike
 from lookonce_client.options import Query, StreamQuery
 from lookonce_client.results import StreamResult
@@ -20,7 +20,7 @@ from lookonce_models.utils.parallel import SECONDS_TO_NOTICE
 pillow_heif.register_heif_opener(thumbnails=False)  # For `Result.draw`.
 
 
-class Client(client.Client):
+class Client(clients.Client):
     """Detect objects through a lookonce server. `stream` also takes a video or a camera."""
 
     def find(self, image: ImageLike, query: Query) -> Findings:
@@ -34,7 +34,7 @@ class Client(client.Client):
         return follow(source, self.find, query, self.max_in_flight)
 
 
-class AsyncClient(async_client.AsyncClient):
+class AsyncClient(clients.AsyncClient):
     """`Client` for asyncio."""
 
     @override

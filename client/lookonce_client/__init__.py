@@ -7,14 +7,13 @@ from lookonce_client.errors import LookonceError
 from lookonce_client.results import Box, Detection, Result
 
 if TYPE_CHECKING:
-    from lookonce_client.async_client import AsyncClient
-    from lookonce_client.client import Client
+    from lookonce_client.clients import AsyncClient, Client
 
 __all__ = ["AsyncClient", "Box", "Client", "Detection", "LookonceError", "Result"]
 
 
 def __getattr__(name: str) -> object:
     """Import a client on first use, so that what needs only the types loads no httpx."""
-    if module := {"Client": "client", "AsyncClient": "async_client"}.get(name):
-        return getattr(import_module(f"{__name__}.{module}"), name)
+    if name in __all__:
+        return getattr(import_module("lookonce_client.clients"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,15 +1,28 @@
 """The options that go with an image or a stream, in every interface."""
 
+import json
 import re
 from collections.abc import Mapping
 from difflib import get_close_matches
-from typing import Self
+from typing import Annotated, Self
 
-from pydantic import BaseModel, Field, ValidationError, field_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    Field,
+    ValidationError,
+    field_validator,
+)
 
 from lookonce_client.errors import OptionError, explain
-from lookonce_client.regions import Lines, Zones
 
+MOST_REGIONS, MOST_CORNERS = 32, 100
+
+# The points of zones and lines are fractions of the picture.
+Coordinate = Annotated[float, Field(ge=0, le=1)]
+Point = tuple[Coordinate, Coordinate]
+Name = Annotated[str, Field(min_length=1, max_length=64)]
 LONGEST_CLASSES, MOST_DETECTIONS = 2000, 10_000
 MOST_TILES = 64
 SYNONYMS = {
@@ -21,6 +34,36 @@ SYNONYMS = {
 QUALIFIERS = {"min", "minimum", "max", "maximum", "num", "k", "name", "names", "filter"}
 # Short names are near one another by chance, as `mode` is to `model`.
 SIMILAR, SHORTEST_MISSPELT = 0.8, 4
+
+
+def _with_area(corners: list[Point]) -> list[Point]:
+    (x, y), *others = corners
+    spokes = [(other_x - x, other_y - y) for other_x, other_y in others]
+    if all(abs(a * d - b * c) < 1e-9 for a, b in spokes for c, d in spokes):
+        raise ValueError("the corners lie on one line")
+    return corners
+
+
+def _with_length(ends: tuple[Point, Point]) -> tuple[Point, Point]:
+    if ends[0] == ends[1]:
+        raise ValueError("the two ends are the same point")
+    return ends
+
+
+def _from_json(value: object) -> object:
+    """A URL's query can hold them only as text."""
+    try:
+        return json.loads(value) if isinstance(value, str) else value
+    except RecursionError:
+        raise ValueError("the JSON is nested too deeply") from None
+
+
+Polygon = Annotated[
+    list[Point], Field(min_length=3, max_length=MOST_CORNERS), AfterValidator(_with_area)
+]
+Segment = Annotated[tuple[Point, Point], AfterValidator(_with_length)]
+Zones = Annotated[dict[Name, Polygon], Field(max_length=MOST_REGIONS), BeforeValidator(_from_json)]
+Lines = Annotated[dict[Name, Segment], Field(max_length=MOST_REGIONS), BeforeValidator(_from_json)]
 
 
 class Options(BaseModel, frozen=True, extra="forbid"):

@@ -13,13 +13,12 @@ from lookonce_exporter.files import replacing, with_checksum
 from lookonce_exporter.graph import agreement, calibration, precision, stem, tracing
 from lookonce_exporter.networks.layers import Normalise
 from lookonce_models import embedded
-from lookonce_models.backends.devices import Placement
+from lookonce_models.backends.backend import Placement
 from lookonce_models.card import Card, Precision
 from lookonce_models.errors import ModelError, OptionError
 from lookonce_models.families import family_of
 from lookonce_models.families.detr import RawDetr
-from lookonce_models.loading.checks import probes
-from lookonce_models.loading.loader import load
+from lookonce_models.loading.loader import load, probes
 from lookonce_models.utils.arrays import Tensors
 
 # The largest relative difference from PyTorch, as `agreement` measures it.

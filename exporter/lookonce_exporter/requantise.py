@@ -17,8 +17,8 @@ from lookonce_models.datasets import Dataset
 from lookonce_models.detector import Detector
 from lookonce_models.errors import ModelError
 from lookonce_models.evaluation.runner import evaluate
-from lookonce_models.loading.checks import probes
 from lookonce_models.loading.identify import Hints, identify
+from lookonce_models.loading.loader import probes
 
 # The first opset whose DequantizeLinear has a scale for each channel.
 PER_CHANNEL_OPSET = 13

@@ -12,11 +12,11 @@ import torch
 
 from lookonce_exporter.export import Exporter
 from lookonce_exporter.networks import building
-from lookonce_models.backends.devices import Device
+from lookonce_models.backends.backend import Device
 from lookonce_models.card import Precision
 from lookonce_models.detector import Detector
 from lookonce_models.labels import VOC
-from lookonce_models.loading.checks import probes
+from lookonce_models.loading.loader import probes
 
 BATCHES = (1, 4, 8)
 CALIBRATION_PHOTOS = 4

@@ -10,7 +10,7 @@ from pydantic.fields import FieldInfo
 from typer import BadParameter, Option
 
 from lookonce_client.options import Options
-from lookonce_models.backends.devices import Device
+from lookonce_models.backends.backend import Device
 from lookonce_server.settings import DEVICE, FAMILY, LABELS, MODEL, SIZE
 
 Model = Annotated[str, Option(help=MODEL)]

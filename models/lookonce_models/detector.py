@@ -12,7 +12,7 @@ from lookonce_client.options import Options, StreamQuery
 from lookonce_client.parallel import in_order
 from lookonce_client.results import Result, StreamResult
 from lookonce_models import embedded
-from lookonce_models.backends.devices import Device, Placement, usable_cores
+from lookonce_models.backends.backend import Device, Placement, usable_cores
 from lookonce_models.errors import OptionError
 from lookonce_models.findings import Findings
 from lookonce_models.imaging.formats import MAX_PIXELS

@@ -13,7 +13,7 @@ from lookonce_models.backends.backend import Backend
 from lookonce_models.card import Card
 from lookonce_models.errors import ModelError
 from lookonce_models.families import family_of
-from lookonce_models.families.selection import Selection
+from lookonce_models.families.family import Selection
 from lookonce_models.findings import Findings
 from lookonce_models.imaging import tiling
 from lookonce_models.imaging.decoding import OpenedImage, open_any

@@ -6,7 +6,7 @@ from typing import Annotated, Self
 from pydantic import AfterValidator, BaseModel, Field, PositiveInt, model_validator
 
 from lookonce_models import embedded
-from lookonce_models.backends.devices import Device
+from lookonce_models.backends.backend import Device
 from lookonce_models.imaging.formats import MAX_PIXELS
 from lookonce_server.cameras.settings import CAMERA_NAME, CameraName, CameraSettings, NotifySettings
 from lookonce_server.process.logs import Level

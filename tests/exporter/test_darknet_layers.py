@@ -19,7 +19,7 @@ from lookonce_exporter.darknet.weights import Weights
 from lookonce_exporter.export import Exporter
 from lookonce_models.errors import ModelError
 from lookonce_models.families import family_of
-from lookonce_models.families.selection import Selection
+from lookonce_models.families.family import Selection
 
 FOLDER = Path(__file__).parent / "darknet"
 

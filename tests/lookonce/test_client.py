@@ -63,12 +63,12 @@ def test_it_waits_as_long_as_a_busy_server_asks(rig, jpeg, monkeypatch, is_async
     if is_async:
         stand_in = type("Asyncio", (), {"sleep": lambda seconds: asyncio.to_thread(wait, seconds)})
         stand_in.Semaphore = asyncio.Semaphore
-        monkeypatch.setattr("lookonce_client.async_client.asyncio", stand_in)
+        monkeypatch.setattr("lookonce_client.clients.asyncio", stand_in)
         result = asyncio.run(AsyncClient(server.url).detect(jpeg))
     else:
         with pytest.raises(errors.UnavailableError, match="queued images"):
             Client(server.url, retries=0).detect(jpeg)
-        monkeypatch.setattr("lookonce_client.client.time", type("Time", (), {"sleep": wait}))
+        monkeypatch.setattr("lookonce_client.clients.time", type("Time", (), {"sleep": wait}))
         result = Client(server.url).detect(jpeg)
     assert (len(result.detections), len(waits)) == (3, 1)
     assert 1 <= waits[0] <= 1.25
@@ -113,7 +113,7 @@ def test_a_proxys_refusals_are_retried_and_its_pages_are_our_errors(monkeypatch)
     ]
     client, waits = Client(), []
     client._http._transport = httpx.MockTransport(lambda _: replies.pop(0))
-    monkeypatch.setattr("lookonce_client.client.time", type("Time", (), {"sleep": waits.append}))
+    monkeypatch.setattr("lookonce_client.clients.time", type("Time", (), {"sleep": waits.append}))
     with pytest.raises(errors.LookonceError, match="not a lookonce server's"):
         client.detect(b"x")
     assert all(

@@ -13,7 +13,7 @@ import pytest
 from lookonce import Detector
 from lookonce_models import embedded
 from lookonce_models.backends import cuda, cuda_runtime, gpus, io_binding, sessions
-from lookonce_models.backends.devices import Placement, usable_cores
+from lookonce_models.backends.backend import Placement, usable_cores
 from lookonce_models.card import Card
 from lookonce_models.errors import DeviceError, ModelError, OptionError, UnknownModelError
 from lookonce_models.labels import VOC

@@ -6,7 +6,7 @@ import pytest
 from lookonce_client.options import Options
 from lookonce_models.card import Card
 from lookonce_models.families import family_of
-from lookonce_models.families.selection import Selection
+from lookonce_models.families.family import Selection
 from lookonce_models.imaging.fitting import Input
 from lookonce_models.labels import VOC
 from lookonce_models.pipeline import Pipeline, Task

@@ -12,7 +12,7 @@ import torch
 from torch.utils.data import DataLoader
 
 from lookonce_exporter.checkpoints import Checkpoint
-from lookonce_models.backends.devices import Device, usable_cores
+from lookonce_models.backends.backend import Device, usable_cores
 from lookonce_models.errors import DatasetError, DeviceError
 from lookonce_models.evaluation.runner import detect_all
 from lookonce_models.evaluation.scores import score

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from lookonce_exporter.darknet import layers, original
 from lookonce_exporter.darknet.cfg import Section, parse
-from lookonce_exporter.darknet.outputs import Anchored, Detection
+from lookonce_exporter.darknet.layers import Anchored, Detection
 from lookonce_exporter.darknet.weights import Weights
 from lookonce_exporter.networks.layers import Normalise
 from lookonce_models.card import Card

@@ -9,8 +9,7 @@ from lookonce_client.options import Options
 from lookonce_models.card import Card
 from lookonce_models.families import family_of
 from lookonce_models.families.detr import RawDetr
-from lookonce_models.families.family import only_output
-from lookonce_models.families.selection import Selection
+from lookonce_models.families.family import Selection, only_output
 from lookonce_models.families.yolov1 import grid_scores
 from lookonce_models.postprocess.boxes import pairwise_iou
 from lookonce_models.postprocess.nms import suppress

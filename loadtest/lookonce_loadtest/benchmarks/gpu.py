@@ -14,8 +14,7 @@ from lookonce_loadtest import servers
 from lookonce_loadtest.benchmarks import common
 from lookonce_loadtest.plan import Plan
 from lookonce_models import embedded
-from lookonce_models.backends.backend import Backend
-from lookonce_models.backends.devices import Device
+from lookonce_models.backends.backend import Backend, Device
 from lookonce_models.detector import Detector
 from lookonce_models.families.family import only_output
 from lookonce_models.utils.arrays import Tensor, Tensors

@@ -15,7 +15,7 @@ from lookonce_loadtest.benchmarks import common
 from lookonce_loadtest.free_network import write_free_network
 from lookonce_loadtest.plan import Body, Plan
 from lookonce_models import embedded
-from lookonce_models.backends.devices import usable_cores
+from lookonce_models.backends.backend import usable_cores
 from lookonce_models.datasets import FOR_TESTING, read_dataset
 from lookonce_models.detector import Detector
 from lookonce_models.evaluation.runner import evaluate

@@ -5,8 +5,7 @@ from pathlib import Path
 from queue import SimpleQueue
 
 from lookonce_models.backends import sessions
-from lookonce_models.backends.backend import Backend
-from lookonce_models.backends.devices import Placement, usable_cores
+from lookonce_models.backends.backend import Backend, Placement, usable_cores
 from lookonce_models.backends.io_binding import BindingSet
 from lookonce_models.card import Card
 from lookonce_models.utils.arrays import Tensors

@@ -9,8 +9,7 @@ from pathlib import Path
 from onnxruntime import OrtValue
 
 from lookonce_models.backends import cuda_runtime, cuda_thread, sessions, tensorrt
-from lookonce_models.backends.backend import Backend
-from lookonce_models.backends.devices import Placement
+from lookonce_models.backends.backend import Backend, Placement
 from lookonce_models.backends.io_binding import BindingSet, Buffer
 from lookonce_models.card import Card
 from lookonce_models.errors import GpuMemoryError

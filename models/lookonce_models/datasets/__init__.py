@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from lookonce_client.parallel import in_order
-from lookonce_models.backends.devices import usable_cores
+from lookonce_models.backends.backend import usable_cores
 from lookonce_models.datasets import coco, voc, yolo, yolo_yaml
 from lookonce_models.datasets.sample import WHOLE, Dataset, Sample, Splits, make_sample
 from lookonce_models.errors import DatasetError

@@ -1,8 +1,9 @@
 """The YAML that describes a YOLO data set: its classes, and where each split's images are."""
 
 import logging
+import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -10,7 +11,6 @@ import yaml
 from pydantic import BaseModel, Field, ValidationError
 
 from lookonce_models.datasets.common import SPLIT_NAME
-from lookonce_models.datasets.paths import Locator, first_existing
 from lookonce_models.datasets.sample import Listing, Splits
 from lookonce_models.datasets.yolo import distinct, read_images
 from lookonce_models.errors import DatasetError, explain
@@ -20,6 +20,14 @@ from lookonce_models.utils.files import files_under, read_lines, read_text
 YAML_SUFFIXES = (".yaml", ".yml")
 NULLS = ("", "~", "null", "Null", "NULL")
 CLASSES_KEY = re.compile(rb"^\W{0,3}(names|nc)\s*:", re.MULTILINE)
+# Enough for a YAML in `ultralytics/cfg/datasets/`.
+PARENTS = 3
+# A list of images is long, and its first lines show how all are meant.
+COMPARED = 20
+ROBOFLOW_SPLIT = re.compile(r"\.\./(train|valid|test)/images/?")
+
+# The folder that paths start from, and a beginning that is first taken off them.
+Layout = tuple[Path, str]
 
 log = logging.getLogger("lookonce")
 
@@ -28,6 +36,31 @@ class Description(BaseModel):
     names: list[str] | dict[int, str] | str | None = None
     nc: int | None = Field(None, ge=1, le=100_000)
     path: str = ""
+
+
+class Locator:
+    """Takes all the paths of one file in one layout, so that they cannot lead to two data sets.
+
+    `homes` are the folders known to belong to the data set, first that of the file. `base` is a
+    YAML's `path:`.
+    """
+
+    def __init__(self, homes: Sequence[Path], sources: Sequence[str], base: str = "") -> None:
+        homes, compared = [home.resolve() for home in homes], sources[:COMPARED]
+        root = _as_path(base)
+        self._as_written = homes[0] / root, ""
+        self._layouts = _under(homes[0], root) if root.parts else _beside(homes, compared)
+        for layout in self._layouts:
+            if any(_exists(_place(layout, source)) for source in compared):
+                self._layouts = [layout]
+                break
+
+    def as_written(self, source: str) -> Path:
+        return _place(self._as_written, source)
+
+    def places(self, source: str) -> list[Path]:
+        """Where `source` may be, the most likely place first."""
+        return [_place(layout, source) for layout in self._layouts]
 
 
 def splits_described_in(files: Iterable[Path]) -> Splits:
@@ -60,7 +93,7 @@ def find_splits(path: Path) -> Splits:
         try:
             # A missing `train` is reported when it is read, since `eval` does not need it.
             if split != "train":
-                first_existing(places, listed[0], path)
+                _first_existing(places, listed[0], path)
         except DatasetError as error:
             if "train" not in sources and not splits and split == list(sources)[-1]:
                 raise
@@ -111,7 +144,7 @@ def _names(described: Description, path: Path, locator: Locator) -> list[str]:
         return [str(index) for index in range(described.nc)]
     if isinstance(names, str):
         places = [*Locator([path.parent], [names]).places(names), *locator.places(names)]
-        names = read_lines(first_existing(places, names, path))
+        names = read_lines(_first_existing(places, names, path))
     elif isinstance(names, dict):
         if sorted(names) != list(range(len(names))):
             raise DatasetError(f"{path}: names must be numbered from 0 without gaps")
@@ -139,7 +172,50 @@ def _read_listed(
 
 
 def _locate(sources: list[str], locator: Locator, named_in: Path) -> list[Path]:
-    found = [first_existing(locator.places(source), source, named_in) for source in sources]
+    found = [_first_existing(locator.places(source), source, named_in) for source in sources]
     if found and found[0] != locator.as_written(sources[0]):
         log.warning("%s: taking %s to mean %s", named_in, sources[0], found[0])
     return found
+
+
+def _first_existing(places: Sequence[Path], source: str, named_in: Path) -> Path:
+    if found := next(filter(_exists, places), None):
+        return found
+    tried = ", ".join(map(str, dict.fromkeys(places)))
+    raise DatasetError(f"{named_in}: {source} does not exist; tried {tried}")
+
+
+def _under(home: Path, root: Path) -> list[Layout]:
+    """With `path:`. YOLOv5 runs above its YAMLs, and Ultralytics keeps a `datasets` folder."""
+    stores = [folder / "datasets" for folder in (home, *home.parents[:PARENTS], Path.cwd())]
+    folders = [folder / root for folder in (home, home.parent, Path.cwd(), *stores)]
+    # A set that has moved keeps the `path:` of its old place.
+    return [(folder, "") for folder in (*folders, home)]
+
+
+def _beside(homes: Sequence[Path], sources: Sequence[str]) -> list[Layout]:
+    """Without `path:`. Roboflow's `../` and Darknet's `data/` both mean the file's own folder."""
+    home = homes[0]
+    roboflow = [(home, "../")] if all(map(ROBOFLOW_SPLIT.fullmatch, sources)) else []
+    # A folder that describes a data set of its own has an `images/train` too.
+    others = [
+        folder
+        for folder in (home.parent, Path.cwd())
+        if not any(_exists(folder / name) for name in ("data.yaml", "classes.txt"))
+    ]
+    return [*roboflow, *((folder, "") for folder in (*homes, *others)), (home, "data/")]
+
+
+def _place(layout: Layout, source: str) -> Path:
+    folder, beginning = layout
+    return Path(os.path.normpath(folder / _as_path(source.removeprefix(beginning))))
+
+
+def _as_path(text: str) -> Path:
+    path = Path(text.replace("\\", "/"))
+    return path.expanduser() if text.startswith("~/") else path
+
+
+def _exists(path: Path) -> bool:
+    # `Path.exists` raises for a folder that may not be entered, such as Colab's `/root`.
+    return os.path.exists(path)  # noqa: PTH110

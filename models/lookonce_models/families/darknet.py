@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from lookonce_models.card import Card
-from lookonce_models.families.selection import Selection
+from lookonce_models.families.family import Selection
 from lookonce_models.families.yolo import ClassIdRows, ObjectnessRows
 from lookonce_models.postprocess.detections import Detections
 from lookonce_models.utils.arrays import Tensors

@@ -9,8 +9,14 @@ from pydantic import BaseModel, ValidationError
 
 from lookonce_models.card import Card
 from lookonce_models.errors import ModelError
-from lookonce_models.families.family import Evidence, Family, Graph, are_fractions, only_output
-from lookonce_models.families.selection import Selection
+from lookonce_models.families.family import (
+    Evidence,
+    Family,
+    Graph,
+    Selection,
+    are_fractions,
+    only_output,
+)
 from lookonce_models.imaging.decoding import DecodedImage
 from lookonce_models.imaging.fitting import Input, fit
 from lookonce_models.labels import UNUSED, real_classes

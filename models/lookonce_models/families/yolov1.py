@@ -6,8 +6,7 @@ import numpy as np
 
 from lookonce_client.results import Cell
 from lookonce_models.card import Card
-from lookonce_models.families.family import Family, only_output
-from lookonce_models.families.selection import Selection
+from lookonce_models.families.family import Family, Selection, only_output
 from lookonce_models.postprocess import boxes
 from lookonce_models.postprocess.detections import Detections
 from lookonce_models.utils.arrays import Floats, Tensors

@@ -1,18 +1,21 @@
-"""Convert pixels to sRGB, which models are trained on, from the colour space that a file states."""
+"""Convert pixels to sRGB, which models are trained on, from the colour space that a file states.
+
+That is an ICC profile, or primaries and a transfer curve as numbered by ITU-T H.273 (CICP).
+"""
 
 import io
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import lru_cache, partial
 from itertools import product
 from typing import Any
 
+import cv2
 import numpy as np
+from numpy.typing import NDArray
 from PIL import Image, ImageCms
 
 from lookonce_client.flattening import STRIP_ROWS
-from lookonce_models.imaging import cicp
-from lookonce_models.imaging.cicp import Conversion
 from lookonce_models.imaging.formats import MAX_PROFILE_BYTES, check_count
 from lookonce_models.utils.arrays import Pixels
 
@@ -24,6 +27,23 @@ UNNOTICED = 3
 
 # A Pillow image's `info`. Our readers add "cicp": a byte for the primaries, and one for the curve.
 Info = Mapping[Any, Any]
+Light = NDArray[np.float64]
+Curve = Callable[[Light], Light]
+Conversion = Callable[[Pixels], Pixels]
+# The x and y of red, green and blue.
+Primaries = tuple[float, ...]
+
+SRGB = (0.64, 0.33, 0.30, 0.60, 0.15, 0.06)
+P3 = (0.68, 0.32, 0.265, 0.69, 0.15, 0.06)
+WHITE = (0.3127, 0.3290)
+# Those of standard-definition video are left out, being close to sRGB's.
+PRIMARIES = {9: (0.708, 0.292, 0.170, 0.797, 0.131, 0.046), 11: P3, 12: P3}
+PQ, HLG = 16, 18
+# Where ITU-R BT.2408 puts a white sheet of paper.
+PQ_WHITE_NITS, HLG_WHITE = 203, 0.265
+# Brighter light is compressed, if the image has any that is brighter than white.
+KNEE = 0.5
+STEPS = 4095
 
 
 def to_srgb(pixels: Pixels, info: Info) -> Pixels:
@@ -57,13 +77,13 @@ def _codes(info: Info, profile: bytes) -> tuple[int, int] | None:
         return codes[0], codes[1]
     # A profile's own curves cannot say where white is in an HDR image.
     codes = profile[:65_536].partition(CICP_TAG)[2]
-    return (codes[0], codes[1]) if len(codes) >= 2 and codes[1] in (cicp.PQ, cicp.HLG) else None
+    return (codes[0], codes[1]) if len(codes) >= 2 and codes[1] in (PQ, HLG) else None
 
 
 def _from_codes(pixels: Pixels, primaries: int, curve: int) -> Conversion | None:
-    if primaries not in cicp.PRIMARIES and curve not in cicp.CURVES:
+    if primaries not in PRIMARIES and curve not in CURVES:
         return None
-    return cicp.conversion(cicp.PRIMARIES.get(primaries), cicp.CURVES.get(curve), int(pixels.max()))
+    return _conversion(PRIMARIES.get(primaries), CURVES.get(curve), int(pixels.max()))
 
 
 def _from_png_chunks(info: Info) -> Conversion | None:
@@ -71,12 +91,12 @@ def _from_png_chunks(info: Info) -> Conversion | None:
     gamma = info.get("gamma")
     if "srgb" in info or not isinstance(gamma, float) or not 0.1 <= gamma <= 10:
         return None
-    curve = None if 2 <= 1 / gamma <= 2.4 else partial(cicp.power, 1 / gamma)
+    curve = None if 2 <= 1 / gamma <= 2.4 else partial(_power, 1 / gamma)
     primaries = info.get("chromaticity", ())[2:]
-    is_wide = len(primaries) == 6 and 0.02 < np.abs(np.subtract(primaries, cicp.SRGB)).max() < 0.3
+    is_wide = len(primaries) == 6 and 0.02 < np.abs(np.subtract(primaries, SRGB)).max() < 0.3
     with suppress(np.linalg.LinAlgError):
         if curve or is_wide:
-            return cicp.conversion(primaries if is_wide else None, curve, 255)
+            return _conversion(primaries if is_wide else None, curve, 255)
     return None
 
 
@@ -110,3 +130,63 @@ def _is_close(first: Pixels, second: Pixels) -> bool:
 
 def _image(pixels: Pixels, mode: str) -> Image.Image:
     return Image.frombytes(mode, pixels.shape[1::-1], pixels.tobytes())
+
+
+def _power(exponent: float, signal: Light) -> Light:
+    return signal**exponent
+
+
+def _srgb(signal: Light) -> Light:
+    return np.where(signal <= 0.04045, signal / 12.92, ((signal + 0.055) / 1.055) ** 2.4)
+
+
+def _pq(signal: Light) -> Light:
+    root = signal ** (1 / 78.84375)
+    ratio = np.maximum(root - 0.8359375, 0) / (18.8515625 - 18.6875 * root)
+    return np.asarray(ratio ** (1 / 0.1593017578125) * 10_000 / PQ_WHITE_NITS)
+
+
+def _hlg(signal: Light) -> Light:
+    bright = (np.exp((signal - 0.55991073) / 0.17883277) + 0.28466892) / 12
+    return (np.where(signal <= 0.5, signal**2 / 3, bright) / HLG_WHITE) ** 1.2
+
+
+# Viewers treat the curves of ordinary video as sRGB's.
+CURVES: dict[int, Curve] = {
+    5: partial(_power, 2.8),
+    8: partial(_power, 1.0),
+    PQ: _pq,
+    17: partial(_power, 2.6),
+    HLG: _hlg,
+}
+SIGNALS = np.arange(256, dtype=np.float64) / 255
+TO_SRGB = np.interp(np.arange(STEPS + 1) / STEPS, _srgb(SIGNALS), np.arange(256)).round()
+
+
+def _conversion(primaries: Primaries | None, curve: Curve | None, peak: int) -> Conversion:
+    """Make a function that converts pixels with these primaries and this curve to sRGB.
+
+    `None` stands for sRGB's own. `peak` is the image's largest sample.
+    """
+    light = (curve or _srgb)(SIGNALS)
+    table = (_compressed(light, light[peak]) * STEPS).astype(np.float32)
+    matrix = np.linalg.solve(_to_xyz(SRGB), _to_xyz(primaries or SRGB))
+    encoded = TO_SRGB.astype(np.uint8)
+
+    def convert(pixels: Pixels) -> Pixels:
+        steps = cv2.transform(cv2.LUT(pixels, table), matrix) + 0.5
+        return encoded.take(steps.astype(np.int32), mode="clip")
+
+    return convert
+
+
+def _compressed(light: Light, peak: float) -> Light:
+    """Reinhard's curve above the knee, which brings the peak to white."""
+    over, top = np.maximum(light - KNEE, 0) / (1 - KNEE), (max(peak, 1) - KNEE) / (1 - KNEE)
+    return np.minimum(light, KNEE) + (1 - KNEE) * over * (1 + over / top**2) / (1 + over)
+
+
+def _to_xyz(primaries: Primaries) -> Light:
+    x, y = np.reshape([*primaries, *WHITE], (4, 2)).T
+    xyz = np.stack([x, y, 1 - x - y])
+    return np.asarray(xyz[:, :3] * np.linalg.solve(xyz[:, :3], xyz[:, 3] / WHITE[1]))

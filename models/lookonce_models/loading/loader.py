@@ -1,4 +1,4 @@
-"""Choose a model's file and device, and prove that the two work together."""
+"""Choose a model's file and device, and prove on made-up images that the two work together."""
 
 import logging
 from collections.abc import Callable, Iterator
@@ -8,18 +8,27 @@ from functools import partial
 from pathlib import Path
 from typing import get_args
 
+import numpy as np
+from numpy.linalg import norm
+
 from lookonce_models import embedded
 from lookonce_models.backends import cuda_runtime
-from lookonce_models.backends.backend import Backend
+from lookonce_models.backends.backend import Backend, Device, Placement
 from lookonce_models.backends.cpu import CpuBackend
 from lookonce_models.backends.cuda import CudaBackend
-from lookonce_models.backends.devices import Device, Placement
 from lookonce_models.card import Card
 from lookonce_models.errors import DeviceError, ModelError, OptionError, UnknownModelError
-from lookonce_models.loading import checks
+from lookonce_models.families import family_of
+from lookonce_models.families.family import Selection, are_fractions
+from lookonce_models.imaging.decoding import DecodedImage
 from lookonce_models.loading.downloads import SHA256_BY_NAME, download
 from lookonce_models.loading.identify import NO_HINTS, Hints, identify
-from lookonce_models.pipeline import Pipeline
+from lookonce_models.pipeline import Pipeline, check_scores
+from lookonce_models.postprocess.boxes import corner
+from lookonce_models.utils.arrays import Tensor, Tensors
+
+# A row of a batch may stray by this share of the way to another input's answer.
+ROW_SLACK = 0.2
 
 log = logging.getLogger("lookonce")
 
@@ -82,16 +91,16 @@ def _proven(
     build: Callable[[Path, Card, Placement], Backend], path: Path, card: Card, placement: Placement
 ) -> tuple[Card, Backend]:
     """A warm backend, and the card, whose batch is fixed at 1 if larger ones prove wrong."""
-    backend, inputs = build(path, card, placement), checks.probes(card)
+    backend, inputs = build(path, card, placement), probes(card)
     with _naming(path):
         answers = [backend.run([each], alone=True)[0] for each in inputs]
         for answer in answers:
-            checks.check_outputs(answer, card)
+            _check_outputs(answer, card)
         backend.warm(inputs[0])
         # Our own exports had their batches checked, and a GPU's rounding must not overrule that.
         is_known = card.input_type == "uint8" and not backend.shares_cores
         is_free = not card.fixed_batch and backend.max_batch > 1
-        if is_known or not is_free or checks.answers_each_row(backend, inputs, answers):
+        if is_known or not is_free or _answers_each_row(backend, inputs, answers):
             return card, backend
     del backend  # On a GPU, the next one needs its memory.
     log.info("%s takes one image at a time: its batches could not be proved right", path)
@@ -108,3 +117,51 @@ def _naming(path: Path) -> Iterator[None]:
         raise ModelError(f"{path} {error}") from None
     except Exception as error:  # ORT's errors share no closer base class.
         raise ModelError(f"{path} does not run: {error}") from None
+
+
+def probes(card: Card) -> list[Tensors]:
+    """Inputs of smooth random colours, from coarse to fine."""
+    random = np.random.default_rng(0)
+    coarse = (random.integers(256, size=(side, side, 3), dtype=np.uint8) for side in (5, 11, 23))
+    images = (DecodedImage(pixels, card.width, card.height) for pixels in coarse)
+    return [family_of(card).feed(image, card)[0].tensors for image in images]
+
+
+def _check_outputs(outputs: Tensors, card: Card) -> None:
+    """Raise if they would be misread. The message follows the file's name."""
+    family = family_of(card)
+    if family.count_classes(outputs, card) not in (None, len(card.labels)):
+        shapes = ", ".join(str(list(each.shape)) for each in outputs.values())
+        raise ModelError(
+            f"returns {shapes}, which is not what a {card.head} model "
+            f"of {len(card.labels)} classes returns at {card.width}×{card.height}"
+        )
+    if not np.isfinite(_flat(outputs)).all():
+        raise ModelError("returns values that are not finite")
+    found = family.decode(outputs, card, Selection(-np.inf))
+    check_scores(found)
+    pixels = np.abs(found.xyxy * corner(card.width, card.height))
+    if card.grid is None and are_fractions(pixels):  # A YOLOv1's are meant as fractions.
+        raise ModelError("returns boxes in fractions of the image; expected pixels")
+
+
+def _answers_each_row(backend: Backend, inputs: list[Tensors], answers: list[Tensors]) -> bool:
+    """Whether each row of the largest batch gets the answer that its input got alone."""
+    # Sorted, because rounding may reorder a list of the best boxes.
+    alone = np.sort([_flat(answer) for answer in answers])
+    if not alone.any(axis=1).all():
+        return False  # A row that was never filled would look the same.
+    order = [row % len(inputs) for row in range(backend.max_batch)]
+    try:
+        batch = backend.run([inputs[index] for index in order])
+        distances = [norm(alone - np.sort(_flat(row)), axis=1) for row in batch]
+    except Exception:  # ORT's errors share no closer base class.
+        return False
+    return all(
+        each[index] <= ROW_SLACK * np.delete(each, index).min()
+        for index, each in zip(order, distances, strict=True)
+    )
+
+
+def _flat(outputs: Tensors) -> Tensor:
+    return np.concatenate([tensor.ravel() for tensor in outputs.values()])

@@ -14,10 +14,9 @@ from lookonce_client.results import StreamResult
 from lookonce_models.errors import CameraLostError
 from lookonce_models.findings import Findings
 from lookonce_models.utils.arrays import Pixels
-from lookonce_models.video.camera import Camera
+from lookonce_models.video.camera import Camera, Snapshots
 from lookonce_models.video.locations import Location, locate, public_name
 from lookonce_models.video.reading import Frame, Video
-from lookonce_models.video.snapshots import Snapshots
 from lookonce_models.watching.scene import Scene
 
 Find = Callable[[ImageLike, Query], Findings]

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from lookonce_client.regions import Point
+from lookonce_client.options import Point
 from lookonce_client.results import Direction
 from lookonce_models.utils.arrays import Floats
 

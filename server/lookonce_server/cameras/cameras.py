@@ -2,27 +2,28 @@
 
 import asyncio
 from contextlib import suppress
+from functools import partial
 
+from lookonce_client.clients import AsyncClient
 from lookonce_client.options import Query
-from lookonce_models.errors import LookonceError, OptionError, UnknownCameraError
+from lookonce_models.errors import LookonceError, OptionError, UnavailableError, UnknownCameraError
 from lookonce_models.findings import Findings
 from lookonce_models.video.reading import Frame
 from lookonce_server.cameras import mqtt, webhook
 from lookonce_server.cameras.events import EventLog, Receiver
-from lookonce_server.cameras.remote import RemoteDetector
 from lookonce_server.cameras.settings import CameraSettings
 from lookonce_server.cameras.watcher import FindInFrame, Watcher
 from lookonce_server.inference.registry import ModelRegistry
 from lookonce_server.settings import Settings
 
-SECONDS_TO_FLUSH = 2.0
+SECONDS_TO_FLUSH, SECONDS_TO_ANSWER = 2.0, 5.0
 
 
 class Cameras:
     def __init__(self, settings: Settings, registry: ModelRegistry) -> None:
         self._notify, self._registry, self.events = settings.notify, registry, EventLog()
         self.watchers = [
-            Watcher(name, camera, self._detector_for(name, camera), self.events)
+            Watcher(name, camera, self._finder_for(name, camera), self.events)
             for name, camera in settings.all_cameras.items()
         ]
         # Set once the server stops, to end the replies that would never end by themselves.
@@ -63,9 +64,13 @@ class Cameras:
             task.cancel()
         await asyncio.gather(*self._watching, *self._delivering.values(), return_exceptions=True)
 
-    def _detector_for(self, name: str, camera: CameraSettings) -> FindInFrame:
+    def _finder_for(self, name: str, camera: CameraSettings) -> FindInFrame:
         if camera.server:
-            return RemoteDetector(camera.server, camera.api_key)
+            # Nothing is tried again: by then there is a newer frame.
+            client = AsyncClient(
+                camera.server, api_key=camera.api_key, timeout=SECONDS_TO_ANSWER, retries=0
+            )
+            return partial(_find_remotely, client)
         try:
             self._registry.choose(camera)
         except LookonceError as error:
@@ -74,3 +79,10 @@ class Cameras:
 
     async def _find_here(self, frame: Frame, query: Query) -> Findings:
         return await self._registry.choose(query).submit(frame.pixels, query, is_frame=True)
+
+
+async def _find_remotely(client: AsyncClient, frame: Frame, query: Query) -> Findings:
+    try:
+        return Findings.from_result(await client.run(await asyncio.to_thread(frame.pixels), query))
+    except LookonceError as error:
+        raise UnavailableError(f"its server failed: {error}") from None

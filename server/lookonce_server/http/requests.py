@@ -1,4 +1,4 @@
-"""Find a request's image, in a raw, multipart or JSON body, and its options."""
+"""Read a request: its image, from a raw, multipart or JSON body, and its options."""
 
 import asyncio
 import io

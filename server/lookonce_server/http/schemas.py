@@ -4,8 +4,7 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
-from lookonce_client.options import Query
-from lookonce_client.regions import Lines, Zones
+from lookonce_client.options import Lines, Query, Zones
 from lookonce_client.results import Detection, Direction, Event, ImageSize
 from lookonce_models.card import Card
 

@@ -9,7 +9,7 @@ from secrets import token_hex
 
 from lookonce_client.options import Query
 from lookonce_models import embedded
-from lookonce_models.backends.devices import Placement, usable_cores
+from lookonce_models.backends.backend import Placement, usable_cores
 from lookonce_models.errors import (
     DatasetError,
     LookonceError,

@@ -12,7 +12,7 @@ from functools import partial
 from itertools import cycle, islice
 
 from lookonce_models.backends import cuda, cuda_runtime, gpus
-from lookonce_models.backends.devices import usable_cores
+from lookonce_models.backends.backend import usable_cores
 from lookonce_models.errors import DeviceError
 from lookonce_server.inference.registry import load_at_start
 from lookonce_server.process import logs
