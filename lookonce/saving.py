@@ -23,7 +23,7 @@ from lookonce_models.imaging.orientation import NO_TURN, turn_of
 from lookonce_models.utils.files import numbered
 
 WIDELY_READ = (".jpg", ".jpeg", ".png")
-QUALITY, LONGEST_NAME_BYTES = 95, 200
+QUALITY, MAX_NAME_BYTES = 95, 200
 COLUMNS = (
     "source",
     "frame",
@@ -87,7 +87,7 @@ def safe_name(text: str) -> str:
     """Text that is one visible file's name on any system, and that XML can hold."""
     printable = "".join(each if each.isprintable() else "_" for each in text)
     name = re.sub(r'[<>:"/\\|?*]+|^[. ]+|[. ]+$', "_", printable)
-    return name.encode()[:LONGEST_NAME_BYTES].decode(errors="ignore") or "_"
+    return name.encode()[:MAX_NAME_BYTES].decode(errors="ignore") or "_"
 
 
 class CocoSaver(Saver):

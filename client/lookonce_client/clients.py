@@ -55,7 +55,7 @@ class BaseClient(Generic[Http]):
         self._http: Http = self._http_type(base_url=self._url, headers=headers, timeout=timeout)
         self._timeout, self._retries, self.max_in_flight = timeout, retries, max_in_flight
         # An image with tiles fills much of a server's queue.
-        self._most_with_tiles = max(1, max_in_flight // 8)
+        self._max_with_tiles = max(1, max_in_flight // 8)
 
     def _seconds_until_retry(self, response: httpx.Response, retried: int) -> float | None:
         return protocol.seconds_until_retry(response, retried) if retried < self._retries else None
@@ -109,7 +109,7 @@ class Client(BaseClient[httpx.Client]):
 
     @cached_property
     def _tiled(self) -> Semaphore:
-        return Semaphore(self._most_with_tiles)
+        return Semaphore(self._max_with_tiles)
 
     def _follow(self, source: str | int | Path, query: StreamQuery) -> Iterator[StreamResult]:
         raise OptionError(NO_VIDEO)
@@ -189,7 +189,7 @@ class AsyncClient(BaseClient[httpx.AsyncClient]):
 
     @cached_property
     def _tiled(self) -> asyncio.Semaphore:
-        return asyncio.Semaphore(self._most_with_tiles)
+        return asyncio.Semaphore(self._max_with_tiles)
 
     async def _stream(self, frames: Images, url: str) -> AsyncIterator[StreamResult]:
         async with AsyncExitStack() as stack:

@@ -12,7 +12,7 @@ from threading import Lock
 
 from lookonce_client.images import ImageLike
 
-MOST_IN_MEMORY = 4
+MAX_IN_MEMORY = 4
 
 _images: dict[int, ImageLike] = {}
 _in_memory: deque[weakref.finalize] = deque()  # type: ignore[type-arg]
@@ -27,7 +27,7 @@ def remember(result: object, image: ImageLike) -> None:
     _images[id(result)] = image
     with _lock:
         _in_memory.append(forget)
-        if len(_in_memory) > MOST_IN_MEMORY:
+        if len(_in_memory) > MAX_IN_MEMORY:
             _in_memory.popleft()()
 
 

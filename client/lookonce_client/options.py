@@ -17,14 +17,14 @@ from pydantic import (
 
 from lookonce_client.errors import OptionError, explain
 
-MOST_REGIONS, MOST_CORNERS = 32, 100
+MAX_REGIONS, MAX_CORNERS = 32, 100
 
 # The points of zones and lines are fractions of the picture.
 Coordinate = Annotated[float, Field(ge=0, le=1)]
 Point = tuple[Coordinate, Coordinate]
 Name = Annotated[str, Field(min_length=1, max_length=64)]
-LONGEST_CLASSES, MOST_DETECTIONS = 2000, 10_000
-MOST_TILES = 64
+MAX_CLASSES_LENGTH, MAX_DETECTIONS = 2000, 10_000
+MAX_TILES = 64
 SYNONYMS = {
     **dict.fromkeys(("conf", "score", "threshold", "thresh", "thres"), "confidence"),
     **dict.fromkeys(("nms", "overlap"), "iou"),
@@ -33,7 +33,7 @@ SYNONYMS = {
 }
 QUALIFIERS = {"min", "minimum", "max", "maximum", "num", "k", "name", "names", "filter"}
 # Short names are near one another by chance, as `mode` is to `model`.
-SIMILAR, SHORTEST_MISSPELT = 0.8, 4
+SIMILAR, MIN_MISSPELT_LENGTH = 0.8, 4
 
 
 def _with_area(corners: list[Point]) -> list[Point]:
@@ -59,11 +59,11 @@ def _from_json(value: object) -> object:
 
 
 Polygon = Annotated[
-    list[Point], Field(min_length=3, max_length=MOST_CORNERS), AfterValidator(_with_area)
+    list[Point], Field(min_length=3, max_length=MAX_CORNERS), AfterValidator(_with_area)
 ]
 Segment = Annotated[tuple[Point, Point], AfterValidator(_with_length)]
-Zones = Annotated[dict[Name, Polygon], Field(max_length=MOST_REGIONS), BeforeValidator(_from_json)]
-Lines = Annotated[dict[Name, Segment], Field(max_length=MOST_REGIONS), BeforeValidator(_from_json)]
+Zones = Annotated[dict[Name, Polygon], Field(max_length=MAX_REGIONS), BeforeValidator(_from_json)]
+Lines = Annotated[dict[Name, Segment], Field(max_length=MAX_REGIONS), BeforeValidator(_from_json)]
 
 
 class Options(BaseModel, frozen=True, extra="forbid"):
@@ -76,7 +76,7 @@ class Options(BaseModel, frozen=True, extra="forbid"):
     classes: list[str] = Field(
         [], description="Labels or class ids to keep, repeated or comma-separated. Default: all."
     )
-    max_detections: int = Field(300, ge=1, le=MOST_DETECTIONS, description="Most boxes to report.")
+    max_detections: int = Field(300, ge=1, le=MAX_DETECTIONS, description="Most boxes to report.")
     grid: bool = Field(False, description="Also return each cell's class and confidence (YOLOv1).")
     tiles: str = Field(
         "", description="Also look in overlapping tiles: `auto`, or columns and rows, as `4x3`."
@@ -89,9 +89,9 @@ class Options(BaseModel, frozen=True, extra="forbid"):
         if text in ("", "auto"):
             return text
         found = re.fullmatch("([1-9][0-9]?)x([1-9][0-9]?)", text)
-        if not found or int(found[1]) * int(found[2]) > MOST_TILES:
+        if not found or int(found[1]) * int(found[2]) > MAX_TILES:
             raise ValueError(
-                f"expected auto, or columns and rows such as 4x3, up to {MOST_TILES} tiles"
+                f"expected auto, or columns and rows such as 4x3, up to {MAX_TILES} tiles"
             )
         return text
 
@@ -100,8 +100,8 @@ class Options(BaseModel, frozen=True, extra="forbid"):
     def _as_list(cls, value: object) -> object:
         values = value if isinstance(value, list | tuple | set) else [value]
         names = [str(each) for each in values if each is not None]
-        if len(",".join(names)) > LONGEST_CLASSES:
-            raise ValueError(f"expected at most {LONGEST_CLASSES} characters in all")
+        if len(",".join(names)) > MAX_CLASSES_LENGTH:
+            raise ValueError(f"expected at most {MAX_CLASSES_LENGTH} characters in all")
         return names
 
     @classmethod
@@ -128,7 +128,7 @@ class Options(BaseModel, frozen=True, extra="forbid"):
         if meant and set(meant) <= set(options):
             return meant[0]
         close = get_close_matches(name.lower(), options, 1, SIMILAR)
-        return close[0] if close and len(name) > SHORTEST_MISSPELT else None
+        return close[0] if close and len(name) > MIN_MISSPELT_LENGTH else None
 
 
 class Query(Options, frozen=True):

@@ -35,7 +35,7 @@ BUSY = (429, 502, 503, 504)
 ERRORS = {status: error for error, status in STATUSES.items()} | dict.fromkeys(
     BUSY, UnavailableError
 )
-FIRST_WAIT, LONGEST_WAIT = 0.5, 60.0
+FIRST_WAIT, MAX_WAIT = 0.5, 60.0
 QUALITY = 95
 
 Reply = TypeVar("Reply", bound=BaseModel)
@@ -108,7 +108,7 @@ def seconds_until_retry(response: httpx.Response, retried: int) -> float | None:
     with suppress(ValueError, OverflowError):
         seconds = int(after) if after.isdecimal() else _until(parsedate_to_datetime(after))
     # Clients that were refused together should not return together.
-    return min(seconds, LONGEST_WAIT) * random.uniform(1, 1.25)
+    return min(seconds, MAX_WAIT) * random.uniform(1, 1.25)
 
 
 def read_reply(kind: type[Reply], response: httpx.Response) -> Reply:

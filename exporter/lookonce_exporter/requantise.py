@@ -22,7 +22,7 @@ from lookonce_models.loading.loader import probes
 
 # The first opset whose DequantizeLinear has a scale for each channel.
 PER_CHANNEL_OPSET = 13
-CHECKED_PHOTOS, LARGEST_CHANGE = 8, 0.5
+CHECKED_PHOTOS, MAX_CHANGE = 8, 0.5
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ def _check(before: Detector, after: Detector, photos: Sequence[Path]) -> None:
         for each in (after, before)
     )
     difference = agreement.in_detections(actual, expected, after.card) or 0
-    if difference > LARGEST_CHANGE:
+    if difference > MAX_CHANGE:
         raise ModelError(f"in int8 this network's detections change by {difference:.0%}")
 
 

@@ -10,14 +10,14 @@ from lookonce_models.errors import DatasetError
 from lookonce_models.imaging.formats import SUFFIXES
 from lookonce_models.utils.files import files_under
 
-MOST_IMAGES = 64
+MAX_IMAGES = 64
 
 
 def read_images(path: Path) -> tuple[bytes, ...]:
     files = [path] if path.is_file() else files_under(path, SUFFIXES)
     if not files:
         raise DatasetError(f"{path} holds no images")
-    return tuple(file.read_bytes() for file in files[:MOST_IMAGES])
+    return tuple(file.read_bytes() for file in files[:MAX_IMAGES])
 
 
 def synthetic_images() -> tuple[bytes, ...]:

@@ -25,7 +25,7 @@ else:
 
 BOUNDARY = "lookonce-7f3a9c1e5b2d4068"
 # At a fixed rate, later requests wait for a socket, and that wait counts in their latency.
-MOST_CONNECTIONS = 512
+MAX_CONNECTIONS = 512
 
 
 def run_load(plan: Plan) -> Summary:
@@ -141,7 +141,7 @@ class RestLoad:
         self._plan, self._url, self._recorder = plan, url, recorder
         self._requests = cycle([_request(plan, url, image) for image in plan.images])
         self._idle: list[Connection] = []
-        self._sockets = asyncio.Semaphore(max(MOST_CONNECTIONS, plan.clients))
+        self._sockets = asyncio.Semaphore(max(MAX_CONNECTIONS, plan.clients))
 
     async def run(self) -> None:
         plan, recorder = self._plan, self._recorder

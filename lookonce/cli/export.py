@@ -38,7 +38,7 @@ def export(
         bool, Option("--random-weights", help="Export an untrained network, to time it.")
     ] = False,
 ) -> None:
-    """Write the file, and return its relative difference from PyTorch."""
+    """Write a model as an ONNX file that `lookonce serve` takes."""
     from lookonce_exporter.export import Exporter, export_embedded_int8
     from lookonce_exporter.graph.calibration import photos_in
     from lookonce_exporter.open_network import open_network

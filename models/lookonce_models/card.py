@@ -9,9 +9,9 @@ from lookonce_models.errors import ModelError, OptionError, explain
 
 METADATA_KEY = "lookonce"
 FORMAT = 2
-LARGEST_SIZE = 2048
+MAX_SIZE = 2048
 # A small network learnt from photos about this wide, shrunk in one step. Smoother ones cost it mAP.
-LEAST_DETAIL = 448
+MIN_DETAIL = 448
 
 Precision = Literal["fp32", "fp16", "int8"]
 Resize = Literal["stretch", "letterbox", "letterbox-top-left"]
@@ -62,7 +62,7 @@ class Card(_Version, frozen=True):
     @property
     def detail(self) -> int:
         """The width down to which a large image may be decoded at a reduced scale."""
-        return max(self.width, self.height, LEAST_DETAIL)
+        return max(self.width, self.height, MIN_DETAIL)
 
     @property
     def output_shape(self) -> tuple[int, int, int]:
@@ -99,9 +99,9 @@ class Card(_Version, frozen=True):
             return self
         if self.size_step is None:
             raise OptionError(f"{self.name} only runs at {self.width}×{self.height}; got {size}")
-        if size % self.size_step or not 0 < size <= LARGEST_SIZE:
+        if size % self.size_step or not 0 < size <= MAX_SIZE:
             raise OptionError(
-                f"size must be a multiple of {self.size_step}, up to {LARGEST_SIZE}; got {size}"
+                f"size must be a multiple of {self.size_step}, up to {MAX_SIZE}; got {size}"
             )
         grid = self.grid and self.grid * size // self.width
         return self.model_copy(update={"width": size, "height": size, "grid": grid})

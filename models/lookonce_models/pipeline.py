@@ -68,7 +68,7 @@ class Pipeline:
 
     card: Card
     backend: Backend
-    # Says, for people, which device it is on and why.
+    # Which device it is on and why, in words.
     choice: str = ""
     max_pixels: int = MAX_PIXELS
     # Stands for this loading of the model, and keeps none of its memory alive.

@@ -23,8 +23,8 @@ from lookonce_server.process import logs
 from lookonce_server.settings import Settings
 
 # The default queue holds this many rounds of full batches.
-QUEUE_ROUNDS, SHORTEST_QUEUE = 8, 64
-MOST_PICTURES = 16
+QUEUE_ROUNDS, MIN_QUEUE = 8, 64
+MAX_PICTURES = 16
 SECONDS_BETWEEN_TICKS = 1.0
 # A hung worker fails its health checks for this long first, so that traffic can move away.
 SECONDS_BEFORE_REPLACING = 5.0
@@ -44,12 +44,12 @@ class Service:
         # Ends this process so that a new one serves. Under Ray, failing health does that.
         self.replace_worker: Callable[[], object] | None = None
         backend = self.registry.batchers[0].pipeline.backend
-        places = max(QUEUE_ROUNDS * backend.concurrency * backend.max_batch, SHORTEST_QUEUE)
+        places = max(QUEUE_ROUNDS * backend.concurrency * backend.max_batch, MIN_QUEUE)
         self.streams = Limiter(settings.max_streams, "open streams")
         # One stream holds a frame being answered, the next, and one that is still arriving.
         stream_bytes = max(settings.max_queued_bytes, 3 * settings.max_frame_bytes)
         self.stream_bytes = Limiter(stream_bytes, "bytes held by streams")
-        self.pictures = Limiter(MOST_PICTURES, "pictures being made")
+        self.pictures = Limiter(MAX_PICTURES, "pictures being made")
         self._queue = Limiter(settings.max_queue or places, "queued images")
         self._bytes = Limiter(max(settings.max_queued_bytes, settings.max_bytes), "queued bytes")
         # DeepStack's key is inside the body, so such bodies are read before they can be trusted.

@@ -104,7 +104,7 @@ class Settings(BaseModel, frozen=True, extra="forbid", validate_by_name=True):
     max_pixels: PositiveInt = Field(MAX_PIXELS, description="Pixels in an image.")
     body_timeout: float = Field(60, ge=0.1, description="Seconds to send a body.")
     inference_timeout: float = Field(30, gt=0, description="Seconds until a batch counts as hung.")
-    # A field without a description is no flag. The file has these two, and each worker a `gpu`.
+    # These have no description, and so no flag. The file sets two, and `workers.divide` the GPU.
     cameras: dict[CameraName, CameraSettings] = {}
     notify: NotifySettings = NotifySettings()
     gpu: int = Field(0, ge=0)

@@ -40,7 +40,7 @@ def test_the_webhook_retries_a_few_times_in_order(http_camera, monkeypatch):
 def test_a_receiver_that_reads_nothing_loses_only_its_own_oldest_events():
     log = events.EventLog()
     slow = log.subscribe("sse")
-    publish(log, events.MOST_KEPT + 5)
+    publish(log, events.MAX_KEPT + 5)
     assert (slow.waiting.get_nowait().time, log.undelivered) == (5, {("door", "sse"): 5})
 
 

@@ -14,11 +14,11 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-enum { MOST_PROCESSES = 64, MOST_GPUS = 4, MOST_BLOCKS = 4096, PINNED = -1, NVML_UNSUPPORTED = 3 };
+enum { MAX_PROCESSES = 64, MAX_GPUS = 4, MAX_BLOCKS = 4096, PINNED = -1, NVML_UNSUPPORTED = 3 };
 
 // What each process holds, in a file that all of them map: they compete for the cards.
-static struct { pid_t pid; size_t bytes[MOST_GPUS]; } *holders, *self;
-static struct block { char *start; size_t size; int gpu; } blocks[MOST_BLOCKS];
+static struct { pid_t pid; size_t bytes[MAX_GPUS]; } *holders, *self;
+static struct block { char *start; size_t size; int gpu; } blocks[MAX_BLOCKS];
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static __thread int current_gpu;
 static __thread cudaStream_t capturing;
@@ -37,7 +37,7 @@ static char *in_folder(const char *name, int pid) {
 static void join_the_holders(void) {
     trace_file = open(in_folder("trace", 0), O_WRONLY | O_CREAT | O_APPEND, 0600);
     int file = open(in_folder("holders", 0), O_RDWR | O_CREAT, 0600);
-    size_t size = MOST_PROCESSES * sizeof *holders;
+    size_t size = MAX_PROCESSES * sizeof *holders;
     if (ftruncate(file, size)) abort();
     self = holders = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
     while (!__sync_bool_compare_and_swap(&self->pid, 0, getpid())) self++;
@@ -51,7 +51,7 @@ static void start(void) {
 static size_t used_bytes(int gpu) {
     start();
     size_t used = 0;
-    for (int i = 0; i < MOST_PROCESSES && holders[i].pid; i++)
+    for (int i = 0; i < MAX_PROCESSES && holders[i].pid; i++)
         if (kill(holders[i].pid, 0) == 0) used += holders[i].bytes[gpu];
     return used;
 }
@@ -70,7 +70,7 @@ static cudaError_t context_state(void) {
 // Memory
 
 static struct block *block_at(const char *address) {
-    for (struct block *each = blocks; each < blocks + MOST_BLOCKS; each++)
+    for (struct block *each = blocks; each < blocks + MAX_BLOCKS; each++)
         if (each->start <= address && address < each->start + each->size) return each;
     return NULL;
 }

@@ -122,7 +122,7 @@ def test_a_cfg_that_we_would_misread(read, old, new, cause):
 
 
 def test_the_built_in_cfg_takes_exactly_the_released_files_weights(monkeypatch):
-    monkeypatch.setattr("lookonce_exporter.darknet.weights.MOST_STAND_INS", 2**30)
+    monkeypatch.setattr("lookonce_exporter.darknet.weights.MAX_STAND_INS", 2**30)
     assert 16 + 4 * original.WEIGHT_COUNT == 777_018_888
     with (
         pytest.raises(ModelError, match=f"layers take {original.WEIGHT_COUNT:,}"),

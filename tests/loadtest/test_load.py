@@ -109,8 +109,8 @@ def test_the_gpu_check_notices_results_in_the_wrong_rows(photos):
         def run(self, batch):
             return backend.run(batch)[::-1]
 
-    assert gpu.exercise(backend, backend, tensors, 10)[0] < gpu.LARGEST_DIFFERENCE
-    assert gpu.exercise(Shuffling(), backend, tensors, 10)[0] > gpu.LARGEST_DIFFERENCE
+    assert gpu.exercise(backend, backend, tensors, 10)[0] < gpu.MAX_DIFFERENCE
+    assert gpu.exercise(Shuffling(), backend, tensors, 10)[0] > gpu.MAX_DIFFERENCE
 
 
 def test_a_refused_stream_is_a_refusal_and_a_bad_query_a_failure(rig, jpeg):

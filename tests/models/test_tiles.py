@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from lookonce import Client
-from lookonce_client.options import MOST_TILES, Options
+from lookonce_client.options import MAX_TILES, Options
 from lookonce_models.errors import OptionError
 from lookonce_models.imaging import tiling
 from lookonce_models.imaging.decoding import DecodedImage
@@ -85,7 +85,7 @@ def test_neighbours_on_a_seam_stay_apart():
 
 @given(st.integers(1, 65_535), st.integers(1, 65_535))
 def test_auto_keeps_to_the_limit(detector, width, height):
-    assert 1 <= tiling.count_inputs("auto", (width, height), detector.card) <= MOST_TILES + 1
+    assert 1 <= tiling.count_inputs("auto", (width, height), detector.card) <= MAX_TILES + 1
 
 
 @pytest.mark.parametrize("tiles", ["9x8", "0x3", "4", "4x3x2", "yes", True])

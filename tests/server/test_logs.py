@@ -12,7 +12,7 @@ FEW_LINES = """
 from lookonce.cli import main
 from lookonce_server.process import logs
 
-logs.MOST_WAITING_LINES = 50
+logs.MAX_WAITING_LINES = 50
 if __name__ == "__main__":
     main()
 """

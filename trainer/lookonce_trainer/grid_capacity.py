@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from itertools import product
 
-from lookonce_models.card import LARGEST_SIZE, Card
+from lookonce_models.card import MAX_SIZE, Card
 from lookonce_models.datasets import Sample
 
 TOLERATED_SHARE = 0.03
@@ -28,7 +28,7 @@ def crowding_advice(samples: Sequence[Sample], card: Card, reach: int) -> str | 
     if (lost := lost_share(side, boxes)) <= TOLERATED_SHARE:
         return None
     cell, remedies = card.width // side, []
-    if finer := first_to_fit((each, boxes) for each in range(side + 1, LARGEST_SIZE // cell + 1)):
+    if finer := first_to_fit((each, boxes) for each in range(side + 1, MAX_SIZE // cell + 1)):
         remedies.append(f"--size {finer[0] * cell}")
     if deeper := first_to_fit((side, each) for each in range(boxes + 1, MOST_BOXES + 1)):
         remedies.append(f"--boxes {deeper[1]}")

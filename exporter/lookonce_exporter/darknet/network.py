@@ -17,7 +17,7 @@ from lookonce_models.labels import KNOWN
 from lookonce_models.utils.files import read_text
 
 # The largest layer of YOLOv4 at 2,048 pixels has half as many.
-MOST_VALUES = 2**28
+MAX_VALUES = 2**28
 PLAIN_LAYERS: dict[str, Callable[[Section, torch.Size, Weights], nn.Module]] = {
     "convolutional": layers.convolutional,
     "connected": layers.connected,
@@ -105,8 +105,8 @@ class DarknetNetwork(nn.Module):
 
 
 def _check_room(section: Section, values: int) -> None:
-    if values > MOST_VALUES:
-        raise section.fault(f"has {values:,} values for an image; the limit is {MOST_VALUES:,}")
+    if values > MAX_VALUES:
+        raise section.fault(f"has {values:,} values for an image; the limit is {MAX_VALUES:,}")
 
 
 def _sources(section: Section, index: int) -> list[int]:

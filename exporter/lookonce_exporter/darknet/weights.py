@@ -13,8 +13,8 @@ from lookonce_models.utils.arrays import Floats
 
 VERSION_BYTES = 12
 # Real versions are small; 1001 and the like mark transposed layers.
-LARGEST_VERSION = 10_000
-MOST_STAND_INS = 2**26
+MAX_VERSION = 10_000
+MAX_STAND_INS = 2**26
 IMPOSTORS = {
     b"<": "a web page",
     b"version https://git-lfs": "a Git LFS pointer",
@@ -38,7 +38,7 @@ class Weights:
         if size < 2 * VERSION_BYTES or size % 4:
             raise ModelError(f"{path} is cut short or no weights file: it has {size:,} bytes")
         major, minor, _ = np.frombuffer(start, "<u4", 3).tolist()
-        if max(major, minor) > LARGEST_VERSION:
+        if max(major, minor) > MAX_VERSION:
             raise ModelError(f"{path} does not begin with a Darknet header")
         seen_bytes = 8 if major * 10 + minor >= 2 and max(major, minor) < 1000 else 4
         values = np.memmap(path, "<f4", "r", offset=VERSION_BYTES + seen_bytes)
@@ -53,7 +53,7 @@ class Weights:
         Past the end it gives stand-ins, so that `check_used_up` can say how much is missing.
         """
         start, self._taken = self._taken, self._taken + math.prod(shape)
-        if self._taken > len(self._values) + MOST_STAND_INS:
+        if self._taken > len(self._values) + MAX_STAND_INS:
             raise self._mismatch("short", "at least ")
         if self._taken > len(self._values):
             return torch.ones(shape)

@@ -30,10 +30,10 @@ WIDTH, HEIGHT, FPS = 1280, 720, 5
 FEEDS, SECONDS_TO_CROSS = 10, 4
 THERE, BACK = clips.walk(-0.1, 1.1, SECONDS_TO_CROSS), clips.walk(1.1, -0.1, SECONDS_TO_CROSS)
 MOTION = {"a tenth of the time": THERE + clips.nobody(9 * SECONDS_TO_CROSS), "always": THERE + BACK}
-MOST_SECONDS_BEHIND, LEAST_SHARE_OF_LOOKS = 1.0, 0.95
+MAX_SECONDS_BEHIND, MIN_SHARE_OF_LOOKS = 1.0, 0.95
 SECONDS_TO_CONNECT, SECONDS_TO_SETTLE = 20, 3
 # The search begins between these counts, and ends once its bounds are this near.
-FEWEST, MOST, NEAR = 4, 400, 1.08
+MIN_CAMERAS, MAX_CAMERAS, NEAR = 4, 400, 1.08
 
 Start = Callable[[Path], AbstractContextManager[servers.Server]]
 WATCHERS: dict[str, Start] = {
@@ -45,7 +45,7 @@ WATCHERS: dict[str, Start] = {
 
 
 def compare(images: Path, seconds: float) -> None:
-    background, figure = _cast(images)
+    background, figure = _background_and_person(images)
     common.print_heading(["Cameras held, with motion", *WATCHERS, "Ratio"])
     for title, places in MOTION.items():
         with tempfile.TemporaryDirectory() as folder, rtsp_server() as url, ExitStack() as feeds:
@@ -63,7 +63,7 @@ def compare(images: Path, seconds: float) -> None:
         common.print_row(title, ours, theirs, f"{ours / max(theirs, 1):.1f}×")
 
 
-def _cast(images: Path) -> tuple[Pixels, Pixels]:
+def _background_and_person(images: Path) -> tuple[Pixels, Pixels]:
     """The photo with the least in it, as a background, and the clearest standing person."""
     detector, photos = Detector(), image_files.read_images(images)
     found = {photo: detector.detect(photo).detections for photo in photos}
@@ -85,9 +85,9 @@ def _cast(images: Path) -> tuple[Pixels, Pixels]:
 
 
 def _most(holds: Callable[[int], bool]) -> int:
-    held, failed = 0, MOST
+    held, failed = 0, MAX_CAMERAS
     while failed > max(NEAR * held, held + 1):
-        number = min(max(round(math.sqrt(max(held, FEWEST) * failed)), held + 1), failed - 1)
+        number = min(max(round(math.sqrt(max(held, MIN_CAMERAS) * failed)), held + 1), failed - 1)
         held, failed = (number, failed) if holds(number) else (held, number)
     return held
 
@@ -113,10 +113,10 @@ def _holds(start: Start, url: str, config: Path, seconds: float, number: int) ->
                     last["received_frames_total"][name] - first["received_frames_total"][name]
                 )
                 lag = last["lag_seconds"].get(name, math.inf)
-                if elapsed - received / clips.RATE + lag > MOST_SECONDS_BEHIND:
+                if elapsed - received / clips.RATE + lag > MAX_SECONDS_BEHIND:
                     return False
         looks = sum(last["frames_total"].values()) - sum(first["frames_total"].values())
-        return looks >= LEAST_SHARE_OF_LOOKS * FPS * elapsed * number
+        return looks >= MIN_SHARE_OF_LOOKS * FPS * elapsed * number
 
 
 def _are_connected(http: httpx.Client, number: int) -> bool:

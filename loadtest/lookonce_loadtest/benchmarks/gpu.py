@@ -19,7 +19,7 @@ from lookonce_models.detector import Detector
 from lookonce_models.families.family import only_output
 from lookonce_models.utils.arrays import Tensor, Tensors
 
-LARGEST_DIFFERENCE = 0.03
+MAX_DIFFERENCE = 0.03
 # Planning a convolution anew takes hundreds of milliseconds.
 STALL_MS = 50.0
 BATCHES = 200
@@ -35,7 +35,7 @@ def verify(images: Path, device: Device, seconds: float) -> bool:
     ]
     difference, stall = exercise(tested.backend, reference.backend, tensors, BATCHES)
     print(f"{tested.choice}, over {BATCHES} batches of changing size:")
-    print(f"- largest difference from the CPU: {difference:.2%} (limit {LARGEST_DIFFERENCE:.0%})")
+    print(f"- largest difference from the CPU: {difference:.2%} (limit {MAX_DIFFERENCE:.0%})")
     print(f"- longest delay over a size's median: {stall:.1f} ms (limit {STALL_MS:.0f})")
     del tested
 
@@ -44,7 +44,7 @@ def verify(images: Path, device: Device, seconds: float) -> bool:
         plan = Plan(server.url, photos[common.SMALL], CLIENTS, seconds=seconds)
         rates = [common.throughput(plan, each) for each in photos.values()]
         common.print_row(device, *rates, common.lone_latency(plan))
-    return difference <= LARGEST_DIFFERENCE and stall <= STALL_MS
+    return difference <= MAX_DIFFERENCE and stall <= STALL_MS
 
 
 def exercise(

@@ -11,7 +11,7 @@ from lookonce_models.card import Card
 from lookonce_models.utils.arrays import Tensors
 
 # Past this many threads, one input's convolutions stop getting faster.
-MOST_THREADS = 8
+MAX_THREADS = 8
 MAX_BATCH = 4
 
 
@@ -27,7 +27,7 @@ class CpuBackend(Backend):
         self.concurrency = placement.cores or usable_cores()
         self.max_batch = card.fixed_batch or placement.max_batch or MAX_BATCH
         sizes = range(card.fixed_batch or 1, self.max_batch + 1)
-        threads = min(self.concurrency, MOST_THREADS)
+        threads = min(self.concurrency, MAX_THREADS)
         narrow = sessions.cpu_session(path, card, threads=1)
         wide = sessions.cpu_session(path, card, threads) if threads > 1 else narrow
 

@@ -16,7 +16,7 @@ from lookonce_models.errors import DeviceError
 from lookonce_models.utils.arrays import Tensor
 
 LIBRARY = "cudart64_13.dll" if sys.platform == "win32" else "libcudart.so.13"
-LEAST_CAPABILITY = (7, 5)
+MIN_CAPABILITY = (7, 5)
 # From CUDA's driver_types.h.
 INSUFFICIENT_DRIVER, COPY_BY_ADDRESS, CAPABILITY_MAJOR, CAPABILITY_MINOR = 35, 4, 75, 76
 
@@ -33,7 +33,7 @@ def start(gpu: int) -> None:
     _call("cudaGetDeviceCount", byref(count))
     if gpu >= count.value:
         raise DeviceError(f"there is no GPU {gpu}; CUDA shows {count.value}, numbered from 0")
-    if (found := capability(gpu)) < LEAST_CAPABILITY:
+    if (found := capability(gpu)) < MIN_CAPABILITY:
         raise DeviceError(
             f"GPU {gpu} has compute capability {found[0]}.{found[1]}, and CUDA 13 needs 7.5; "
             "use a T4, an RTX 20 or a later card"

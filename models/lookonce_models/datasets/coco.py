@@ -14,7 +14,7 @@ from lookonce_models.utils.files import files_under, read_text
 Id = int | str
 # Published data sets keep these beside their `instances_*.json`.
 OTHER_TASKS = ("captions", "person_keypoints", "image_info", "panoptic", "stuff")
-LARGEST_OTHER_FILE = 1_000_000
+MAX_OTHER_FILE_BYTES = 1_000_000
 
 
 class Category(BaseModel, str_strip_whitespace=True, coerce_numbers_to_str=True):
@@ -59,7 +59,7 @@ def find_splits(path: Path) -> Splits:
 
 def _may_be_coco(path: Path) -> bool:
     """Rule out the small JSON files that tools leave. A large one is not read twice to find out."""
-    if not path.is_file() or not 0 < path.stat().st_size < LARGEST_OTHER_FILE:
+    if not path.is_file() or not 0 < path.stat().st_size < MAX_OTHER_FILE_BYTES:
         return True
     return bool(re.search(r'"(images|annotations|categories)"', read_text(path)))
 

@@ -56,7 +56,7 @@ def by_split(files: Iterable[Path], root: Path) -> dict[str, list[Path]]:
     groups = defaultdict(list)
     for path in files:
         groups[split_named_in(path.relative_to(root).with_name("_")) or WHOLE].append(path)
-    # A folder named `train` may hold trains.
+    # A folder named `train` beside unnamed ones may be a class, and not a split.
     if WHOLE in groups and len(groups) > 1:
         named = next(paths for split, paths in groups.items() if split != WHOLE)
         raise DatasetError(

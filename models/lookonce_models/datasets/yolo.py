@@ -14,9 +14,9 @@ from lookonce_models.utils.files import files_under, read_lines, read_text
 
 NAME_FILES = ("classes.txt", "obj.names")
 # Past this, a value is no fraction that slipped over the edge: the file is in pixels or percent.
-LARGEST_FRACTION = 1.5
+MAX_FRACTION = 1.5
 # A tracker's box can reach a little past the edge of the image.
-LARGEST_OVERHANG = 0.1
+MAX_OVERHANG = 0.1
 
 log = logging.getLogger("lookonce")
 
@@ -108,7 +108,7 @@ def read_rows(path: Path, classes: int) -> list[Annotation]:
             xyxy = (min(values[::2]), min(values[1::2]), max(values[::2]), max(values[1::2]))
         if not (class_id.is_integer() and 0 <= class_id < classes):
             raise DatasetError(f"{where}: expected a class of 0 to {classes - 1}; got {class_id:g}")
-        if max(values) > LARGEST_FRACTION:
+        if max(values) > MAX_FRACTION:
             raise DatasetError(f"{where}: expected fractions of the image; got {max(values):g}")
         annotations.append(Annotation(where, int(class_id), xyxy))
     return annotations
@@ -150,7 +150,7 @@ def _is_polygon(values: list[float]) -> bool:
     if not _may_have_track_id(values):
         return True
     left, top, right, bottom = _corners(values)
-    return min(values[2:4]) <= 0 or max(-left, -top, right - 1, bottom - 1) > LARGEST_OVERHANG
+    return min(values[2:4]) <= 0 or max(-left, -top, right - 1, bottom - 1) > MAX_OVERHANG
 
 
 def _corners(values: list[float]) -> tuple[float, float, float, float]:

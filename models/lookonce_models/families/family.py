@@ -20,7 +20,7 @@ from lookonce_models.utils.arrays import Floats, Tensor, Tensors
 
 STRIDES = (8, 16, 32)
 # No network's boxes are all within so many pixels of the corner, unless they are really fractions.
-LARGEST_FRACTION = 4
+MAX_FRACTION = 4
 RT_DETR = re.compile(r"(ultralytics )?rt-?detr", re.IGNORECASE)
 
 
@@ -68,7 +68,7 @@ class Selection:
 
 
 def are_fractions(boxes: Tensor) -> bool:
-    return bool(0 < boxes.max(initial=0) <= LARGEST_FRACTION)
+    return bool(0 < boxes.max(initial=0) <= MAX_FRACTION)
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from itertools import product
 
-from lookonce_client.options import MOST_TILES
+from lookonce_client.options import MAX_TILES
 from lookonce_models.card import Card
 from lookonce_models.imaging.decoding import DecodedImage
 from lookonce_models.imaging.fitting import Input
@@ -30,7 +30,7 @@ def layout_of(tiles: str, size: Size, card: Card) -> Layout:
     side = AUTO_SCALE * card.detail
     while True:
         columns, rows = (max(1, round((each / side - OVERLAP) / (1 - OVERLAP))) for each in size)
-        if columns * rows <= MOST_TILES:
+        if columns * rows <= MAX_TILES:
             return columns, rows
         side *= 1.05
 

@@ -78,7 +78,7 @@ def identify(path: Path, hints: Hints = NO_HINTS) -> Card:
             card = third_party_card(path.stem, session, hints.family, hints.labels)
         except ModelError as error:
             raise ModelError(f"{path} {error}") from None
-    # Numbers are no names, so the user's labels outrank them.
+    # The user's labels replace those that are only numbers.
     if all(map(PLACEHOLDER.fullmatch, card.labels)):
         with _unless_shared("labels", hints):
             card = relabelled(card, hints.labels)

@@ -19,15 +19,15 @@ PART = 0.7
 # A cut box that no other tile bears out keeps this share of its score.
 LONE_CUT_SCORE = 0.5
 # A box with less than this share of the best one's score has no say in the object's shape.
-LEAST_SCORE_SHARE = 0.5
-MOST_CANDIDATES = 1500
+MIN_SCORE_SHARE = 0.5
+MAX_CANDIDATES = 1500
 
 
 def merge_tiles(found: Sequence[Detections], windows: Sequence[Window]) -> Detections:
     """Each window's detections are in the image's pixels. The first window is the whole image."""
     tile = np.repeat(np.arange(len(found)), [len(each) for each in found])
     candidates = Detections.merge(found)
-    order = (-candidates.confidence).argsort(kind="stable")[:MOST_CANDIDATES]
+    order = (-candidates.confidence).argsort(kind="stable")[:MAX_CANDIDATES]
     candidates, tile = candidates[order], tile[order]
     view = np.array(windows, np.float32)[tile]
     xyxy = _within(candidates.xyxy, view)
@@ -83,7 +83,7 @@ def _groups(iou: Floats, scores: Floats, tile: Ints) -> list[list[int]]:
         if not is_free[first]:
             continue
         group, fit, may_join = [first], iou[first], is_free & (tile != tile[first])
-        may_join &= scores >= LEAST_SCORE_SHARE * scores[first]
+        may_join &= scores >= MIN_SCORE_SHARE * scores[first]
         while (open_fit := fit * may_join).max() > SAME_IOU:
             group.append(best := int(open_fit.argmax()))
             fit, may_join = np.maximum(fit, iou[best]), may_join & (tile != tile[best])

@@ -6,14 +6,14 @@ from lookonce_models.postprocess.boxes import pairwise_iou
 from lookonce_models.postprocess.detections import Detections
 from lookonce_models.utils.arrays import Flags
 
-MOST_CANDIDATES = 10_000
+MAX_CANDIDATES = 10_000
 # Candidates are compared this many at a time, which bounds both the memory and the Python steps.
 BLOCK = 64
 
 
 def suppress(candidates: Detections, iou: float, limit: int) -> Detections:
     """Keep the `limit` best boxes that overlap no better box of their class by more than `iou`."""
-    order = (-candidates.confidence).argsort(kind="stable")[:MOST_CANDIDATES]
+    order = (-candidates.confidence).argsort(kind="stable")[:MAX_CANDIDATES]
     if iou >= 1:
         return candidates[order[:limit]]
     kept = order[:0]

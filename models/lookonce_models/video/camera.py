@@ -18,7 +18,7 @@ from lookonce_models.errors import CameraLostError, ImageError, LookonceError, T
 from lookonce_models.imaging import decoding
 from lookonce_models.video.locations import Location
 from lookonce_models.video.reading import (
-    MOST_PIXELS,
+    MAX_FRAME_PIXELS,
     SECONDS_UNTIL_STALLED,
     Converter,
     Frame,
@@ -26,16 +26,16 @@ from lookonce_models.video.reading import (
     seconds_at,
 )
 
-MOST_BYTES = 100 * 2**20
+MAX_SNAPSHOT_BYTES = 100 * 2**20
 JPEG_AND_PNG = (b"\xff\xd8\xff", b"\x89PNG")
 
 # httpx logs each request's whole URL, which a host program's logging would show.
 _is_fetching = ContextVar("is_fetching", default=False)
 logging.getLogger("httpx").addFilter(lambda _: not _is_fetching.get())
 # The wait before a new connection doubles, until one has given frames for a while.
-FIRST_WAIT, LONGEST_WAIT, SECONDS_OF_FRAMES = 0.5, 10.0, 3.0
+FIRST_WAIT, MAX_WAIT, SECONDS_OF_FRAMES = 0.5, 10.0, 3.0
 # Only a stream without key frames, which nobody looks at, gets this far.
-MOST_PENDING = 1000
+MAX_PENDING = 1000
 
 
 class Snapshots:
@@ -94,8 +94,8 @@ def _picture_in(reply: httpx.Response) -> bytes | None:
         data += chunk
         if not (kind.startswith("image/") or data.startswith(JPEG_AND_PNG)):
             return None
-        if len(data) > MOST_BYTES:
-            raise TooLargeError(f"the picture has over {MOST_BYTES:,} bytes")
+        if len(data) > MAX_SNAPSHOT_BYTES:
+            raise TooLargeError(f"the picture has over {MAX_SNAPSHOT_BYTES:,} bytes")
         if monotonic() > due:
             raise ImageError(f"the picture did not arrive within {SECONDS_UNTIL_STALLED:g} s")
     return bytes(data)
@@ -165,7 +165,7 @@ class Camera:
             if self.received > before and time.monotonic() - began > SECONDS_OF_FRAMES:
                 wait = FIRST_WAIT
             self._closed.wait(wait)
-            wait = min(2 * wait, LONGEST_WAIT)
+            wait = min(2 * wait, MAX_WAIT)
 
     def _receive(self) -> None:
         video, self._video = self._video, None
@@ -208,7 +208,7 @@ class Camera:
 
     def _add(self, decode: Callable[..., Frame | None], part: object, stands_alone: bool) -> None:
         with self._arrival:
-            if stands_alone or not self._pending or len(self._pending.parts) >= MOST_PENDING:
+            if stands_alone or not self._pending or len(self._pending.parts) >= MAX_PENDING:
                 self._pending = Pending(decode)
             self._pending.parts.append(part)
             self._pending.time, self.fault = time.time(), None
@@ -217,5 +217,5 @@ class Camera:
 
 
 def _decode_picture(convert: Converter, pictures: list[bytes], time: float) -> Frame:
-    pixels = decoding.decode(pictures[-1], max_pixels=MOST_PIXELS).pixels
+    pixels = decoding.decode(pictures[-1], max_pixels=MAX_FRAME_PIXELS).pixels
     return Frame(av.VideoFrame.from_ndarray(pixels, "rgb24"), time, convert)

@@ -27,7 +27,7 @@ Packet: TypeAlias = "av.Packet[Any]"
 
 SECONDS_UNTIL_STALLED = 8.0
 # Twice 8K. A decoder holds over a dozen frames at once.
-MOST_PIXELS = 2 * 7680 * 4320
+MAX_FRAME_PIXELS = 2 * 7680 * 4320
 # For sources that state no rate.
 USUAL_RATE = 30
 # A whole file may end this many frames before the length in its header.
@@ -101,7 +101,7 @@ class Video:
             self.close()
             raise ImageError("holds no video that can be decoded")
         self._stream, self._decoder = stream, stream.codec_context
-        self._decoder.options = {"max_pixels": str(MOST_PIXELS)}
+        self._decoder.options = {"max_pixels": str(MAX_FRAME_PIXELS)}
         self._aspect, self._convert = stream.sample_aspect_ratio or Fraction(1), Converter()
         self.is_live = not isinstance(location, Path) and not self._container.duration
         # Threads would each hold back a frame of a camera.
@@ -157,7 +157,8 @@ class Video:
         """The picture's packets as they arrive, until the stream ends or stalls."""
         due = monotonic() + SECONDS_UNTIL_STALLED
         for packet in self._demux():
-            # Sound may go on, and FFmpeg gives up the packet that it held back when it times out.
+            # FFmpeg's own timeout is not enough: sound may go on arriving, and when it does
+            # time out, it returns the packet that it was holding back.
             if monotonic() > due:
                 raise ImageError(f"no picture came for {SECONDS_UNTIL_STALLED:g} s")
             if packet.stream is self._stream and packet.size:

@@ -10,12 +10,12 @@ from lookonce_models.utils.arrays import Floats, Pixels
 # Frames are compared as about this many cells across, whose means have little noise left.
 COLUMNS = 160
 # In levels of brightness, of 255.
-LEAST_CHANGE = 10
+MIN_CHANGE = 10
 # A clock changes at most this share of the cells at once, and three times that in all.
 CLOCK_SHARE = 0.01
 # A cell is a clock's once it has changed this many times, as the count fades.
 CLOCK_TICKS, SECONDS_TO_FADE = 1.5, 20.0
-SHORTEST_TICK = 0.5
+MIN_TICK_SECONDS = 0.5
 AROUND = np.ones((3, 3), np.uint8)
 
 
@@ -34,7 +34,7 @@ class MotionDetector:
             return True
         # Light scales the whole picture, where an object changes a part of it.
         light = np.median((self._cells[::4, ::4] + 1) / (self._accepted[::4, ::4] + 1))
-        self._changed = np.abs(self._cells - light * self._accepted) > LEAST_CHANGE
+        self._changed = np.abs(self._cells - light * self._accepted) > MIN_CHANGE
         if not 0.5 < light < 2:
             return True
         if not self._changed.any():
@@ -49,7 +49,7 @@ class MotionDetector:
         Small changes that keep coming back, where it finds nothing, are learnt as a clock's.
         """
         self._accepted, elapsed = self._cells, time - self._ticked_at
-        if elapsed < SHORTEST_TICK or not self._cells.size:
+        if elapsed < MIN_TICK_SECONDS or not self._cells.size:
             return
         self._ticked_at = time
         self._ticks *= np.exp(-min(elapsed, SECONDS_TO_FADE) / SECONDS_TO_FADE)

@@ -13,7 +13,7 @@ from lookonce_models.utils.arrays import Floats
 
 # A box jitters, so its object has passed an edge only once it is clear of it: by this share of the
 # box's size, but between these shares of the picture.
-CLEARANCE, LEAST_CLEARANCE, MOST_CLEARANCE = 0.2, 0.02, 0.05
+CLEARANCE, MIN_CLEARANCE, MAX_CLEARANCE = 0.2, 0.02, 0.05
 SECONDS_TO_EXIT = 0.5
 # An object at the picture's edge stands just inside it, and so meets regions that end there.
 INSET = 1e-4
@@ -28,7 +28,7 @@ def foot_of(xyxy: Floats) -> Point:
 def clearance_of(xyxy: Floats) -> float:
     x1, y1, x2, y2 = xyxy.tolist()
     return float(
-        min(max(CLEARANCE * math.sqrt((x2 - x1) * (y2 - y1)), LEAST_CLEARANCE), MOST_CLEARANCE)
+        min(max(CLEARANCE * math.sqrt((x2 - x1) * (y2 - y1)), MIN_CLEARANCE), MAX_CLEARANCE)
     )
 
 

@@ -12,12 +12,12 @@ from lookonce_models.postprocess.boxes import corner
 from lookonce_models.utils.arrays import Pixels
 from lookonce_models.watching.motion import MotionDetector
 from lookonce_models.watching.regions import Line, Zone
-from lookonce_models.watching.tracking import SURE, WEAK, Track, Tracker
+from lookonce_models.watching.tracking import MIN_CONFIDENCE, START_CONFIDENCE, Track, Tracker
 
 # However still a picture is, the network sees it this often.
-SECONDS_BETWEEN_CHECKS = 4.0
+MAX_SECONDS_UNSEEN = 4.0
 # An object that stands still and was missed gets a few more chances before it is lost.
-SECONDS_WHILE_MISSING = 0.5
+MAX_SECONDS_WHILE_MISSING = 0.5
 
 Region = TypeVar("Region", Zone, Line)
 
@@ -45,9 +45,11 @@ class Scene:
         """A zone or line that stays as it was keeps its counts."""
         self._query = query
         # A tracker also wants the boxes that are too weak to report.
-        confidence = min(query.confidence, WEAK) if query.is_tracking else query.confidence
+        confidence = (
+            min(query.confidence, MIN_CONFIDENCE) if query.is_tracking else query.confidence
+        )
         self.options = query.for_images.model_copy(update={"confidence": confidence})
-        self._tracker.start_confidence = max(SURE, query.confidence)
+        self._tracker.start_confidence = max(START_CONFIDENCE, query.confidence)
         self._zones = _kept_or_new(Zone, self._zones, query.zones)
         self._lines = _kept_or_new(Line, self._lines, query.lines)
 
@@ -63,7 +65,7 @@ class Scene:
         """Whether nothing moves in this frame, no track is in doubt, and no check is due."""
         if self._motion.has_moved(brightness) or not self.findings or self._tracker.has_new:
             return False
-        seconds = SECONDS_WHILE_MISSING if self._tracker.has_missing else SECONDS_BETWEEN_CHECKS
+        seconds = MAX_SECONDS_WHILE_MISSING if self._tracker.has_missing else MAX_SECONDS_UNSEEN
         return 0 <= time - self._observed_at < seconds
 
     def hold(self, time: float) -> None:

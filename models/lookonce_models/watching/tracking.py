@@ -13,16 +13,16 @@ from lookonce_models.utils.arrays import Flags, Floats
 # The Kalman filter's variances, in box heights and seconds: ByteTrack's own, at 30 frames a second.
 OF_MEASUREMENT, OF_FIRST_POSITION, OF_FIRST_SPEED = 0.0025, 0.01, 3.5
 OF_POSITION_A_SECOND, OF_SPEED_A_SECOND = 0.075, 1.0
-# A track starts on a box this confident. Weaker ones, down to WEAK, only continue a track.
-SURE, WEAK = 0.35, 0.1
-LEAST_IOU, LEAST_WEAK_IOU = 0.2, 0.4
+# A track starts on a box as confident as the first. Down to the second, a box only continues one.
+START_CONFIDENCE, MIN_CONFIDENCE = 0.35, 0.1
+MIN_IOU, MIN_WEAK_IOU = 0.2, 0.4
 # A track outlasts this long without its object or, where frames are rare, this many frames.
 SECONDS_UNTIL_LOST, FRAMES_UNTIL_LOST = 2.0, 3.5
 # Between distant frames an object leaves its own box, so boxes are matched with a margin: this
 # many times their size for each second, up to a limit.
-MARGIN_A_SECOND, WIDE_MARGIN_A_SECOND, WIDEST_MARGIN = 1.5, 5.0, 0.5
+MARGIN_A_SECOND, WIDE_MARGIN_A_SECOND, MAX_MARGIN = 1.5, 5.0, 0.5
 # A threshold of 0 would otherwise bring thousands.
-MOST_OBJECTS = 100
+MAX_OBJECTS = 100
 
 
 class BoxFilter:
@@ -68,7 +68,7 @@ class Tracker:
 
     def __init__(self) -> None:
         self.tracks: list[Track] = []
-        self.start_confidence = SURE
+        self.start_confidence = START_CONFIDENCE
         self._time: float | None = None
         self._gaps: deque[float] = deque(maxlen=4)
         self._last_id = 0
@@ -99,7 +99,7 @@ class Tracker:
         elapsed, alive = self._advance(time), self.tracks
         for track in alive:
             track.filter.predict(elapsed)
-        found = detections[:MOST_OBJECTS]
+        found = detections[:MAX_OBJECTS]
         is_sure = found.confidence >= self.start_confidence
         same_class = np.equal.outer([track.latest.class_id[0] for track in alive], found.class_id)
         pairs = _match([fits * same_class for fits in _rounds(alive, found.xyxy, is_sure, elapsed)])
@@ -115,7 +115,7 @@ class Tracker:
     def _advance(self, time: float) -> float:
         """End the tracks that are lost by then, and return the seconds since the last frame."""
         gap, self._time = 0 if self._time is None else max(0, time - self._time), time
-        # One long pause is no slow rate.
+        # A single long pause must not pass for a low frame rate.
         interval = min(gap, max(self._gaps, default=gap))
         if gap:
             self._gaps.append(gap)
@@ -135,15 +135,15 @@ def _rounds(tracks: Sequence[Track], xyxy: Floats, is_sure: Flags, elapsed: floa
     """How well each track fits each box, as [tracks, boxes], in each round of matching."""
     has_id = np.array([track.id is not None for track in tracks], bool)[:, None]
     expected, last_seen = [track.filter.xyxy for track in tracks], [track.xyxy for track in tracks]
-    margin = min(MARGIN_A_SECOND * elapsed, WIDEST_MARGIN)
-    wide_margin = min(WIDE_MARGIN_A_SECOND * elapsed, 2 * WIDEST_MARGIN)
-    near = _overlaps(expected, xyxy, margin, LEAST_IOU) * is_sure
+    margin = min(MARGIN_A_SECOND * elapsed, MAX_MARGIN)
+    wide_margin = min(WIDE_MARGIN_A_SECOND * elapsed, 2 * MAX_MARGIN)
+    near = _overlaps(expected, xyxy, margin, MIN_IOU) * is_sure
     return [
         near * has_id,
-        _overlaps(expected, xyxy, 0, LEAST_WEAK_IOU) * has_id * ~is_sure,
+        _overlaps(expected, xyxy, 0, MIN_WEAK_IOU) * has_id * ~is_sure,
         near * ~has_id,
         # Beyond ByteTrack: an object may stop or turn unseen, and a new one has no speed yet.
-        _overlaps(last_seen, xyxy, wide_margin, LEAST_IOU) * is_sure,
+        _overlaps(last_seen, xyxy, wide_margin, MIN_IOU) * is_sure,
     ]
 
 

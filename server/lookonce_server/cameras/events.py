@@ -6,7 +6,7 @@ from collections import Counter, deque
 
 from lookonce_client.results import Event
 
-MOST_KEPT = 1000
+MAX_KEPT = 1000
 
 
 class EventLog:
@@ -16,7 +16,7 @@ class EventLog:
         # Ids go on rising over a restart, so that a receiver can tell a repeat by its id.
         self.next_id = int(time.time() * 1000)
         self.undelivered: Counter[tuple[str, str]] = Counter()
-        self._kept: deque[Event] = deque(maxlen=MOST_KEPT)
+        self._kept: deque[Event] = deque(maxlen=MAX_KEPT)
         self._receivers: set[Receiver] = set()
 
     def publish(self, camera: str, event: Event) -> Event:
@@ -47,7 +47,7 @@ class Receiver:
 
     def __init__(self, kind: str, log: EventLog) -> None:
         self._kind, self._log = kind, log
-        self.waiting: asyncio.Queue[Event] = asyncio.Queue(MOST_KEPT)
+        self.waiting: asyncio.Queue[Event] = asyncio.Queue(MAX_KEPT)
 
     def offer(self, event: Event) -> None:
         if self.waiting.full():

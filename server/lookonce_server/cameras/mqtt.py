@@ -15,8 +15,8 @@ from lookonce_server.cameras.events import Receiver
 from lookonce_server.cameras.settings import CameraSettings
 from lookonce_server.cameras.watcher import Watcher
 
-FIRST_WAIT, LONGEST_WAIT = 1.0, 15.0
-MOST_TRIES = 3
+FIRST_WAIT, MAX_WAIT = 1.0, 15.0
+MAX_TRIES = 3
 AT_LEAST_ONCE = 1
 
 
@@ -50,7 +50,7 @@ class Publisher:
                         errors.exceptions[0],
                     )
             await asyncio.sleep(wait)
-            wait = min(2 * wait, LONGEST_WAIT)
+            wait = min(2 * wait, MAX_WAIT)
 
     def _client(self) -> aiomqtt.Client:
         url, is_secure = self._url, self._url.scheme == "mqtts"
@@ -81,7 +81,7 @@ class Publisher:
         if self._unsent is None:
             self._unsent, self._tries = await self._receiver.waiting.get(), 0
         event, self._tries = self._unsent, self._tries + 1
-        if self._tries > MOST_TRIES:
+        if self._tries > MAX_TRIES:
             self._receiver.give_up(event)
         else:
             topic = f"{self._topic}/{event.camera}/events"

@@ -11,14 +11,14 @@ from typing import Any
 from uvicorn.protocols.http.flow_control import FlowControl
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResponseCycle
 
-MOST_CONNECTIONS = 10_000
+MAX_CONNECTIONS = 10_000
 # For models, metrics' files and the event loop, which accepts a burst before we see any of it.
 SPARE_DESCRIPTORS = 128
 SECONDS_TO_READ, SECONDS_BETWEEN_CHECKS, SECONDS_BETWEEN_WARNINGS = 10.0, 1.0, 10.0
 _last_warnings: dict[str, float] = {}
 # Parsed, a tiny field takes twenty times its bytes.
-MOST_HEADER_BYTES, MOST_FIELDS = 64 * 1024, 200
-MOST_PIPELINED_REQUESTS = 1000
+MAX_HEADER_BYTES, MAX_FIELDS = 64 * 1024, 200
+MAX_PIPELINED_REQUESTS = 1000
 SECONDS_FOR_HEADERS = 10.0
 # Longer than a load balancer's usual minute, so that it is the one to close.
 SECONDS_IDLE = 75
@@ -26,7 +26,7 @@ TOO_LARGE = (
     b"HTTP/1.1 431 Request Header Fields Too Large\r\n"
     b"content-type: application/json\r\nconnection: close\r\n\r\n"
     b'{"detail":"the headers are too large: the limit is %d bytes, in %d fields"}'
-    % (MOST_HEADER_BYTES, MOST_FIELDS)
+    % (MAX_HEADER_BYTES, MAX_FIELDS)
 )
 
 log = logging.getLogger("lookonce")
@@ -40,13 +40,13 @@ def warn_of_closing(cause: str) -> None:
 
 
 @cache
-def most_connections() -> int:
+def max_connections() -> int:
     """Raise the process's limit on open files as far as it may go, and keep within it."""
     with suppress(ImportError):  # Windows has no such limit.
         import resource
 
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-        wanted = MOST_CONNECTIONS + SPARE_DESCRIPTORS
+        wanted = MAX_CONNECTIONS + SPARE_DESCRIPTORS
         with suppress(ValueError, OSError):
             if 0 <= soft < wanted:
                 allowed = wanted if hard == resource.RLIM_INFINITY else min(wanted, hard)
@@ -54,7 +54,7 @@ def most_connections() -> int:
                 soft = allowed
         if 0 <= soft < wanted:
             return max(soft - SPARE_DESCRIPTORS, soft // 2)
-    return MOST_CONNECTIONS
+    return MAX_CONNECTIONS
 
 
 class ReadDeadline:
@@ -103,7 +103,7 @@ class HttpProtocol(HttpToolsProtocol):
         self._started: RequestResponseCycle | None = None
         self._began, self._head_is_due = monotonic(), True
         self._timer = self.loop.call_later(SECONDS_FOR_HEADERS, self._check_deadlines)
-        if len(self.connections) > most_connections():
+        if len(self.connections) > max_connections():
             self._make_room()
 
     def connection_lost(self, exc: Exception | None) -> None:
@@ -126,10 +126,10 @@ class HttpProtocol(HttpToolsProtocol):
     def data_received(self, data: bytes) -> None:
         self._unparsed += len(data)
         super().data_received(data)
-        if self._unparsed > MOST_HEADER_BYTES or len(self.headers or ()) > MOST_FIELDS:
+        if self._unparsed > MAX_HEADER_BYTES or len(self.headers or ()) > MAX_FIELDS:
             self._refuse_head()
-        elif len(self.pipeline) > MOST_PIPELINED_REQUESTS:
-            self._cut_off(f"that sent {MOST_PIPELINED_REQUESTS:,} requests ahead of their replies")
+        elif len(self.pipeline) > MAX_PIPELINED_REQUESTS:
+            self._cut_off(f"that sent {MAX_PIPELINED_REQUESTS:,} requests ahead of their replies")
 
     def on_message_begin(self) -> None:
         super().on_message_begin()
@@ -137,7 +137,7 @@ class HttpProtocol(HttpToolsProtocol):
 
     def on_headers_complete(self) -> None:
         size = len(self.url) + sum(len(name) + len(value) for name, value in self.headers)
-        if size > MOST_HEADER_BYTES or len(self.headers) > MOST_FIELDS:
+        if size > MAX_HEADER_BYTES or len(self.headers) > MAX_FIELDS:
             self._refuse_head()
             raise ValueError("the headers are too large")  # This stops the parser.
         self._unparsed, self._head_is_due = 0, False
@@ -180,7 +180,7 @@ class HttpProtocol(HttpToolsProtocol):
         )
         oldest = min(waiting, key=lambda each: each._began)
         self.connections.discard(oldest)
-        oldest._cut_off(f"to stay within the limit of {most_connections():,}")
+        oldest._cut_off(f"to stay within the limit of {max_connections():,}")
 
     def _refuse_head(self) -> None:
         if not self.transport.is_closing():

@@ -23,7 +23,7 @@ HEADERS = {
 }
 # Where a failed request's status and cause are left in its ASGI scope, for the log.
 OUTCOME = "lookonce.outcome"
-REFUSALS_A_SECOND, REFUSAL_BURST, LONGEST_HOLD = 250, 100, 2.0
+REFUSALS_A_SECOND, REFUSAL_BURST, MAX_HOLD = 250, 100, 2.0
 
 
 class ErrorReplies:
@@ -54,7 +54,7 @@ class ErrorReplies:
         now = monotonic()
         earliest = now - REFUSAL_BURST / REFUSALS_A_SECOND
         due = max(self._next_refusal, earliest) + 1 / REFUSALS_A_SECOND
-        self._next_refusal = min(due, now + LONGEST_HOLD)
+        self._next_refusal = min(due, now + MAX_HOLD)
         return self._next_refusal - now
 
 

@@ -20,7 +20,8 @@ class Limiter:
     def check(self, amount: int = 1, asker: "Share | None" = None, claim: int = 0) -> list["Share"]:
         """Refuse `amount` more, or return the senders that must be evicted for it.
 
-        One is evicted if it has stalled, or holds more than the `claim` that the asker will need.
+        A sender is evicted if it has stalled, or if it holds more than `claim`, which is what
+        the asker will need in all.
         """
         excess = self.used + amount - self.limit
         if excess <= 0:

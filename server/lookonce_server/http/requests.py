@@ -28,7 +28,7 @@ JSON_START = re.compile(rb"(?:\xef\xbb\xbf)?\s{0,64}(?=\{)")
 DATA_URL_START = re.compile(rb"\s{0,64}data:[^,]{0,256},")
 URL_SAFE = bytes.maketrans(b"-_", b"+/")
 FORM_TYPES = (b"multipart/form-data", b"application/x-www-form-urlencoded")
-MOST_PARTS = 32
+MAX_BODY_FIELDS = 32
 IMAGE_FIELDS = ("image", "file")
 GROUPS = ("options", "parameters", "params", "settings", "config")
 # A smaller body is unpacked sooner than a thread could be handed it.
@@ -126,8 +126,8 @@ def parse_form(body: bytes, content_type: str) -> Form:
 
     def keep(part: Field | File) -> None:
         nonlocal parts
-        if (parts := parts + 1) > MOST_PARTS:
-            raise ImageError(f"the form has more than {MOST_PARTS} parts")
+        if (parts := parts + 1) > MAX_BODY_FIELDS:
+            raise ImageError(f"the form has more than {MAX_BODY_FIELDS} parts")
         if isinstance(part, Field):
             form.add_field((part.field_name or b"").decode("latin-1"), part.value or b"")
         elif isinstance(part.file_object, io.BytesIO):
@@ -153,8 +153,8 @@ def _from_json(body: bytes) -> Upload:
     except ValidationError as error:
         raise ImageError(f'expected JSON as {{"image": "<base64>"}}: {explain(error)}') from None
     fields = list((sent.model_extra or {}).items())
-    if len(fields) > MOST_PARTS:
-        raise ImageError(f"the JSON has more than {MOST_PARTS} fields")
+    if len(fields) > MAX_BODY_FIELDS:
+        raise ImageError(f"the JSON has more than {MAX_BODY_FIELDS} fields")
     return Upload(partial(from_base64, sent.image), _ungrouped(fields))
 
 
@@ -165,7 +165,7 @@ def _ungrouped(fields: Fields) -> Fields:
         if name.lower() in GROUPS:
             with suppress(ValueError):
                 group = from_json(group[:LARGE_BODY]) if isinstance(group, str) else group
-            found += islice(group.items(), MOST_PARTS) if isinstance(group, dict) else ()
+            found += islice(group.items(), MAX_BODY_FIELDS) if isinstance(group, dict) else ()
     return found
 
 

@@ -99,7 +99,7 @@ class Scheduler:
                     self._running += 1
                     _send_to_back(self._run_order, queue)
                     return _take(queue.decoded, size)
-            # The caller is among the awake already, so it needs no spare place.
+            # The calling thread is counted as awake already, so it may decode with none spare.
             for queue in self._decode_order if self._spare_decoders() >= 0 else ():
                 if queue.undecoded:
                     _send_to_back(self._decode_order, queue)

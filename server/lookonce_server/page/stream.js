@@ -3,7 +3,7 @@
 import { Fault, apiKey, whileLinked } from "./server.js";
 
 const IDLE_MS = 2000;
-const LEAST_PATIENCE_MS = 4000;
+const MIN_PATIENCE_MS = 4000;
 const REFUSED = `The server answers, but not on a WebSocket. A proxy must pass on the Upgrade and Host
   headers; or start the server with --allow-origin ${location.origin}.`;
 
@@ -11,7 +11,7 @@ export class Stream {
   #socket = null;
   #sent = "";
   #idle = 0;
-  #patience = LEAST_PATIENCE_MS;
+  #patience = MIN_PATIENCE_MS;
   #settle = () => {};
 
   // Resolves with the frame's result, or rejects with a Fault.
@@ -61,7 +61,7 @@ export class Stream {
       start();
     });
     signal.onabort = null;
-    if (outcome) this.#patience = Math.max(LEAST_PATIENCE_MS, 2 * (performance.now() - began));
+    if (outcome) this.#patience = Math.max(MIN_PATIENCE_MS, 2 * (performance.now() - began));
     if (outcome instanceof Fault) throw outcome;
     return outcome;
   }

@@ -15,7 +15,7 @@ from pydantic_core import to_json
 Level = Literal["info", "warning", "error"]
 
 STANDARD_ERROR = 2
-MOST_WAITING_LINES = 10_000
+MAX_WAITING_LINES = 10_000
 # Waking the writer for each line would cost the event loop a turn at the GIL.
 SECONDS_BETWEEN_WRITES = 0.05
 SECONDS_TO_FLUSH = 1.0
@@ -55,7 +55,7 @@ class DroppingHandler(logging.Handler):
         threading.Thread(target=self._keep_writing, name="lookonce-log", daemon=True).start()
 
     def emit(self, record: logging.LogRecord) -> None:
-        if len(self._lines) >= MOST_WAITING_LINES:
+        if len(self._lines) >= MAX_WAITING_LINES:
             self.dropped += 1
             return
         try:

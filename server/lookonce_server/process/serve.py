@@ -16,7 +16,7 @@ from fastapi import FastAPI
 from lookonce_models.errors import LookonceError, OptionError
 from lookonce_models.loading.downloads import download
 from lookonce_server.app import create_app
-from lookonce_server.http.connections import SECONDS_IDLE, HttpProtocol, most_connections
+from lookonce_server.http.connections import SECONDS_IDLE, HttpProtocol, max_connections
 from lookonce_server.http.stream_connections import StreamProtocol
 from lookonce_server.process import listeners, logs, workers
 from lookonce_server.process.supervisor import Names, Supervisor
@@ -54,10 +54,10 @@ def serve(settings: Settings) -> None:
 def _work(
     listen: Listen, settings: Settings, names: Names, report: Callable[[Names], None]
 ) -> None:
-    """No way out of a running server is an ordinary exit, which would wait for a hung thread."""
+    """Serve until a signal or `os._exit`. An ordinary exit would wait for a thread that hangs."""
     logs.log_as_json(settings.log_level)
     try:
-        gc.freeze()  # Going through the imported modules would make each full collection a stall.
+        gc.freeze()  # Or each full collection would stall on the imported modules.
         app = create_app(settings, names)
         service: Service = app.state.service
         service.replace_worker = partial(os._exit, 1)
@@ -77,7 +77,7 @@ def _work(
 
 
 def configure(app: FastAPI, settings: Settings) -> uvicorn.Config:
-    most_connections()
+    max_connections()
     return uvicorn.Config(
         app,
         http=HttpProtocol,

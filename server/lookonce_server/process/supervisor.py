@@ -21,7 +21,7 @@ from lookonce_server.metrics import SHARED_FOLDER
 from lookonce_server.settings import Settings
 
 # The wait before a replacement doubles, until a worker has lived as long as the longest.
-FIRST_WAIT, LONGEST_WAIT = 1.0, 30.0
+FIRST_WAIT, MAX_WAIT = 1.0, 30.0
 SECONDS_TO_STOP = 30.0
 
 Names = Sequence[str]
@@ -99,7 +99,7 @@ class Supervisor:
         # A replacement may fail on a file that the others, which still serve, ignore.
         if not worker.has_loaded and (process.exitcode or 0) > 0:
             raise UnavailableError("a worker failed to start; its log above gives the cause")
-        if monotonic() - worker.start_time > LONGEST_WAIT:
+        if monotonic() - worker.start_time > MAX_WAIT:
             worker.wait = FIRST_WAIT
         log.warning(
             "Replacing a worker that ended with status %s, in %g s", process.exitcode, worker.wait
@@ -107,7 +107,7 @@ class Supervisor:
         if SHARED_FOLDER in os.environ:
             mark_process_dead(process.pid)  # Its gauges would otherwise count for ever.
         worker.process, worker.start_time = None, monotonic() + worker.wait
-        worker.wait = min(2 * worker.wait, LONGEST_WAIT)
+        worker.wait = min(2 * worker.wait, MAX_WAIT)
 
     def _stop_all(self) -> None:
         processes = [worker.process for worker in self._workers if worker.process]

@@ -22,7 +22,7 @@ from lookonce_server.settings import ModelSettings, Settings
 # One interpreter can feed about this many cores; fewer when they only decode, for a GPU.
 CORES_A_WORKER, CORES_A_GPU_WORKER = 8, 2
 # Processes take turns on a GPU, so more of them only add memory.
-MOST_WORKERS_A_GPU = 6
+MAX_WORKERS_A_GPU = 6
 
 log = logging.getLogger("lookonce")
 
@@ -104,7 +104,7 @@ def divide(settings: Settings, trials: Sequence[Trial]) -> list[Settings]:
         on_cpu = [each.on("cpu") for each in settings.models]
         shares = [{"models": tuple(on_cpu)}] * (settings.workers or -(-cores // CORES_A_WORKER))
     else:
-        wanted = min(cores // CORES_A_GPU_WORKER // len(trials), MOST_WORKERS_A_GPU) or 1
+        wanted = min(cores // CORES_A_GPU_WORKER // len(trials), MAX_WORKERS_A_GPU) or 1
         places = [trial for trial in trials for _ in range(min(wanted, trial.room))]
         if settings.workers:
             places = list(islice(cycle(trials), settings.workers))

@@ -3,7 +3,7 @@
 from fastapi import APIRouter, Request
 from fastapi.responses import JSONResponse
 
-from lookonce_client.options import MOST_DETECTIONS, Query
+from lookonce_client.options import MAX_DETECTIONS, Query
 from lookonce_client.results import Detection
 from lookonce_models.labels import COCO_SPELLINGS
 from lookonce_server.http.access import check_key
@@ -12,7 +12,7 @@ from lookonce_server.service import Service
 
 CONFIDENCE = 0.4
 # Frigate raises on a 21st prediction.
-MOST_FOR_FRIGATE = 20
+MAX_FOR_FRIGATE = 20
 
 router = APIRouter(prefix="/v1/vision", include_in_schema=False)
 
@@ -60,7 +60,7 @@ def _query(request: Request, form: Form) -> Query:
     given = parse_query(Query, b"", [*fields, *request.path_params.items()])
     # Frigate sends its key, even an empty one, and no other field. Home Assistant sends more.
     is_frigate = [name for name, _ in form.fields] == ["api_key"]
-    most = MOST_FOR_FRIGATE if is_frigate else MOST_DETECTIONS
+    most = MAX_FOR_FRIGATE if is_frigate else MAX_DETECTIONS
     defaults = {"confidence": CONFIDENCE, "max_detections": most}
     return Query.parse(defaults | given.model_dump(exclude_unset=True))
 

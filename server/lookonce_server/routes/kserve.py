@@ -20,7 +20,7 @@ from lookonce_server.http.requests import from_base64, off_loop_if_large, parse_
 from lookonce_server.service import Service
 
 LENGTH = struct.Struct("<I")
-MOST_IMAGES = 32
+MAX_IMAGES = 32
 INPUT = {"name": "image", "datatype": "BYTES", "shape": [-1]}
 # Rows are padded to the image with most detections; `counts` says how many are real.
 OUTPUTS = {
@@ -134,8 +134,8 @@ def read_request(body: bytes, header_length: str) -> tuple[Inference, list[Calla
             raise OptionError(f"no output {output.name[:50]!r}; there is {', '.join(OUTPUTS)}")
 
     [tensor] = inference.inputs
-    if not 0 < (count := math.prod(tensor.shape)) <= MOST_IMAGES:
-        raise OptionError(f"expected 1 to {MOST_IMAGES} images; the shape holds {count}")
+    if not 0 < (count := math.prod(tensor.shape)) <= MAX_IMAGES:
+        raise OptionError(f"expected 1 to {MAX_IMAGES} images; the shape holds {count}")
     reads: list[Callable[[], bytes]]
     if tensor.data is None:
         reads = [element.tobytes for element in _elements(memoryview(body)[end:])]
@@ -149,7 +149,7 @@ def read_request(body: bytes, header_length: str) -> tuple[Inference, list[Calla
 
 def _elements(data: memoryview) -> list[memoryview]:
     elements: list[memoryview] = []
-    while data and len(elements) <= MOST_IMAGES:
+    while data and len(elements) <= MAX_IMAGES:
         end = LENGTH.size + int.from_bytes(data[: LENGTH.size], "little")
         if end > len(data):
             raise ImageError("the binary data ends in the middle of an image")

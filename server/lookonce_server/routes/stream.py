@@ -16,7 +16,7 @@ from lookonce_server.inference.stream import Stream
 from lookonce_server.service import Service
 
 CHANGES = TypeAdapter(dict[str, object])
-LONGEST_TEXT = 65_536
+MAX_TEXT_LENGTH = 65_536
 
 router = APIRouter()
 
@@ -84,7 +84,7 @@ async def _send_answers(socket: WebSocket, frames: Stream) -> None:
 
 
 def _options_in(text: str) -> dict[str, object]:
-    if len(text) > LONGEST_TEXT:
+    if len(text) > MAX_TEXT_LENGTH:
         raise OptionError("a text message holds settings; send images as binary messages")
     try:
         return CHANGES.validate_json(text)

@@ -26,7 +26,7 @@ NOTHING = memoryview(b"")
 
 Box = tuple[bytes, memoryview]
 SEQUENCE_HEADER = 1
-LONGEST_HEADER = 512
+MAX_AV1_HEADER_BYTES = 512
 
 
 class Avif(AvifImageFile):
@@ -184,7 +184,7 @@ def coded_sizes(data: memoryview) -> Iterator[Size]:
         kind, is_extended, has_length = data[at] >> 3 & 15, data[at] >> 2 & 1, data[at] & 2
         at += 1 + is_extended
         length, at = _leb128(data, at) if has_length else (len(data), at)
-        body = data[at : at + min(length, LONGEST_HEADER)]
+        body = data[at : at + min(length, MAX_AV1_HEADER_BYTES)]
         yield _largest_frame(body) if kind == SEQUENCE_HEADER else (0, 0)
         at += length
 
