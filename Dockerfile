@@ -10,13 +10,13 @@ RUN python -m venv /opt/lookonce
 
 FROM source AS build-cpu
 # ONNX Runtime's CUDA library is most of its wheel, and of no use without a GPU.
-RUN /opt/lookonce/bin/pip install . \
+RUN /opt/lookonce/bin/pip install --constraint constraints.txt . \
     && find /opt/lookonce -name "libonnxruntime_providers_cuda.so" -delete
 
 FROM source AS build-cuda
 # CUDA and cuDNN come as wheels, and the host's container toolkit brings the driver.
 ARG GPU_EXTRA=cuda
-RUN /opt/lookonce/bin/pip install ".[$GPU_EXTRA]"
+RUN /opt/lookonce/bin/pip install --constraint constraints.txt ".[$GPU_EXTRA]"
 
 FROM python:3.11-slim AS runtime
 RUN useradd --create-home --uid 10001 lookonce && install --directory --owner lookonce /cache

@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test lint
+.PHONY: run test lint lock
 
 run: .venv/installed
 	$(BIN)/lookonce serve
@@ -13,6 +13,11 @@ lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# The versions in the Docker images. It keeps each that still fits; `make lock UPGRADE=-U` does not.
+lock: .venv/installed-dev
+	$(BIN)/uv pip compile --quiet pyproject.toml --extra cuda --universal --python-version 3.11 \
+		--no-header --no-annotate --output-file constraints.txt $(UPGRADE)
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -8,6 +8,7 @@ from functools import cache
 from time import monotonic
 from typing import Any
 
+from typing_extensions import override
 from uvicorn.protocols.http.flow_control import FlowControl
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResponseCycle
 
@@ -88,12 +89,14 @@ class PipelineFlow(FlowControl):
         super().__init__(transport)
         self._pipeline = pipeline
 
+    @override
     def resume_reading(self) -> None:
         if not len(self._pipeline):
             super().resume_reading()
 
 
 class HttpProtocol(HttpToolsProtocol):
+    @override
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
         self.flow = PipelineFlow(transport, self.pipeline)
@@ -106,6 +109,7 @@ class HttpProtocol(HttpToolsProtocol):
         if len(self.connections) > max_connections():
             self._make_room()
 
+    @override
     def connection_lost(self, exc: Exception | None) -> None:
         self._stop_timers()
         # uvicorn tells only the last of pipelined requests, and an earlier one would write on.
@@ -115,14 +119,17 @@ class HttpProtocol(HttpToolsProtocol):
         self.pipeline.clear()
         super().connection_lost(exc)
 
+    @override
     def _start_asgi_task(self, cycle: RequestResponseCycle, app: Any) -> None:
         self._started = cycle
         super()._start_asgi_task(cycle, app)
 
+    @override
     def handle_websocket_upgrade(self) -> None:
         self._stop_timers()
         super().handle_websocket_upgrade()
 
+    @override
     def data_received(self, data: bytes) -> None:
         self._unparsed += len(data)
         super().data_received(data)
@@ -131,10 +138,12 @@ class HttpProtocol(HttpToolsProtocol):
         elif len(self.pipeline) > MAX_PIPELINED_REQUESTS:
             self._cut_off(f"that sent {MAX_PIPELINED_REQUESTS:,} requests ahead of their replies")
 
+    @override
     def on_message_begin(self) -> None:
         super().on_message_begin()
         self._began, self._head_is_due = monotonic(), True
 
+    @override
     def on_headers_complete(self) -> None:
         size = len(self.url) + sum(len(name) + len(value) for name, value in self.headers)
         if size > MAX_HEADER_BYTES or len(self.headers) > MAX_FIELDS:
@@ -143,14 +152,17 @@ class HttpProtocol(HttpToolsProtocol):
         self._unparsed, self._head_is_due = 0, False
         super().on_headers_complete()
 
+    @override
     def on_body(self, body: bytes) -> None:
         self._unparsed = 0
         super().on_body(body)
 
+    @override
     def on_response_complete(self) -> None:
         self._began = monotonic()
         super().on_response_complete()
 
+    @override
     def send_400_response(self, msg: str) -> None:
         if not self.transport.is_closing():
             super().send_400_response(msg)

@@ -6,6 +6,7 @@ from time import monotonic, thread_time
 from typing import Any
 
 from starlette.status import WS_1013_TRY_AGAIN_LATER
+from typing_extensions import override
 from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIOProtocol
 from websockets.frames import Frame
 
@@ -29,15 +30,18 @@ class StreamProtocol(WebSocketsSansIOProtocol):
         self._next_turn = 0.0
         self._pause: asyncio.TimerHandle | None = None
 
+    @override
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         super().connection_made(transport)
         self._read_deadline = ReadDeadline(self.transport)
 
+    @override
     def connection_lost(self, exc: Exception | None) -> None:
         self._read_deadline.cancel()
         self._forget_input()
         super().connection_lost(exc)
 
+    @override
     def data_received(self, data: bytes) -> None:
         self._pieces.extend(data[start : start + PIECE] for start in range(0, len(data), PIECE))
         if self._pause:  # uvicorn resumes reading whenever the application has caught up.
@@ -45,24 +49,29 @@ class StreamProtocol(WebSocketsSansIOProtocol):
         else:
             self._parse()
 
+    @override
     async def receive(self) -> Any:
         message = await super().receive()
         if self._pause and not self.transport.is_closing():
             self.transport.pause_reading()
         return message
 
+    @override
     def handle_bytes(self, event: Frame) -> None:
         super().handle_bytes(event)
         event.data = b""  # The parser keeps its last frame until the next one is whole.
 
+    @override
     def handle_text(self, event: Frame) -> None:
         super().handle_text(event)
         event.data = b""
 
+    @override
     def handle_cont(self, event: Frame) -> None:
         super().handle_cont(event)
         event.data = b""
 
+    @override
     def send_receive_event_to_app(self) -> None:
         self._unfinished.hold(0)
         self._next_turn += 1 / MESSAGES_A_SECOND

@@ -12,6 +12,7 @@ from typing import Any
 
 import uvicorn
 from fastapi import FastAPI
+from typing_extensions import override
 
 from lookonce_models.errors import LookonceError, OptionError
 from lookonce_models.loading.downloads import download
@@ -29,6 +30,7 @@ log = logging.getLogger("lookonce")
 
 
 class Server(uvicorn.Server):
+    @override
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         """uvicorn waits for replies to end, which those of `/events` must be told to do."""
         app: Any = self.config.app

@@ -11,6 +11,7 @@ from typing import Any
 import pillow_heif
 from PIL.AvifImagePlugin import AvifImageFile
 from PIL.ImageFile import ImageFile
+from typing_extensions import override
 
 from lookonce_models.imaging.formats import MAX_PARTS, Size, check_count, check_size, limited
 
@@ -39,6 +40,7 @@ class Avif(AvifImageFile):
         left, top, right, bottom = self._box = _crop(aperture, self.size)
         self._size = right - left, bottom - top
 
+    @override
     def load(self) -> Any:
         if self.tile and self.size != self.stored_size:
             self._size = self.stored_size

@@ -9,6 +9,7 @@ from contextlib import suppress
 from PIL import _imaging
 from PIL.ExifTags import Base as Tag
 from PIL.TiffImagePlugin import TiffImageFile
+from typing_extensions import override
 
 from lookonce_models.imaging.formats import MAX_PARTS, check_count, check_size
 
@@ -27,6 +28,7 @@ with suppress(OSError, AttributeError):
 
 
 class Tiff(TiffImageFile):
+    @override
     def load_prepare(self) -> None:
         """Allocate the pixels without Pillow's limit, which is below a phone's largest photo."""
         if self._im is None:
