@@ -17,14 +17,14 @@ from pydantic import (
 
 from lookonce_client.errors import OptionError, explain
 
-MAX_REGIONS, MAX_CORNERS = 32, 100
+MAX_CLASSES_LENGTH, MAX_DETECTIONS = 2000, 10_000
+MAX_TILES, MAX_REGIONS, MAX_CORNERS = 64, 32, 100
 
 # The points of zones and lines are fractions of the picture.
 Coordinate = Annotated[float, Field(ge=0, le=1)]
 Point = tuple[Coordinate, Coordinate]
 Name = Annotated[str, Field(min_length=1, max_length=64)]
-MAX_CLASSES_LENGTH, MAX_DETECTIONS = 2000, 10_000
-MAX_TILES = 64
+
 SYNONYMS = {
     **dict.fromkeys(("conf", "score", "threshold", "thresh", "thres"), "confidence"),
     **dict.fromkeys(("nms", "overlap"), "iou"),

@@ -31,7 +31,7 @@ def session(libraries, tmp_path_factory):
     machine = Machine(libraries, tmp_path_factory.mktemp("machine"))
     script = """
 from lookonce_models.backends import cuda
-from lookonce_models.loading.checks import probes
+from lookonce_models.loading.loader import probes
 backend.run(probes(detector.card))
 del detector, backend
 cuda.memory(0)

@@ -20,12 +20,11 @@ from lookonce_models.datasets import FOR_TESTING, read_dataset
 from lookonce_models.detector import Detector
 from lookonce_models.evaluation.runner import evaluate
 
-OURS = "lookonce"
+OURS, BATCH = "lookonce", 4
 
 # One figure for each server, by name.
 Column = dict[str, common.Figure]
 Best = Callable[[list[common.Figure]], common.Figure]
-BATCH = 4
 
 
 def compare(

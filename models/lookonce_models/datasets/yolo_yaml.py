@@ -49,7 +49,11 @@ class Locator:
         homes, compared = [home.resolve() for home in homes], sources[:COMPARED]
         root = _as_path(base)
         self._as_written = homes[0] / root, ""
-        self._layouts = _under(homes[0], root) if root.parts else _beside(homes, compared)
+        self._layouts = (
+            _layouts_with_path(homes[0], root)
+            if root.parts
+            else _layouts_without_path(homes, compared)
+        )
         for layout in self._layouts:
             if any(_exists(_place(layout, source)) for source in compared):
                 self._layouts = [layout]
@@ -185,16 +189,16 @@ def _first_existing(places: Sequence[Path], source: str, named_in: Path) -> Path
     raise DatasetError(f"{named_in}: {source} does not exist; tried {tried}")
 
 
-def _under(home: Path, root: Path) -> list[Layout]:
-    """With `path:`. YOLOv5 runs above its YAMLs, and Ultralytics keeps a `datasets` folder."""
+def _layouts_with_path(home: Path, root: Path) -> list[Layout]:
+    """YOLOv5 runs above its YAMLs, and Ultralytics keeps a `datasets` folder."""
     stores = [folder / "datasets" for folder in (home, *home.parents[:PARENTS], Path.cwd())]
     folders = [folder / root for folder in (home, home.parent, Path.cwd(), *stores)]
     # A set that has moved keeps the `path:` of its old place.
     return [(folder, "") for folder in (*folders, home)]
 
 
-def _beside(homes: Sequence[Path], sources: Sequence[str]) -> list[Layout]:
-    """Without `path:`. Roboflow's `../` and Darknet's `data/` both mean the file's own folder."""
+def _layouts_without_path(homes: Sequence[Path], sources: Sequence[str]) -> list[Layout]:
+    """Roboflow's `../` and Darknet's `data/` both mean the file's own folder."""
     home = homes[0]
     roboflow = [(home, "../")] if all(map(ROBOFLOW_SPLIT.fullmatch, sources)) else []
     # A folder that describes a data set of its own has an `images/train` too.

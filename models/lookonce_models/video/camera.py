@@ -28,14 +28,14 @@ from lookonce_models.video.reading import (
 
 MAX_SNAPSHOT_BYTES = 100 * 2**20
 JPEG_AND_PNG = (b"\xff\xd8\xff", b"\x89PNG")
-
-# httpx logs each request's whole URL, which a host program's logging would show.
-_is_fetching = ContextVar("is_fetching", default=False)
-logging.getLogger("httpx").addFilter(lambda _: not _is_fetching.get())
 # The wait before a new connection doubles, until one has given frames for a while.
 FIRST_WAIT, MAX_WAIT, SECONDS_OF_FRAMES = 0.5, 10.0, 3.0
 # Only a stream without key frames, which nobody looks at, gets this far.
 MAX_PENDING = 1000
+
+# httpx logs each request's whole URL, which a host program's logging would show.
+_is_fetching = ContextVar("is_fetching", default=False)
+logging.getLogger("httpx").addFilter(lambda _: not _is_fetching.get())
 
 
 class Snapshots:

@@ -23,8 +23,6 @@ from lookonce_models.video.locations import DEVICE, Location
 
 # In these, the first plane is the brightness, a byte for each pixel.
 WITH_LUMA = {"yuv420p", "yuvj420p", "yuv422p", "yuvj422p", "yuv444p", "yuvj444p", "nv12", "gray"}
-Packet: TypeAlias = "av.Packet[Any]"
-
 SECONDS_UNTIL_STALLED = 8.0
 # Twice 8K. A decoder holds over a dozen frames at once.
 MAX_FRAME_PIXELS = 2 * 7680 * 4320
@@ -35,6 +33,8 @@ FRAMES_OF_SLACK = 3
 DEVICES = {"linux": ("v4l2", "/dev/video{}"), "darwin": ("avfoundation", "{}")}
 # UDP loses packets unnoticed. By default, FFmpeg would also study a stream for five seconds.
 FOR_STREAMS = {"rtsp_transport": "tcp", "analyzeduration": "1000000", "fpsprobesize": "0"}
+
+Packet: TypeAlias = "av.Packet[Any]"
 
 
 class Converter:

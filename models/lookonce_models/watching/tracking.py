@@ -13,7 +13,7 @@ from lookonce_models.utils.arrays import Flags, Floats
 # The Kalman filter's variances, in box heights and seconds: ByteTrack's own, at 30 frames a second.
 OF_MEASUREMENT, OF_FIRST_POSITION, OF_FIRST_SPEED = 0.0025, 0.01, 3.5
 OF_POSITION_A_SECOND, OF_SPEED_A_SECOND = 0.075, 1.0
-# A track starts on a box as confident as the first. Down to the second, a box only continues one.
+# A box this confident starts a track. A weaker one, down to the minimum, only continues one.
 START_CONFIDENCE, MIN_CONFIDENCE = 0.35, 0.1
 MIN_IOU, MIN_WEAK_IOU = 0.2, 0.4
 # A track outlasts this long without its object or, where frames are rare, this many frames.

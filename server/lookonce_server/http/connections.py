@@ -16,7 +16,6 @@ MAX_CONNECTIONS = 10_000
 # For models, metrics' files and the event loop, which accepts a burst before we see any of it.
 SPARE_DESCRIPTORS = 128
 SECONDS_TO_READ, SECONDS_BETWEEN_CHECKS, SECONDS_BETWEEN_WARNINGS = 10.0, 1.0, 10.0
-_last_warnings: dict[str, float] = {}
 # Parsed, a tiny field takes twenty times its bytes.
 MAX_HEADER_BYTES, MAX_FIELDS = 64 * 1024, 200
 MAX_PIPELINED_REQUESTS = 1000
@@ -31,6 +30,7 @@ TOO_LARGE = (
 )
 
 log = logging.getLogger("lookonce")
+_last_warnings: dict[str, float] = {}
 
 
 def warn_of_closing(cause: str) -> None:

@@ -22,8 +22,6 @@ from lookonce_client.options import Query
 from lookonce_models.errors import ImageError, OptionError, explain
 from lookonce_server.http.schemas import EncodedImage
 
-Fields = Sequence[tuple[str, object]]
-QueryType = TypeVar("QueryType", bound=Query)
 JSON_START = re.compile(rb"(?:\xef\xbb\xbf)?\s{0,64}(?=\{)")
 DATA_URL_START = re.compile(rb"\s{0,64}data:[^,]{0,256},")
 URL_SAFE = bytes.maketrans(b"-_", b"+/")
@@ -34,6 +32,8 @@ GROUPS = ("options", "parameters", "params", "settings", "config")
 # A smaller body is unpacked sooner than a thread could be handed it.
 LARGE_BODY = 2**19
 
+Fields = Sequence[tuple[str, object]]
+QueryType = TypeVar("QueryType", bound=Query)
 Parsed = TypeVar("Parsed")
 Rest = ParamSpec("Rest")
 

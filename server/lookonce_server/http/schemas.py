@@ -62,6 +62,8 @@ class Problem(BaseModel):
     detail: str = Field(description="The cause, in words.")
 
 
+# For the OpenAPI entry of a route that takes the API key.
+KEYED: dict[str, Any] = {"security": [{}, {"apiKey": []}]}
 # Each status's meaning, and an example of its `detail`.
 PROBLEMS = {
     400: ("The body holds no readable image.", "the image is empty"),

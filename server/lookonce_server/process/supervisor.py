@@ -8,7 +8,7 @@ import sys
 import tempfile
 import threading
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
@@ -54,16 +54,15 @@ class Supervisor:
             number = getattr(signal, name, None)
             if number and signal.getsignal(number) != signal.SIG_IGN:  # As under `nohup`.
                 signal.signal(number, lambda *_: sys.exit())
-        with tempfile.TemporaryDirectory(prefix="lookonce-") as folder:
-            if len(self._workers) > 1:  # One worker counts faster in its own memory.
-                os.environ[SHARED_FOLDER] = folder
-            try:
-                while True:
-                    for worker in self._workers:
-                        self._attend_to(worker)
-                    self._wait_for_news()
-            finally:
-                self._stop_all()
+        with ExitStack() as stack:
+            if len(self._workers) > 1:  # One worker keeps its metrics in memory, which is faster.
+                folder = tempfile.TemporaryDirectory(prefix="lookonce-")
+                os.environ[SHARED_FOLDER] = stack.enter_context(folder)
+            stack.callback(self._stop_all)
+            while True:
+                for worker in self._workers:
+                    self._attend_to(worker)
+                self._wait_for_news()
 
     def _wait_for_news(self) -> None:
         sentinels = [each.process.sentinel for each in self._workers if each.process]

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import suppress
 from functools import partial
-from typing import Annotated, Any
+from typing import Annotated
 
 from fastapi import APIRouter, Depends, Header, Query, Request, Response
 from fastapi.sse import EventSourceResponse, ServerSentEvent
@@ -18,10 +18,8 @@ from lookonce_server.cameras.watcher import Watcher
 from lookonce_server.http.access import check_key
 from lookonce_server.http.limiter import Share
 from lookonce_server.http.pictures import jpeg_reply
-from lookonce_server.http.schemas import CameraList, CameraState, Shapes, problems
+from lookonce_server.http.schemas import KEYED, CameraList, CameraState, Shapes, problems
 from lookonce_server.service import Service
-
-KEYED: dict[str, Any] = {"openapi_extra": {"security": [{}, {"apiKey": []}]}}
 
 
 async def _check_key(request: Request) -> None:
@@ -33,7 +31,7 @@ async def _check_key(request: Request) -> None:
 router = APIRouter(dependencies=[Depends(_check_key)], responses=problems(401))
 
 
-@router.get("/cameras", **KEYED)
+@router.get("/cameras", openapi_extra=KEYED)
 async def list_cameras(request: Request) -> CameraList:
     """Each camera's state and counts."""
     return CameraList(cameras=[_state_of(each) for each in Service.of(request).cameras.watchers])
@@ -43,7 +41,7 @@ async def list_cameras(request: Request) -> CameraList:
     "/cameras/{name}/snapshot.jpg",
     response_class=Response,
     responses={200: {"content": {"image/jpeg": {}}}, **problems(404, 422, 503)},
-    **KEYED,
+    openapi_extra=KEYED,
 )
 async def get_snapshot(
     request: Request,
@@ -79,7 +77,9 @@ async def _subscribe(
             events.unsubscribe(receiver)
 
 
-@router.get("/events", response_class=EventSourceResponse, responses=problems(422, 503), **KEYED)
+@router.get(
+    "/events", response_class=EventSourceResponse, responses=problems(422, 503), openapi_extra=KEYED
+)
 async def stream_events(
     request: Request, receiver: Annotated[Receiver, Depends(_subscribe)]
 ) -> AsyncIterator[ServerSentEvent]:

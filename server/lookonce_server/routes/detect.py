@@ -6,7 +6,7 @@ from lookonce_client.options import Query
 from lookonce_client.results import Result
 from lookonce_server.http.access import check_key
 from lookonce_server.http.requests import parse_query, unpack
-from lookonce_server.http.schemas import PROBLEMS, EncodedImage, problems
+from lookonce_server.http.schemas import KEYED, PROBLEMS, EncodedImage, problems
 from lookonce_server.service import Service
 
 FILE = {"type": "string", "format": "binary"}
@@ -25,7 +25,7 @@ REQUEST = {
             "application/json": {"schema": EncodedImage.model_json_schema()},
         },
     },
-    "security": [{}, {"apiKey": []}],
+    **KEYED,
 }
 
 router = APIRouter()

@@ -4,7 +4,7 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import PlainTextResponse
 
 from lookonce_server.http.access import check_key
-from lookonce_server.http.schemas import Health, ModelList, ServedModel, problems
+from lookonce_server.http.schemas import KEYED, Health, ModelList, ServedModel, problems
 from lookonce_server.service import Service
 
 PROMETHEUS_TEXT = "text/plain; version=0.0.4; charset=utf-8"
@@ -12,11 +12,7 @@ PROMETHEUS_TEXT = "text/plain; version=0.0.4; charset=utf-8"
 router = APIRouter()
 
 
-@router.get(
-    "/models",
-    responses=problems(401, 404),
-    openapi_extra={"security": [{}, {"apiKey": []}]},
-)
+@router.get("/models", responses=problems(401, 404), openapi_extra=KEYED)
 async def list_models(request: Request, model: str | None = None) -> ModelList:
     """The card of each model being served, or only of the one that `model` would choose."""
     service = Service.of(request)

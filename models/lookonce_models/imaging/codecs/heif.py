@@ -18,16 +18,13 @@ from lookonce_models.imaging.formats import MAX_PARTS, Size, check_count, check_
 SIZE, APERTURE = struct.Struct(">4xII"), struct.Struct(">IIIIiIiI")
 # Beside the image there may be alpha, depth, a gain map, an animation and a thumbnail.
 MAX_LAYERS, SPARE_PIXELS = 8, 2048**2
+BOX, NOTHING = struct.Struct(">I4s"), memoryview(b"")
+SEQUENCE_HEADER, MAX_AV1_HEADER_BYTES = 1, 512
 
 Crop = tuple[int, int, int, int]
+Box = tuple[bytes, memoryview]
 
 pillow_heif.register_heif_opener(thumbnails=False)
-BOX = struct.Struct(">I4s")
-NOTHING = memoryview(b"")
-
-Box = tuple[bytes, memoryview]
-SEQUENCE_HEADER = 1
-MAX_AV1_HEADER_BYTES = 512
 
 
 class Avif(AvifImageFile):
