@@ -24,6 +24,8 @@ def test_the_oldest_allowed_libraries_serve(monkeypatch, motorcycle, jpeg, expec
             assert http.post("/detect", files={"image": jpeg}).is_success
             assert http.get("/models").json()["models"][0]["max_batch"] == 3
             assert eventually(lambda: http.get("/cameras/door/snapshot.jpg").is_success)
+            with http.stream("GET", "/events?after=0") as reply:
+                assert "camera_up" in next(each for each in reply.iter_lines() if "data:" in each)
             assert all(http.get(path).is_success for path in ("/", "/metrics", "/openapi.json"))
         run = cli_process("detect", clip, "--out", tmp_path / "out", "--server", server.url)
         assert (run.returncode, "motorbike" in run.stdout) == (0, True), run.stderr
