@@ -15,7 +15,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from typer.testing import CliRunner
 
 from lookonce.cli import app
-from lookonce_models.options import Options
+from lookonce_client.options import Options
 from lookonce_models.postprocess.boxes import pairwise_iou
 
 ROOT = Path(__file__).parent.parent
@@ -95,3 +95,9 @@ def metric(http, name, **labels):
 def input_of(detector, image):
     """The named tensors that a detector makes of an image."""
     return detector.pipeline.run(image, Options()).inputs[0].tensors
+
+
+def patched_command(folder, code):
+    """Write `code` as the module `patched`, and return the variables with which it can be run."""
+    (folder / "patched.py").write_text(code)
+    return {"PYTHONPATH": os.pathsep.join([str(folder), *sys.path])}

@@ -9,6 +9,7 @@ import numpy as np
 import onnx
 from onnx import TensorProto, numpy_helper
 
+from lookonce_client.options import Options
 from lookonce_exporter.files import replacing, with_checksum
 from lookonce_exporter.graph import agreement, calibration, precision
 from lookonce_exporter.timing import best_ms
@@ -16,13 +17,12 @@ from lookonce_models.datasets import Dataset
 from lookonce_models.detector import Detector
 from lookonce_models.errors import ModelError
 from lookonce_models.evaluation.runner import evaluate
-from lookonce_models.loading.checks import probes
 from lookonce_models.loading.identify import Hints, identify
-from lookonce_models.options import Options
+from lookonce_models.loading.loader import probes
 
 # The first opset whose DequantizeLinear has a scale for each channel.
 PER_CHANNEL_OPSET = 13
-CHECKED_PHOTOS, LARGEST_CHANGE = 8, 0.5
+CHECKED_PHOTOS, MAX_CHANGE = 8, 0.5
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ def _check(before: Detector, after: Detector, photos: Sequence[Path]) -> None:
         for each in (after, before)
     )
     difference = agreement.in_detections(actual, expected, after.card) or 0
-    if difference > LARGEST_CHANGE:
+    if difference > MAX_CHANGE:
         raise ModelError(f"in int8 this network's detections change by {difference:.0%}")
 
 

@@ -11,8 +11,8 @@ from rich.table import Table
 from typer import Option, echo
 
 from lookonce.cli.flags import AsJson, Labels, Model, OfFamily, OnDevice, Size, Tiles, plot_file
+from lookonce_client.options import Options
 from lookonce_models import embedded
-from lookonce_models.options import Options
 
 if TYPE_CHECKING:
     from lookonce_models.evaluation.scores import Report

@@ -6,21 +6,21 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from lookonce_client import notebook
+from lookonce_client.images import ImageLike, each_image, read_if_open
+from lookonce_client.options import Options, StreamQuery
+from lookonce_client.parallel import in_order
+from lookonce_client.results import Result, StreamResult
 from lookonce_models import embedded
-from lookonce_models.api import pictures
-from lookonce_models.api.images import ImageLike, each_image, read_if_open
-from lookonce_models.api.queries import StreamQuery
-from lookonce_models.api.results import Result, StreamResult
-from lookonce_models.backends import sessions
-from lookonce_models.backends.devices import Device, Placement, usable_cores
+from lookonce_models.backends.backend import Device, Placement, usable_cores
 from lookonce_models.errors import OptionError
+from lookonce_models.findings import Findings
 from lookonce_models.imaging.formats import MAX_PIXELS
 from lookonce_models.labels import read_labels
 from lookonce_models.loading.identify import Hints
 from lookonce_models.loading.loader import load
-from lookonce_models.options import Options
-from lookonce_models.postprocess.scene import Scene, options_for
-from lookonce_models.utils.parallel import in_groups, in_order
+from lookonce_models.utils.parallel import in_groups
+from lookonce_models.watching.scene import Scene
 
 
 class Detector:
@@ -53,7 +53,7 @@ class Detector:
     def detect_many(self, images: Iterable[ImageLike], **options: object) -> Iterator[Result]:
         """Yield each image's result in order, on all the cores. It reads only a little ahead."""
         checked, backend = Options.parse(options), self.backend
-        if backend.provider == sessions.CPU:  # It gains nothing from batches.
+        if backend.shares_cores:  # It gains nothing from batches.
             return in_order(
                 partial(self.run, options=checked), each_image(images), backend.concurrency
             )
@@ -64,7 +64,7 @@ class Detector:
         pipeline = self.pipeline
         tasks = in_order(partial(pipeline.prepare, options=options), images, usable_cores())
         for batch in in_order(pipeline.infer, in_groups(tasks, self.backend.max_batch), 1):
-            yield from map(pipeline.result, batch)
+            yield from (pipeline.findings(task).result() for task in batch)
 
     def stream(
         self, source: str | int | Path | Iterable[ImageLike], **options: object
@@ -79,25 +79,29 @@ class Detector:
         if isinstance(source, str | int | Path):
             from lookonce_models.video.following import follow  # Only video needs FFmpeg.
 
-            return follow(source, self.run, query, self.backend.concurrency)
+            return follow(source, self.find, query, self.backend.concurrency)
         return self._stream(each_image(source), query)
 
     def _stream(self, frames: Iterable[ImageLike], query: StreamQuery) -> Iterator[StreamResult]:
-        scene, options = Scene(query), options_for(query)
+        scene = Scene(query)
         for number, frame in enumerate(frames):
             arrival = time.time()
-            result = scene.answer(self.run(frame, options), arrival, number)
-            pictures.remember(result, frame)
+            result = scene.answer(self.find(frame, scene.options), arrival, number)
+            notebook.remember(result, frame)
             yield result
 
     def run(self, image: ImageLike, options: Options) -> Result:
         """As `detect`, with options that have been checked."""
         image = read_if_open(image)
+        result = self.find(image, options).result()
+        notebook.remember(result, image)
+        return result
+
+    def find(self, image: ImageLike, options: Options) -> Findings:
+        """As `run`, but before the reply is made."""
         self._callers.append(None)
         try:
             task = self.pipeline.run(image, options, alone=len(self._callers) == 1)
         finally:
             self._callers.pop()
-        result = self.pipeline.result(task)
-        pictures.remember(result, image)
-        return result
+        return self.pipeline.findings(task)

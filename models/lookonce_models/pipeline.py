@@ -1,31 +1,51 @@
 """An image's way to its detections. The detector, the batcher and evaluation all take it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
+from time import perf_counter
 
-from lookonce_models.api.images import ImageLike
-from lookonce_models.api.results import Result
+import numpy as np
+
+from lookonce_client.images import ImageLike
+from lookonce_client.options import Options
 from lookonce_models.backends.backend import Backend
 from lookonce_models.card import Card
 from lookonce_models.errors import ModelError
 from lookonce_models.families import family_of
-from lookonce_models.families.selection import Selection
+from lookonce_models.families.family import Selection
+from lookonce_models.findings import Findings
 from lookonce_models.imaging import tiling
-from lookonce_models.imaging.decoding import OpenedImage
+from lookonce_models.imaging.decoding import OpenedImage, open_any
 from lookonce_models.imaging.fitting import Input
 from lookonce_models.imaging.formats import MAX_PIXELS
-from lookonce_models.imaging.sources import open_any
 from lookonce_models.imaging.tiling import Window
-from lookonce_models.options import Options
+from lookonce_models.labels import class_ids
 from lookonce_models.postprocess.detections import Detections
 from lookonce_models.postprocess.merging import merge_tiles
 from lookonce_models.postprocess.nms import suppress
 from lookonce_models.utils.arrays import Tensors
-from lookonce_models.utils.stopwatch import Stopwatch
 
 # How far rounding, in fp16 or int8, may take a score past 0 or 1.
 SCORE_SLACK = 0.02
+
+
+class Stopwatch:
+    """Times the stages that one image goes through."""
+
+    def __init__(self) -> None:
+        self._last = perf_counter()
+        self._seconds = {"decode": 0.0, "queue": 0.0, "inference": 0.0, "postprocess": 0.0}
+
+    def lap(self, stage: str) -> None:
+        """Add the time since the previous lap to `stage`."""
+        now = perf_counter()
+        self._seconds[stage] += now - self._last
+        self._last = now
+
+    def milliseconds(self) -> dict[str, float]:
+        stages = self._seconds | {"total": sum(self._seconds.values())}
+        return {stage: round(1000 * seconds, 2) for stage, seconds in stages.items()}
 
 
 @dataclass(slots=True, eq=False)
@@ -44,13 +64,15 @@ class Task:
 
 @dataclass(frozen=True, eq=False)
 class Pipeline:
-    """The stages for one model: `open`, `preprocess`, `infer`, then `detections` or `result`."""
+    """The stages for one model: `open`, `preprocess`, `infer`, then `detections` or `findings`."""
 
     card: Card
     backend: Backend
-    # Says, for people, which device it is on and why.
+    # Which device it is on and why, in words.
     choice: str = ""
     max_pixels: int = MAX_PIXELS
+    # Stands for this loading of the model, and keeps none of its memory alive.
+    identity: object = field(default_factory=object)
 
     def run(self, image: ImageLike, options: Options, *, alone: bool = False) -> Task:
         """Take one image through the first three stages, on this thread."""
@@ -100,7 +122,9 @@ class Pipeline:
         With `every_class`, a box counts for each class that scores enough, in any family.
         """
         card, options, family = self.card, task.options, family_of(self.card)
-        selection = Selection(options.confidence, options.class_ids(card.labels), every_class)
+        selection = Selection(
+            options.confidence, class_ids(options.classes, card.labels), every_class
+        )
         try:
             parts = [
                 family.decode(outputs, card, selection).placed_in(each.window)
@@ -119,38 +143,16 @@ class Pipeline:
         # Clipping comes after NMS, as in Darknet: it makes boxes at the edge overlap more.
         return suppress(candidates, iou, options.max_detections).clipped_to(*task.size)
 
-    def result(self, task: Task) -> Result:
-        """The detections, as every interface gives them."""
+    def findings(self, task: Task) -> Findings:
+        """The detections with their labels, and all else that a reply tells."""
         task.stopwatch.lap("queue")
         card, found = self.card, self.detections(task)
-        columns = found.class_id.tolist(), found.confidence.tolist(), found.xyxy.tolist()
-        detections = [
-            {
-                "label": card.labels[class_id],
-                "class_id": class_id,
-                "confidence": round(min(confidence, 1), 4),
-                "box": {
-                    "x1": round(x1, 1),
-                    "y1": round(y1, 1),
-                    "x2": round(x2, 1),
-                    "y2": round(y2, 1),
-                },
-            }
-            for class_id, confidence, (x1, y1, x2, y2) in zip(*columns, strict=True)
-        ]
+        labels = np.array([card.labels[each] for each in found.class_id.tolist()], object)
+        found = replace(found, data={**found.data, "label": labels})
         grid = family_of(card).cells(task.outputs[0], card) if task.options.grid else None
         task.stopwatch.lap("postprocess")
-        # One call builds all the parts, several times faster than a call for each.
-        return Result.model_validate(
-            {
-                "model": card.name,
-                "image": {"width": task.size[0], "height": task.size[1]},
-                "detections": detections,
-                "batch_size": task.batch_size,
-                "timing_ms": task.stopwatch.milliseconds(),
-                "grid": grid,
-            }
-        )
+        timing = task.stopwatch.milliseconds()
+        return Findings(found, task.size, card.name, self.identity, task.batch_size, timing, grid)
 
 
 def check_scores(found: Detections) -> None:

@@ -12,7 +12,7 @@ from lookonce import Detector
 from lookonce_loadtest import servers
 from lookonce_loadtest.benchmarks import gpu, peers
 from lookonce_loadtest.benchmarks.common import SMALL
-from lookonce_loadtest.peers.setups import peers_for
+from lookonce_loadtest.benchmarks.peers import peers_for
 from lookonce_loadtest.plan import Plan
 from lookonce_loadtest.run import run_load
 from lookonce_models.errors import OptionError, UnavailableError
@@ -109,8 +109,8 @@ def test_the_gpu_check_notices_results_in_the_wrong_rows(photos):
         def run(self, batch):
             return backend.run(batch)[::-1]
 
-    assert gpu.exercise(backend, backend, tensors, 10)[0] < gpu.LARGEST_DIFFERENCE
-    assert gpu.exercise(Shuffling(), backend, tensors, 10)[0] > gpu.LARGEST_DIFFERENCE
+    assert gpu.exercise(backend, backend, tensors, 10)[0] < gpu.MAX_DIFFERENCE
+    assert gpu.exercise(Shuffling(), backend, tensors, 10)[0] > gpu.MAX_DIFFERENCE
 
 
 def test_a_refused_stream_is_a_refusal_and_a_bad_query_a_failure(rig, jpeg):

@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from lookonce import Client
+from lookonce_client.options import MAX_TILES, Options
 from lookonce_models.errors import OptionError
 from lookonce_models.imaging import tiling
 from lookonce_models.imaging.decoding import DecodedImage
-from lookonce_models.options import MOST_TILES, Options
 from lookonce_models.postprocess.boxes import area
 from lookonce_models.postprocess.detections import Detections
 from lookonce_models.postprocess.merging import merge_tiles
@@ -58,6 +58,25 @@ def test_a_faint_box_does_not_replace_two_sure_halves():
     assert merge_tiles(found, windows).xyxy[0].tolist() == [300, 100, 700, 300]
 
 
+def one(box, score, class_id=0):
+    return Detections(np.float32([box]), np.float32([score]), np.intp([class_id]))
+
+
+@pytest.mark.parametrize(
+    ("class_id", "whole_score", "count"), [(0, 0.3, 1), (0, 0.1, 2), (1, 0.5, 1), (1, 0.3, 2)]
+)
+def test_a_cut_part_of_a_surer_object_is_no_object(class_id, whole_score, count):
+    whole, head = one([200, 100, 800, 700], whole_score), one([480, 120, 556, 220], 0.8, class_id)
+    assert len(merge_tiles([whole, head, head[:0]], windows_of((2, 1)))) == count
+
+
+@pytest.mark.parametrize(("right", "score"), [(556, 0.4), (500, 0.8)])
+def test_a_cut_box_that_no_other_tile_bears_out_loses_half_its_score(right, score):
+    found = one([300, 100, right, 300], 0.8)
+    merged = merge_tiles([found[:0], found, found[:0]], windows_of((2, 1)))
+    assert merged.confidence.tolist() == pytest.approx([score])
+
+
 def test_neighbours_on_a_seam_stay_apart():
     objects, windows = [[420, 100, 500, 300], [480, 100, 570, 300]], windows_of((2, 1))
     merged = merge_tiles([seen_through(window, objects) for window in windows], windows)
@@ -66,7 +85,7 @@ def test_neighbours_on_a_seam_stay_apart():
 
 @given(st.integers(1, 65_535), st.integers(1, 65_535))
 def test_auto_keeps_to_the_limit(detector, width, height):
-    assert 1 <= tiling.count_inputs("auto", (width, height), detector.card) <= MOST_TILES + 1
+    assert 1 <= tiling.count_inputs("auto", (width, height), detector.card) <= MAX_TILES + 1
 
 
 @pytest.mark.parametrize("tiles", ["9x8", "0x3", "4", "4x3x2", "yes", True])

@@ -8,8 +8,8 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from lookonce import Detector
+from lookonce_client.options import Options
 from lookonce_models.errors import ImageError
-from lookonce_models.options import Options
 from lookonce_server.inference.batcher import Batcher
 from lookonce_server.inference.watchdog import Watchdog
 from lookonce_server.metrics import Metrics
@@ -100,6 +100,7 @@ def test_every_image_gets_its_own_answer_in_any_mix(tmp_path):
             if fate in ("bad", "cancelled"):
                 assert isinstance(outcome, ImageError if fate == "bad" else asyncio.CancelledError)
                 continue
+            outcome = outcome.result()
             brightness = round(255 * outcome.detections[0].confidence)
             assert (outcome.image.width, brightness) == (number, 10 * number)
             sizes.add(outcome.batch_size)

@@ -10,8 +10,8 @@ import pytest
 from websockets.frames import Frame, Opcode
 
 from lookonce_loadtest import servers
-from lookonce_server.http import connection_limits, connections, stream_connections
-from tests.support import eventually, metric
+from lookonce_server.http import connections, stream_connections
+from tests.support import eventually, metric, patched_command
 
 MIB = 2**20
 HANDSHAKE = (
@@ -31,7 +31,8 @@ def run(*arguments, run=uvicorn.Server.run):
 
 resource.setrlimit(resource.RLIMIT_NOFILE, (256, 256))
 uvicorn.Server.run = run
-main()
+if __name__ == "__main__":
+    main()
 """
 
 
@@ -39,12 +40,10 @@ main()
 def capped(free_model, tmp_path_factory):
     if sys.platform != "linux":
         pytest.skip("the cap on memory needs Linux")
-    folder = tmp_path_factory.mktemp("capped")
-    (folder / "capped.py").write_text(CAPPED)
     flags = ["--model", free_model, "--device", "cpu", "--cores", 1]
     flags += ["--max-queued-bytes", 100 * MIB, "--max-bytes", 50 * MIB]
-    env = {"PYTHONPATH": str(folder)}
-    with servers.running("capped", "serve", *flags, ready="/readyz", env=env) as server:
+    env = patched_command(tmp_path_factory.mktemp("capped"), CAPPED)
+    with servers.running("patched", "serve", *flags, ready="/readyz", env=env) as server:
         yield server
         assert "Traceback" not in server.log.read_text()
 
@@ -131,7 +130,7 @@ def test_unfinished_messages_are_evicted(capped, jpeg, is_fragmented):
 )
 def test_a_head_has_a_deadline(rig, monkeypatch, caplog, sent):
     monkeypatch.setattr(connections, "SECONDS_FOR_HEADERS", 0.2)
-    monkeypatch.setattr(connection_limits, "_last_warnings", {})
+    monkeypatch.setattr(connections, "_last_warnings", {})
     with connected(rig()) as connection:
         connection.sendall(sent)
         assert read_to_end(connection).count(b"HTTP/1.1") <= 1
@@ -153,8 +152,8 @@ def test_a_slow_answer_is_no_silence_but_a_refused_body_that_stalls_is(rig, jpeg
 
 
 def test_a_stream_that_stops_reading_loses_its_place(rig, jpeg, monkeypatch):
-    monkeypatch.setattr(connection_limits, "SECONDS_BETWEEN_CHECKS", 0.05)
-    monkeypatch.setattr(connection_limits, "SECONDS_TO_READ", 0.2)
+    monkeypatch.setattr(connections, "SECONDS_BETWEEN_CHECKS", 0.05)
+    monkeypatch.setattr(connections, "SECONDS_TO_READ", 0.2)
     server = rig(models=("default",))
     with opened_stream(server) as stream:
 

@@ -1,7 +1,6 @@
 """The training batch of each step."""
 
 import math
-from collections.abc import Sequence
 
 import cv2
 import numpy as np
@@ -9,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
-from lookonce_models.backends.devices import usable_cores
+from lookonce_models.backends.backend import usable_cores
 from lookonce_models.datasets import Sample
 from lookonce_models.utils.arrays import Floats, Pixels
 from lookonce_trainer.augment import augment, empty_crop
@@ -33,8 +32,8 @@ class Batches(Dataset[Batch]):
 
     def __init__(
         self,
-        samples: Sequence[Sample],
-        background: Sequence[Sample],
+        samples: list[Sample],
+        background: list[Sample],
         recipe: Recipe,
         schedule: Schedule,
     ) -> None:
@@ -72,7 +71,7 @@ class Batches(Dataset[Batch]):
         return torch.from_numpy(np.stack(images)), torch.from_numpy(padded)
 
     def _draw(
-        self, first: Sample, others: Sequence[Sample], step: int, random: np.random.Generator
+        self, first: Sample, others: list[Sample], step: int, random: np.random.Generator
     ) -> tuple[Pixels, Floats]:
         """Draw `first` alone, or in a mosaic with three of the `others`."""
         is_mosaic = random.random() < self.recipe.mosaic * self.schedule.allows_mosaic(step)

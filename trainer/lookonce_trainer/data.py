@@ -18,7 +18,7 @@ from lookonce_models.errors import DatasetError
 from lookonce_trainer.recipe import Recipe
 
 # Enough to follow a run, and quick to check after every epoch.
-MOST_HELD_OUT = 500
+MAX_HELD_OUT = 500
 
 
 def read_data(
@@ -64,7 +64,7 @@ def read_data(
     # The choice ignores the run's seed, so that runs are compared on the same images.
     others = list(compress(training, ~has_val))
     shuffled = [others[index] for index in np.random.default_rng(0).permutation(len(others))]
-    count = min(int(recipe.holdout * len(others)), MOST_HELD_OUT)
+    count = min(int(recipe.holdout * len(others)), MAX_HELD_OUT)
     training = [*compress(training, has_val), *shuffled[count:]]
     validation += shuffled[:count]
     return Dataset(everything.labels, training), Dataset(everything.labels, validation)

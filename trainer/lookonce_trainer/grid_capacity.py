@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Sequence
 from itertools import product
 
-from lookonce_models.card import LARGEST_SIZE, Card
+from lookonce_models.card import MAX_SIZE, Card
 from lookonce_models.datasets import Sample
 
 TOLERATED_SHARE = 0.03
-CHECKED_IMAGES, MOST_BOXES = 300, 16
+CHECKED_IMAGES, MAX_BOXES = 300, 16
 
 
 def crowding_advice(samples: Sequence[Sample], card: Card, reach: int) -> str | None:
@@ -28,9 +28,9 @@ def crowding_advice(samples: Sequence[Sample], card: Card, reach: int) -> str | 
     if (lost := lost_share(side, boxes)) <= TOLERATED_SHARE:
         return None
     cell, remedies = card.width // side, []
-    if finer := first_to_fit((each, boxes) for each in range(side + 1, LARGEST_SIZE // cell + 1)):
+    if finer := first_to_fit((each, boxes) for each in range(side + 1, MAX_SIZE // cell + 1)):
         remedies.append(f"--size {finer[0] * cell}")
-    if deeper := first_to_fit((side, each) for each in range(boxes + 1, MOST_BOXES + 1)):
+    if deeper := first_to_fit((side, each) for each in range(boxes + 1, MAX_BOXES + 1)):
         remedies.append(f"--boxes {deeper[1]}")
     remedy = f"{' or '.join(remedies)} would do" if remedies else "Cut the images into tiles"
     return (

@@ -9,11 +9,11 @@ import torch
 from torch import Tensor, nn
 from torch.optim.swa_utils import get_ema_multi_avg_fn
 
+from lookonce_client.parallel import in_order
 from lookonce_exporter.checkpoints import Checkpoint
 from lookonce_exporter.networks.backbone import BackboneYolo
 from lookonce_models.card import Card
 from lookonce_models.errors import ModelError
-from lookonce_models.utils.parallel import in_order
 from lookonce_trainer.batches import Batch, Batches
 from lookonce_trainer.grid import Predictors
 from lookonce_trainer.losses import LOSSES, feature_loss, imitation_loss

@@ -10,7 +10,7 @@ from pathlib import Path
 import torch
 
 from lookonce_exporter.checkpoints import Checkpoint
-from lookonce_models.backends.devices import Device
+from lookonce_models.backends.backend import Device
 from lookonce_models.datasets import Dataset, merge, read_photos
 from lookonce_models.errors import DatasetError, DeviceError
 from lookonce_models.evaluation.runner import detect_all
@@ -103,7 +103,7 @@ class Run:
         update = {"name": name, "trained": True, "training_data": ", then ".join(sources)}
         self.card = card = card.model_copy(update=update)
         reference = reference_for(recipe, card, network)
-        self.record.reference = reference and reference.card
+        self.record.reference = reference.card if reference else None
 
         unlabelled = [*photos, *self.training.samples] if recipe.keep_classes else photos
         answers = ask_teacher(Dataset(labels, unlabelled), recipe, self.device)

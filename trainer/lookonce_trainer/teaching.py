@@ -78,7 +78,7 @@ def _with_boxes(sample: Sample, answers: Floats, sure: float) -> Sample:
 
 
 def _are_other_objects(answers: Floats, xyxy: Floats) -> Flags:
-    return np.all(pairwise_iou(answers[:, 1:5], xyxy) < SAME_OBJECT_IOU, axis=1)
+    return np.asarray((pairwise_iou(answers[:, 1:5], xyxy) < SAME_OBJECT_IOU).all(axis=1))
 
 
 def _load_teacher(recipe: Recipe, device: str) -> Pipeline:

@@ -15,7 +15,7 @@ NECK, HEAD = 256, 384
 # Few cells hold an object; starting from that belief keeps the first steps stable.
 CONFIDENCE_PRIOR = -3.0
 # In widths of the image. An idle predictor learns no size, and its `exp` could overflow.
-LARGEST_BOX = 2
+MAX_BOX = 2
 
 
 class BackboneYolo(nn.Module):
@@ -90,7 +90,7 @@ class BackboneYolo(nn.Module):
         offsets = geometry[..., : 2 * self.boxes] + 0.5
         log_sizes = geometry[..., 2 * self.boxes :]
         # The gradient passes the bound, so that a box which reaches it can shrink again.
-        log_sizes = log_sizes - (log_sizes - (LARGEST_BOX * side / 2).log()).relu().detach()
+        log_sizes = log_sizes - (log_sizes - (MAX_BOX * side / 2).log()).relu().detach()
         root_sizes = (log_sizes / 2).exp() * (2 / side).sqrt()
         confidences = logits[..., : self.boxes].sigmoid()
         columns = []

@@ -7,10 +7,10 @@ from statistics import fmean
 import numpy as np
 from pydantic import BaseModel, Field
 
+from lookonce_client.options import Options
 from lookonce_models.datasets import Dataset
 from lookonce_models.evaluation.diagnosis import VERDICTS, diagnose
 from lookonce_models.evaluation.matching import coco_hits, rank, voc_hits
-from lookonce_models.options import Options
 from lookonce_models.postprocess.detections import Detections
 from lookonce_models.utils.arrays import Flags, Floats
 

@@ -4,10 +4,9 @@ from functools import cache
 
 import numpy as np
 
-from lookonce_models.api.results import Cell
+from lookonce_client.results import Cell
 from lookonce_models.card import Card
-from lookonce_models.families.family import Family, only_output
-from lookonce_models.families.selection import Selection
+from lookonce_models.families.family import Family, Selection, only_output
 from lookonce_models.postprocess import boxes
 from lookonce_models.postprocess.detections import Detections
 from lookonce_models.utils.arrays import Floats, Tensors
@@ -54,6 +53,3 @@ def grid_scores(grid: Floats, card: Card) -> Floats:
 def _cell_of_box(side: int, count: int) -> Floats:
     """Column and row of each of the S × S × B boxes."""
     return np.array([(column, row) for row, column, _ in np.ndindex(side, side, count)], np.float32)
-
-
-FAMILIES = [YoloV1()]

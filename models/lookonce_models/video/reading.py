@@ -1,26 +1,31 @@
-"""Open a video file, a stream or a local camera, and decode it."""
+"""Open a video file, a stream or a local camera, and decode its frames."""
 
 import sys
 from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import dataclass, field
 from fractions import Fraction
 from pathlib import Path
+from threading import Lock
 from time import monotonic
 from typing import Any, Self, TypeAlias, cast
 
 import av
+import numpy as np
 from av.container import InputContainer
+from av.video.reformatter import VideoReformatter
 
 from lookonce_models.errors import ImageError
-from lookonce_models.video.frames import Converter, Frame
+from lookonce_models.imaging.orientation import NO_TURN, Turn, turned
+from lookonce_models.utils.arrays import Pixels
 from lookonce_models.video.locations import DEVICE, Location
 
-Packet: TypeAlias = "av.Packet[Any]"
-
+# In these, the first plane is the brightness, a byte for each pixel.
+WITH_LUMA = {"yuv420p", "yuvj420p", "yuv422p", "yuvj422p", "yuv444p", "yuvj444p", "nv12", "gray"}
 SECONDS_UNTIL_STALLED = 8.0
 # Twice 8K. A decoder holds over a dozen frames at once.
-MOST_PIXELS = 2 * 7680 * 4320
+MAX_FRAME_PIXELS = 2 * 7680 * 4320
 # For sources that state no rate.
 USUAL_RATE = 30
 # A whole file may end this many frames before the length in its header.
@@ -29,11 +34,64 @@ DEVICES = {"linux": ("v4l2", "/dev/video{}"), "darwin": ("avfoundation", "{}")}
 # UDP loses packets unnoticed. By default, FFmpeg would also study a stream for five seconds.
 FOR_STREAMS = {"rtsp_transport": "tcp", "analyzeduration": "1000000", "fpsprobesize": "0"}
 
+Packet: TypeAlias = "av.Packet[Any]"
+
+
+class Converter:
+    """Converts one source's frames. PyAV would set that up anew for each."""
+
+    def __init__(self) -> None:
+        self._reformatter, self._lock = VideoReformatter(), Lock()
+
+    def __call__(self, stored: av.VideoFrame, form: str) -> Pixels:
+        with self._lock:
+            converted = self._reformatter.reformat(stored, format=form, threads=1)
+        return np.asarray(converted.to_ndarray(), np.uint8)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Frame:
+    """A decoded frame, which becomes RGB pixels only if something asks for them.
+
+    `time` is in seconds: from the start of a file, or for a camera, from 1970.
+    """
+
+    stored: av.VideoFrame
+    time: float
+    convert: Converter = field(default_factory=Converter)
+    # A stored pixel's width over its height.
+    stored_aspect: Fraction = Fraction(1)
+
+    def pixels(self) -> Pixels:
+        """Upright, in RGB order."""
+        return turned(self.convert(self.stored, "rgb24"), self._turn)
+
+    def brightness(self) -> Pixels:
+        """Upright and grey. For the usual video, this copies nothing."""
+        if self.stored.format.name not in WITH_LUMA:
+            return turned(self.convert(self.stored, "gray"), self._turn)
+        plane = self.stored.planes[0]
+        rows = np.frombuffer(memoryview(plane), np.uint8).reshape(-1, plane.line_size)
+        return turned(rows[: plane.height, : plane.width], self._turn)
+
+    @property
+    def pixel_aspect(self) -> Fraction:
+        """An upright pixel's width over its height."""
+        return 1 / self.stored_aspect if self._turn[0] else self.stored_aspect
+
+    @property
+    def _turn(self) -> Turn:
+        """The display matrix shows a stored (x, y) at (ax + cy, bx + dy)."""
+        if (matrix := self.stored.side_data.get("DISPLAYMATRIX")) is None:
+            return NO_TURN
+        a, b, _, c, d = np.frombuffer(memoryview(matrix), np.int32, 5).tolist()
+        return (True, c < 0, b < 0) if abs(b) > abs(a) else (False, a < 0, d < 0)
+
 
 class Video:
     """An open source. Its errors never hold its URL."""
 
-    def __init__(self, location: Location) -> None:
+    def __init__(self, location: Location, *, with_sound: bool = False) -> None:
         try:
             self._container = _open(location)
         except (av.FFmpegError, UnicodeError) as error:
@@ -43,7 +101,7 @@ class Video:
             self.close()
             raise ImageError("holds no video that can be decoded")
         self._stream, self._decoder = stream, stream.codec_context
-        self._decoder.options = {"max_pixels": str(MOST_PIXELS)}
+        self._decoder.options = {"max_pixels": str(MAX_FRAME_PIXELS)}
         self._aspect, self._convert = stream.sample_aspect_ratio or Fraction(1), Converter()
         self.is_live = not isinstance(location, Path) and not self._container.duration
         # Threads would each hold back a frame of a camera.
@@ -54,8 +112,10 @@ class Video:
         if self._container.format.name == "avi":  # FFmpeg shortens this to fit a cut file.
             self.seconds = max(self.seconds, float(stream.frames * (stream.time_base or 0)))
         self._sound_stream = self._container.streams.best("audio")
-        self.has_sound = bool(self._sound_stream and self._sound_stream.codec_context)
-        # Filled by `frames`, if it is asked to.
+        self.has_sound = with_sound and bool(
+            self._sound_stream and self._sound_stream.codec_context
+        )
+        # Filled by `frames`, if the sound was asked for.
         self.sound: deque[av.AudioFrame] = deque()
 
     def __enter__(self) -> Self:
@@ -68,7 +128,7 @@ class Video:
         with suppress(av.FFmpegError):
             self._container.close()
 
-    def frames(self, *, with_sound: bool = False) -> Iterator[Frame]:
+    def frames(self) -> Iterator[Frame]:
         """Every frame of a file. If it is cut short or damaged, an error follows the last."""
         count, damaged, is_cut = 0, 0, False
         time, step, reached = -1 / self.rate, 1 / self.rate, 0.0
@@ -76,7 +136,7 @@ class Video:
             if packet.size:
                 is_cut = packet.is_corrupt
                 reached = max(reached, seconds_at(packet) + _length(packet))
-            if packet.stream is self._sound_stream and with_sound and self.has_sound:
+            if packet.stream is self._sound_stream and self.has_sound:
                 with suppress(av.FFmpegError):
                     self.sound += cast(list[av.AudioFrame], packet.decode())
             elif packet.stream is self._stream:
@@ -97,7 +157,8 @@ class Video:
         """The picture's packets as they arrive, until the stream ends or stalls."""
         due = monotonic() + SECONDS_UNTIL_STALLED
         for packet in self._demux():
-            # Sound may go on, and FFmpeg gives up the packet that it held back when it times out.
+            # FFmpeg's own timeout is not enough: sound may go on arriving, and when it does
+            # time out, it returns the packet that it was holding back.
             if monotonic() > due:
                 raise ImageError(f"no picture came for {SECONDS_UNTIL_STALLED:g} s")
             if packet.stream is self._stream and packet.size:

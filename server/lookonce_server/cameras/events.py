@@ -3,11 +3,10 @@
 import asyncio
 import time
 from collections import Counter, deque
-from collections.abc import Iterable
 
-from lookonce_models.api.results import Event
+from lookonce_client.results import Event
 
-MOST_KEPT = 1000
+MAX_KEPT = 1000
 
 
 class EventLog:
@@ -17,16 +16,17 @@ class EventLog:
         # Ids go on rising over a restart, so that a receiver can tell a repeat by its id.
         self.next_id = int(time.time() * 1000)
         self.undelivered: Counter[tuple[str, str]] = Counter()
-        self._kept: deque[Event] = deque(maxlen=MOST_KEPT)
+        self._kept: deque[Event] = deque(maxlen=MAX_KEPT)
         self._receivers: set[Receiver] = set()
 
-    def publish(self, camera: str, events: Iterable[Event]) -> None:
-        for event in events:
-            event.id, event.camera = self.next_id, camera
-            self.next_id += 1
-            self._kept.append(event)
-            for receiver in self._receivers:
-                receiver.offer(event)
+    def publish(self, camera: str, event: Event) -> Event:
+        """Return the event as receivers get it, with its id and its camera."""
+        event = event.model_copy(update={"id": self.next_id, "camera": camera})
+        self.next_id += 1
+        self._kept.append(event)
+        for receiver in self._receivers:
+            receiver.offer(event)
+        return event
 
     def subscribe(self, kind: str, after: int | None = None) -> "Receiver":
         """A receiver of all later events, and of those still kept that follow the id `after`."""
@@ -47,7 +47,7 @@ class Receiver:
 
     def __init__(self, kind: str, log: EventLog) -> None:
         self._kind, self._log = kind, log
-        self.waiting: asyncio.Queue[Event] = asyncio.Queue(MOST_KEPT)
+        self.waiting: asyncio.Queue[Event] = asyncio.Queue(MAX_KEPT)
 
     def offer(self, event: Event) -> None:
         if self.waiting.full():

@@ -4,9 +4,8 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
-from lookonce_models.api.queries import Query
-from lookonce_models.api.regions import Lines, Zones
-from lookonce_models.api.results import Detection, Direction, Event, ImageSize
+from lookonce_client.options import Lines, Query, Zones
+from lookonce_client.results import Detection, Direction, Event, ImageSize
 from lookonce_models.card import Card
 
 
@@ -63,6 +62,8 @@ class Problem(BaseModel):
     detail: str = Field(description="The cause, in words.")
 
 
+# For the OpenAPI entry of a route that takes the API key.
+KEYED: dict[str, Any] = {"security": [{}, {"apiKey": []}]}
 # Each status's meaning, and an example of its `detail`.
 PROBLEMS = {
     400: ("The body holds no readable image.", "the image is empty"),

@@ -7,10 +7,9 @@ from dataclasses import dataclass, field
 from threading import Lock
 from time import perf_counter
 
-from lookonce_models.api.images import ImageLike
-from lookonce_models.api.results import Result
-from lookonce_models.backends import sessions
+from lookonce_client.images import ImageLike
 from lookonce_models.backends.backend import Backend
+from lookonce_models.findings import Findings
 from lookonce_models.pipeline import Task
 
 # A batch stops growing once its first image has waited this long for others to be decoded.
@@ -25,7 +24,7 @@ class Job(Task):
 
     # Returns the image. It runs on a thread, so that unpacking a body blocks no one.
     read: Callable[[], ImageLike]
-    future: asyncio.Future[Result]
+    future: asyncio.Future[Findings]
     # A stream's frame, which loses its worth while it waits.
     is_frame: bool = False
 
@@ -100,7 +99,7 @@ class Scheduler:
                     self._running += 1
                     _send_to_back(self._run_order, queue)
                     return _take(queue.decoded, size)
-            # The caller is among the awake already, so it needs no spare place.
+            # The calling thread is counted as awake already, so it may decode with none spare.
             for queue in self._decode_order if self._spare_decoders() >= 0 else ():
                 if queue.undecoded:
                     _send_to_back(self._decode_order, queue)
@@ -124,7 +123,7 @@ class Scheduler:
         size = min(max(share, 1), self._backend.max_batch)
         # A frame must wait for a running batch. Under overload, this halves its latency.
         is_streaming = perf_counter() < self._streaming_until
-        if is_streaming and queue is self._requests and self._backend.provider == sessions.CPU:
+        if is_streaming and queue is self._requests and self._backend.shares_cores:
             size = 1
         is_full = len(queue.decoded) >= size
         if is_full or not queue.undecoded or perf_counter() > queue.gather_until:
@@ -133,7 +132,7 @@ class Scheduler:
 
     def _spare_decoders(self) -> int:
         """A thread for each free core, and always one, so that a bad image gets a quick error."""
-        taken = self._running if self._backend.provider == sessions.CPU else 0
+        taken = self._running if self._backend.shares_cores else 0
         return max(1, self._cores - taken) - (self._awake - self._running)
 
 

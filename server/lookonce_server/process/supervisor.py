@@ -8,7 +8,7 @@ import sys
 import tempfile
 import threading
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
@@ -21,7 +21,7 @@ from lookonce_server.metrics import SHARED_FOLDER
 from lookonce_server.settings import Settings
 
 # The wait before a replacement doubles, until a worker has lived as long as the longest.
-FIRST_WAIT, LONGEST_WAIT = 1.0, 30.0
+FIRST_WAIT, MAX_WAIT = 1.0, 30.0
 SECONDS_TO_STOP = 30.0
 
 Names = Sequence[str]
@@ -54,15 +54,15 @@ class Supervisor:
             number = getattr(signal, name, None)
             if number and signal.getsignal(number) != signal.SIG_IGN:  # As under `nohup`.
                 signal.signal(number, lambda *_: sys.exit())
-        with tempfile.TemporaryDirectory(prefix="lookonce-") as folder:
-            os.environ[SHARED_FOLDER] = folder
-            try:
-                while True:
-                    for worker in self._workers:
-                        self._attend_to(worker)
-                    self._wait_for_news()
-            finally:
-                self._stop_all()
+        with ExitStack() as stack:
+            if len(self._workers) > 1:  # One worker keeps its metrics in memory, which is faster.
+                folder = tempfile.TemporaryDirectory(prefix="lookonce-")
+                os.environ[SHARED_FOLDER] = stack.enter_context(folder)
+            stack.callback(self._stop_all)
+            while True:
+                for worker in self._workers:
+                    self._attend_to(worker)
+                self._wait_for_news()
 
     def _wait_for_news(self) -> None:
         sentinels = [each.process.sentinel for each in self._workers if each.process]
@@ -98,14 +98,15 @@ class Supervisor:
         # A replacement may fail on a file that the others, which still serve, ignore.
         if not worker.has_loaded and (process.exitcode or 0) > 0:
             raise UnavailableError("a worker failed to start; its log above gives the cause")
-        if monotonic() - worker.start_time > LONGEST_WAIT:
+        if monotonic() - worker.start_time > MAX_WAIT:
             worker.wait = FIRST_WAIT
         log.warning(
             "Replacing a worker that ended with status %s, in %g s", process.exitcode, worker.wait
         )
-        mark_process_dead(process.pid)  # Its gauges would otherwise count for ever.
+        if SHARED_FOLDER in os.environ:
+            mark_process_dead(process.pid)  # Its gauges would otherwise count for ever.
         worker.process, worker.start_time = None, monotonic() + worker.wait
-        worker.wait = min(2 * worker.wait, LONGEST_WAIT)
+        worker.wait = min(2 * worker.wait, MAX_WAIT)
 
     def _stop_all(self) -> None:
         processes = [worker.process for worker in self._workers if worker.process]

@@ -4,26 +4,22 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import suppress
 from functools import partial
-from typing import Annotated, Any
+from typing import Annotated
 
 from fastapi import APIRouter, Depends, Header, Query, Request, Response
-from fastapi.responses import StreamingResponse
+from fastapi.sse import EventSourceResponse, ServerSentEvent
 from PIL import Image
 
-from lookonce_models.api.results import Result
 from lookonce_models.errors import UnavailableError
-from lookonce_models.video.frames import Frame
+from lookonce_models.findings import Findings
+from lookonce_models.video.reading import Frame
+from lookonce_server.cameras.events import Receiver
 from lookonce_server.cameras.watcher import Watcher
-from lookonce_server.http.auth import check_key
+from lookonce_server.http.access import check_key
 from lookonce_server.http.limiter import Share
-from lookonce_server.http.pictures import NEVER_CACHED, jpeg_reply
-from lookonce_server.http.schemas import CameraList, CameraState, Shapes, problems
+from lookonce_server.http.pictures import jpeg_reply
+from lookonce_server.http.schemas import KEYED, CameraList, CameraState, Shapes, problems
 from lookonce_server.service import Service
-
-UNBUFFERED = NEVER_CACHED | {"X-Accel-Buffering": "no"}
-# A proxy closes a reply that stays silent for long.
-SECONDS_BETWEEN_COMMENTS = 15
-KEYED: dict[str, Any] = {"openapi_extra": {"security": [{}, {"apiKey": []}]}}
 
 
 async def _check_key(request: Request) -> None:
@@ -35,7 +31,7 @@ async def _check_key(request: Request) -> None:
 router = APIRouter(dependencies=[Depends(_check_key)], responses=problems(401))
 
 
-@router.get("/cameras", **KEYED)
+@router.get("/cameras", openapi_extra=KEYED)
 async def list_cameras(request: Request) -> CameraList:
     """Each camera's state and counts."""
     return CameraList(cameras=[_state_of(each) for each in Service.of(request).cameras.watchers])
@@ -45,7 +41,7 @@ async def list_cameras(request: Request) -> CameraList:
     "/cameras/{name}/snapshot.jpg",
     response_class=Response,
     responses={200: {"content": {"image/jpeg": {}}}, **problems(404, 422, 503)},
-    **KEYED,
+    openapi_extra=KEYED,
 )
 async def get_snapshot(
     request: Request,
@@ -58,53 +54,46 @@ async def get_snapshot(
     watcher = service.cameras.find(name)
     if not watcher.frame:
         raise UnavailableError(f"camera {name} is down: {watcher.fault or 'it is connecting'}")
-    draw = partial(_picture, watcher.frame, watcher.result if boxes else None)
+    draw = partial(_picture, watcher.frame, watcher.scene.findings if boxes else None)
     return await jpeg_reply(draw, size, service.pictures)
 
 
-@router.get(
-    "/events",
-    response_class=StreamingResponse,
-    responses={200: {"content": {"text/event-stream": {}}}, **problems(422, 503)},
-    **KEYED,
-)
-async def stream_events(
+async def _subscribe(
     request: Request,
     after: Annotated[
         int | None, Query(description="First repeat the kept events after this id.")
     ] = None,
     last_event_id: Annotated[int | None, Header()] = None,
-) -> Response:
-    """The cameras' events, as server-sent events."""
+) -> AsyncIterator[Receiver]:
+    """As a dependency, it can still refuse a client with a status."""
     service = Service.of(request)
-    service.streams.check()
-    messages = _messages(service, after if last_event_id is None else last_event_id)
-    return StreamingResponse(messages, media_type="text/event-stream", headers=UNBUFFERED)
+    events, since = service.cameras.events, after if last_event_id is None else last_event_id
+    with Share(service.streams) as place:
+        place.hold(1)
+        receiver = events.subscribe("sse", since)
+        try:
+            yield receiver
+        finally:
+            events.unsubscribe(receiver)
 
 
-async def _messages(service: Service, after: int | None) -> AsyncIterator[str]:
-    cameras = service.cameras
-    receiver = cameras.events.subscribe("sse", after)
-    try:
-        with suppress(UnavailableError), Share(service.streams) as place:
-            place.hold(1)
-            silence = SECONDS_BETWEEN_COMMENTS
-            while not cameras.is_stopping:
-                if silence >= SECONDS_BETWEEN_COMMENTS:
-                    silence = 0
-                    yield ":\n\n"
-                try:
-                    event = await asyncio.wait_for(receiver.waiting.get(), 1)
-                except TimeoutError:
-                    silence += 1
-                else:
-                    yield f"id: {event.id}\ndata: {event.model_dump_json()}\n\n"
-    finally:
-        cameras.events.unsubscribe(receiver)
+@router.get(
+    "/events", response_class=EventSourceResponse, responses=problems(422, 503), openapi_extra=KEYED
+)
+async def stream_events(
+    request: Request, receiver: Annotated[Receiver, Depends(_subscribe)]
+) -> AsyncIterator[ServerSentEvent]:
+    """The cameras' events, as server-sent events."""
+    yield ServerSentEvent(comment="connected")  # Some clients wait for the body's first bytes.
+    while not Service.of(request).cameras.is_stopping:
+        with suppress(TimeoutError):
+            event = await asyncio.wait_for(receiver.waiting.get(), 1)
+            yield ServerSentEvent(data=event, id=str(event.id))
 
 
 def _state_of(watcher: Watcher) -> CameraState:
-    frame, result, settings = watcher.frame, watcher.result, watcher.settings
+    frame, findings, settings = watcher.frame, watcher.scene.findings, watcher.settings
+    result = findings.result() if findings else None
     return CameraState(
         name=watcher.name,
         up=watcher.is_up,
@@ -122,5 +111,5 @@ def _state_of(watcher: Watcher) -> CameraState:
     )
 
 
-def _picture(frame: Frame, result: Result | None) -> Image.Image:
-    return result.draw(frame.pixels()) if result else Image.fromarray(frame.pixels())
+def _picture(frame: Frame, findings: Findings | None) -> Image.Image:
+    return findings.result().draw(frame.pixels()) if findings else Image.fromarray(frame.pixels())

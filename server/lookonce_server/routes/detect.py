@@ -2,12 +2,11 @@
 
 from fastapi import APIRouter, Request, Response
 
-from lookonce_models.api.queries import Query
-from lookonce_models.api.results import Result
-from lookonce_server.http.auth import check_key
-from lookonce_server.http.bodies import unpack
-from lookonce_server.http.query import parse_query
-from lookonce_server.http.schemas import PROBLEMS, EncodedImage, problems
+from lookonce_client.options import Query
+from lookonce_client.results import Result
+from lookonce_server.http.access import check_key
+from lookonce_server.http.requests import parse_query, unpack
+from lookonce_server.http.schemas import KEYED, PROBLEMS, EncodedImage, problems
 from lookonce_server.service import Service
 
 FILE = {"type": "string", "format": "binary"}
@@ -26,7 +25,7 @@ REQUEST = {
             "application/json": {"schema": EncodedImage.model_json_schema()},
         },
     },
-    "security": [{}, {"apiKey": []}],
+    **KEYED,
 }
 
 router = APIRouter()

@@ -6,22 +6,17 @@ from fastapi import APIRouter, WebSocket, WebSocketDisconnect, status
 from pydantic import TypeAdapter, ValidationError
 from starlette.types import Message
 
-from lookonce_models.api.queries import StreamQuery
-from lookonce_models.errors import (
-    LookonceError,
-    OptionError,
-    UnavailableError,
-    explain,
-)
-from lookonce_server.http.auth import check_key
+from lookonce_client.options import StreamQuery
+from lookonce_models.errors import LookonceError, OptionError, UnavailableError, explain
+from lookonce_server.http.access import check_key
 from lookonce_server.http.errors import OUTCOME, STATUSES
 from lookonce_server.http.limiter import Share
-from lookonce_server.http.query import parse_query
+from lookonce_server.http.requests import parse_query
 from lookonce_server.inference.stream import Stream
 from lookonce_server.service import Service
 
 CHANGES = TypeAdapter(dict[str, object])
-LONGEST_TEXT = 65_536
+MAX_TEXT_LENGTH = 65_536
 
 router = APIRouter()
 
@@ -89,7 +84,7 @@ async def _send_answers(socket: WebSocket, frames: Stream) -> None:
 
 
 def _options_in(text: str) -> dict[str, object]:
-    if len(text) > LONGEST_TEXT:
+    if len(text) > MAX_TEXT_LENGTH:
         raise OptionError("a text message holds settings; send images as binary messages")
     try:
         return CHANGES.validate_json(text)
