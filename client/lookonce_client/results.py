@@ -77,7 +77,7 @@ class Timing(BaseModel):
 
 
 class Result(BaseModel):
-    model: str = Field(examples=["yolov1-resnet18"])
+    model: str = Field(examples=["yolov1-mobilenetv4"])
     image: ImageSize
     detections: list[Detection] = Field(description="Most confident first.")
     batch_size: int = Field(description="Images in the same run of the network.", examples=[1])

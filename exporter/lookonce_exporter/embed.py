@@ -25,7 +25,7 @@ def embed(
 ) -> None:
     """Write the checkpoint in fp16, an int8 file calibrated on PHOTOS, and an fp16 graph."""
     source = Checkpoint.load(checkpoint)
-    name = building.new_card(source.card.network, source.card.labels).name
+    name = building.new_card(source.card.network, source.card.labels).name.partition("_")[0]
     card = source.card.model_copy(update={"name": name, "training_data": training_data})
     halved = {
         name: tensor.half() if tensor.numel() >= LARGE else tensor

@@ -80,10 +80,10 @@ models:
 """)
     with servers.lookonce("--config", tmp_path / "a.yaml", "--size", 256) as server:
         cards = httpx.get(f"{server.url}/models").json()["models"]
-        assert httpx.get(f"{server.url}/v2/models/default").json()["name"] == "yolov1-resnet18"
+        assert httpx.get(f"{server.url}/v2/models/default").json()["name"] == "yolov1-mobilenetv4"
     assert [(each["name"], each["width"], each["labels"][0]) for each in cards] == [
         ("tiny", 128, "aeroplane"),
-        ("yolov1-resnet18", 256, "aeroplane"),
+        ("yolov1-mobilenetv4", 256, "aeroplane"),
         ("cups", 64, "cup"),
         ("pets", 64, "cat"),
     ]

@@ -19,7 +19,7 @@ def detections(response):
 def test_the_reply_has_the_documented_shape(http, jpeg):
     reply = http.post("/detect", content=jpeg).json()
     assert list(reply) == ["model", "image", "detections", "batch_size", "timing_ms"]
-    assert (reply["model"], reply["batch_size"]) == ("yolov1-resnet18", 1)
+    assert (reply["model"], reply["batch_size"]) == ("yolov1-mobilenetv4", 1)
     assert reply["image"] == {"width": 741, "height": 500}
     assert list(reply["detections"][0]) == ["label", "class_id", "confidence", "box"]
     assert list(reply["detections"][0]["box"]) == ["x1", "y1", "x2", "y2"]
@@ -138,7 +138,7 @@ def test_options_in_a_form_or_in_json_apply(http, jpeg, options, labels):
         ("max_detections=0", {}, 422, "max_detections"),
         ("classes=yeti", {}, 422, "no class 'yeti'"),
         pytest.param("classes=" + "0," * 1001, {}, 422, "2000 characters", id="many classes"),
-        ("model=/etc/passwd", {}, 404, "there is yolov1-resnet18, free"),
+        ("model=/etc/passwd", {}, 404, "there is yolov1-mobilenetv4, free"),
     ],
 )
 def test_bad_requests_name_their_cause(http, query, body, status, cause):

@@ -12,6 +12,7 @@ from lookonce_models.backends.backend import usable_cores
 from lookonce_models.datasets import Sample
 from lookonce_models.utils.arrays import Floats, Pixels
 from lookonce_trainer.augment import augment, empty_crop
+from lookonce_trainer.clutter import clutter
 from lookonce_trainer.grid import PADDING
 from lookonce_trainer.recipe import Recipe
 from lookonce_trainer.schedule import Schedule
@@ -21,11 +22,12 @@ Batch = tuple[Tensor, Tensor]
 
 # Of the background images in a batch, the share cut from the empty parts of labelled ones.
 EMPTY_CROP_SHARE = 0.2
+NO_OBJECTS = np.empty((0, 5), np.float32)
 MAX_WORKERS = 16
 
 
 class Batches(Dataset[Batch]):
-    """Each step's augmented batch: labelled images, and after them any background ones.
+    """Each step's augmented batch: labelled images, and after them background ones.
 
     A batch depends on the seed and the step alone, so a resumed run sees the same ones.
     """
@@ -60,9 +62,8 @@ class Batches(Dataset[Batch]):
 
         firsts = order.take(range(position * batch, (position + 1) * batch), mode="wrap")
         drawn = [self._draw(self.samples[first], self.samples, step, random) for first in firsts]
-        if self.background:
-            extra = math.ceil(self.recipe.background_ratio * batch)
-            drawn += [self._draw_background(step, random) for _ in range(extra)]
+        extra = math.ceil(self.recipe.background_ratio * batch)
+        drawn += [self._draw_background(step, random) for _ in range(extra)]
 
         images, objects = zip(*drawn, strict=True)
         padded = np.full((len(drawn), max(1, *map(len, objects)), 5), PADDING, np.float32)
@@ -79,10 +80,13 @@ class Batches(Dataset[Batch]):
         return augment([first, *chosen], self.schedule.size(step), random)
 
     def _draw_background(self, step: int, random: np.random.Generator) -> tuple[Pixels, Floats]:
+        size = self.schedule.size(step)
         if random.random() < EMPTY_CROP_SHARE:
             labelled = self.samples[random.integers(len(self.samples))]
-            if (crop := empty_crop(labelled, self.schedule.size(step), random)) is not None:
-                return crop, np.empty((0, 5), np.float32)
+            if (crop := empty_crop(labelled, size, random)) is not None:
+                return crop, NO_OBJECTS
+        if not self.background:
+            return clutter(size, random), NO_OBJECTS
         first = self.background[random.integers(len(self.background))]
         return self._draw(first, self.background, step, random)
 

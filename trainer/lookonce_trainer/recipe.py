@@ -32,8 +32,8 @@ class Recipe(BaseModel, frozen=True, extra="forbid"):
     teacher_confidence: float = Field(
         0.5, gt=0, le=1, description="From which the teacher's boxes are labels."
     )
-    background_ratio: PositiveFloat = Field(
-        0.5, description="Background images for each labelled one."
+    background_ratio: float = Field(
+        0.5, ge=0, le=10, description="Background images for each labelled one."
     )
     labels: Annotated[tuple[str, ...] | None, BeforeValidator(read_labels)] = Field(
         None, description="Learn only these classes: `voc`, `coco` or a file."

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Mapping
 from pathlib import Path
 
-from pydantic import AliasChoices, BaseModel, Field, ValidationError
+from pydantic import AliasChoices, BaseModel, Field, ValidationError, field_validator
 
 from lookonce_exporter.checkpoints import Checkpoint
 from lookonce_models.card import Card
@@ -27,6 +27,12 @@ class Record(BaseModel):
     step: int = 0
     history: list[dict[str, float]] = []
     epoch_losses: dict[str, float] = {}
+
+    @field_validator("recipe", mode="before")
+    @classmethod
+    def _as_it_began(cls, recipe: object) -> object:
+        """Runs of release 0.2.0 and before have no ratio, and saw no background."""
+        return {"background_ratio": 0} | recipe if isinstance(recipe, dict) else recipe
 
 
 def saved_run(path: Path, resume: bool) -> Checkpoint | None:

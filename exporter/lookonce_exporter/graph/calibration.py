@@ -1,8 +1,14 @@
 """Images to calibrate int8 on, and to check an export with."""
 
-from collections.abc import Sequence
+import copy
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 
+import onnx
+from onnxruntime import InferenceSession, SessionOptions
+
+from lookonce_models.backends.backend import usable_cores
+from lookonce_models.backends.sessions import CPU
 from lookonce_models.card import Card
 from lookonce_models.errors import DatasetError, LookonceError
 from lookonce_models.families import family_of
@@ -22,3 +28,16 @@ def inputs_from(photos: Sequence[Path], card: Card) -> list[Tensors]:
         except (LookonceError, OSError) as error:
             raise DatasetError(f"{photo}: {error}") from None
     return inputs
+
+
+def observe(
+    model: onnx.ModelProto, names: Collection[str], feeds: Iterable[Tensors]
+) -> Iterator[Tensors]:
+    """The values of these inner tensors, for each feed."""
+    opened, names = copy.deepcopy(model), sorted(names)
+    opened.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
+    options = SessionOptions()
+    options.intra_op_num_threads = usable_cores()
+    session = InferenceSession(opened.SerializeToString(), options, [CPU])
+    for feed in feeds if names else ():
+        yield dict(zip(names, session.run(names, feed), strict=True))

@@ -5,6 +5,7 @@ import logging
 import tempfile
 import warnings
 from collections.abc import Collection, Sequence
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -16,7 +17,7 @@ from onnxruntime import quantization
 from onnxruntime.transformers.float16 import convert_float_to_float16
 from onnxruntime.transformers.onnx_model import OnnxModel
 
-from lookonce_exporter.graph import tracing
+from lookonce_exporter.graph import rounding, tracing
 from lookonce_exporter.networks.layers import Normalise
 from lookonce_models.errors import ModelError
 from lookonce_models.utils.arrays import Tensors
@@ -63,6 +64,7 @@ def to_int8(
 
     `normalise` is the layer through which one of our own graphs takes its pixels.
     """
+    model = copy.deepcopy(model)
     graph, overrides = model.graph, {}
     for index, node in enumerate(graph.node):
         node.name = node.name or f"unnamed_{index}"
@@ -73,7 +75,9 @@ def to_int8(
         scale, zero = np.array(1 / normalise.spread, np.float32), np.array(normalise.mean, np.uint8)
         overrides[normalised] = [{"scale": scale, "zero_point": zero}]
 
-    feeds = ({name: np.stack([each[name]] * batch) for name in each} for each in inputs)
+    feeds = [{name: np.stack([each[name]] * batch) for name in each} for each in inputs]
+    rounding.equalise(model, feeds)
+    rounding.correct_biases(model, feeds, exact)
     with tempfile.TemporaryDirectory() as folder:
         source, target = Path(folder, "fp32.onnx"), Path(folder, "int8.onnx")
         onnx.save(model, source)
@@ -83,7 +87,7 @@ def to_int8(
             quantization.quantize_static(
                 source,
                 target,
-                SimpleNamespace(get_next=lambda: next(feeds, None)),
+                SimpleNamespace(get_next=partial(next, iter(feeds), None)),
                 per_channel=True,
                 activation_type=quantization.QuantType.QUInt8,
                 weight_type=quantization.QuantType.QInt8,

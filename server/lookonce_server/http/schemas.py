@@ -75,7 +75,7 @@ PROBLEMS = {
         "The request came from another site's page, or to an unknown host name.",
         "the server does not answer to 'a.example'; see --allow-host",
     ),
-    404: ("No model or camera has that name.", "no model 'coco'; there is yolov1-resnet18"),
+    404: ("No model or camera has that name.", "no model 'coco'; there is yolov1-mobilenetv4"),
     408: ("The body took too long to arrive.", "the body did not arrive within 60 s"),
     413: (
         "The image has too many bytes or pixels.",
