@@ -3,7 +3,10 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from lookonce_client import Box, Detection, LookonceError, Result
+from PIL import Image
+
+from lookonce_client import Box, Detection, LookonceError, Result, drawing
+from lookonce_client.images import ImageLike
 
 if TYPE_CHECKING:
     from lookonce.clients import AsyncClient, Client
@@ -18,3 +21,12 @@ def __getattr__(name: str) -> object:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     module = "lookonce_models.detector" if name == "Detector" else "lookonce.clients"
     return getattr(import_module(module), name)
+
+
+def _open_as_the_detector_does(image: ImageLike) -> Image.Image:
+    from lookonce_models.imaging.decoding import open_any  # A client may never need OpenCV.
+
+    return Image.fromarray(open_any(image).decode().pixels)
+
+
+drawing.open_upright = _open_as_the_detector_does

@@ -79,10 +79,8 @@ class Annotator:
     def _image(self, each: Source, image: ImageLike, target: Path | None) -> Outcome:
         result = self.find(image, self.query.for_images).result()
         if target:
-            from lookonce_models.imaging.decoding import open_any  # Only a copy needs OpenCV.
-
             target.parent.mkdir(parents=True, exist_ok=True)
-            result.draw(open_any(image).decode().pixels).save(target, quality=90)
+            result.draw(image).save(target, quality=90)
         return Outcome(each, result, image)
 
     def _video(self, each: Source) -> Iterator[Outcome]:

@@ -6,7 +6,6 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 from threading import Event
 
-import pillow_heif
 from typing_extensions import override
 
 from lookonce_client import clients
@@ -16,8 +15,6 @@ from lookonce_client.results import StreamResult
 from lookonce_models.errors import UnavailableError
 from lookonce_models.findings import Findings
 from lookonce_models.utils.parallel import SECONDS_TO_NOTICE
-
-pillow_heif.register_heif_opener(thumbnails=False)  # For `Result.draw`.
 
 
 class Client(clients.Client):

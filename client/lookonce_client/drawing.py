@@ -2,7 +2,7 @@
 
 import os
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import lru_cache
 from io import BytesIO
 
@@ -23,7 +23,7 @@ ROBOTO = str(fontpkg_roboto.ROOT / "files" / "Roboto[wdth,wght].ttf")
 
 def draw(source: ImageLike, marks: Iterable[Mark]) -> Image.Image:
     """An upright RGB copy of the image, with the marks on it."""
-    image = _upright(source)
+    image = open_upright(source)
     pen, line = ImageDraw.Draw(image), max(2, max(image.size) // 300)
     font = _font(os.environ.get("LOOKONCE_FONT") or ROBOTO, 8 * line)
     for caption, class_id, (x1, y1, x2, y2) in marks:
@@ -38,7 +38,7 @@ def draw(source: ImageLike, marks: Iterable[Mark]) -> Image.Image:
     return image
 
 
-def _upright(source: ImageLike) -> Image.Image:
+def _open_with_pillow(source: ImageLike) -> Image.Image:
     with reading():
         if not isinstance(source, np.ndarray | Image.Image):
             source = Image.open(BytesIO(file_bytes(source)))
@@ -46,6 +46,10 @@ def _upright(source: ImageLike) -> Image.Image:
         if image.mode in ("RGB", "CMYK") and not image.has_transparency_data:
             return image.convert("RGB")
         return Image.fromarray(opaque_pixels(image))
+
+
+# The whole of lookonce puts its own decoder here, which also applies colour profiles and crops.
+open_upright: Callable[[ImageLike], Image.Image] = _open_with_pillow
 
 
 @lru_cache(maxsize=64)

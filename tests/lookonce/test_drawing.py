@@ -3,9 +3,12 @@ import pytest
 from matplotlib import get_data_path
 from PIL import Image
 
-from lookonce_client.drawing import draw
+from lookonce import Detector
+from lookonce_client.drawing import _open_with_pillow, draw
 from lookonce_client.errors import ImageError, OptionError
 from tests.models.image_files import to_decoded
+from tests.models.test_heif import with_crop
+from tests.models.test_profiles import PROPHOTO_ICC
 from tests.support import encoded, exif, stored_as
 
 NO_CHARACTER = "\U0010ffff"
@@ -30,7 +33,16 @@ def test_other_scripts_take_the_font_that_is_set(monkeypatch):
         drawn("vélo")
 
 
-def test_the_picture_is_the_one_that_the_detector_saw(cat):
+def test_a_result_is_drawn_on_the_pixels_that_the_detector_saw(cat):
+    detector = Detector(device="cpu")
+    cropped = with_crop(cat.resize((96, 64)), (60, 1, 80, 2, -8, 1, 4, 1))
+    without_end = encoded(cat)[:-2]
+    for image in (cropped, without_end, encoded(cat, icc_profile=PROPHOTO_ICC)):
+        drawn = detector.detect(image, confidence=1).draw(image)
+        np.testing.assert_array_equal(drawn, to_decoded(image).pixels)
+
+
+def test_the_client_alone_opens_the_picture_that_the_detector_saw(cat):
     clear = cat.convert("RGBA")
     clear.paste((0, 0, 0, 0), (0, 0, 99, 99))
     images = [encoded(stored_as(cat, turn), exif=exif(turn)) for turn in range(1, 9)]
@@ -39,10 +51,14 @@ def test_the_picture_is_the_one_that_the_detector_saw(cat):
     images += [encoded(np.uint16(cat.convert("L")) * 16 + 1, "PNG"), encoded(clear, "PNG")]
     images += [clear, np.asarray(clear), np.asarray(cat)[..., :1], np.asarray(cat)[..., ::-1]]
     for image in images:
-        np.testing.assert_allclose(np.int16(draw(image, [])), to_decoded(image).pixels, atol=4)
+        opened = np.int16(_open_with_pillow(image))
+        np.testing.assert_allclose(opened, to_decoded(image).pixels, atol=4)
 
 
-def test_the_callers_image_is_left_alone_and_a_bad_one_is_our_error():
+@pytest.mark.parametrize("is_alone", [False, True])
+def test_the_callers_image_is_left_alone_and_a_bad_one_is_our_error(monkeypatch, is_alone):
+    if is_alone:
+        monkeypatch.setattr("lookonce_client.drawing.open_upright", _open_with_pillow)
     image = Image.new("RGB", (50, 50))
     assert draw(image, [("dog", 0, (5, 25, 40, 40))]).getbbox()
     assert image.getbbox() is None

@@ -1,1 +1,1 @@
-"""Bytes to upright RGB pixels, and drawing."""
+"""Bytes to upright RGB pixels."""
