@@ -69,6 +69,11 @@ def test_an_error_names_its_flag_or_variable(monkeypatch):
         read_settings({})
 
 
+def test_a_blank_list_in_a_variable_leaves_the_files(read, monkeypatch):
+    monkeypatch.setenv("LOOKONCE_ALLOW_HOST", " ")
+    assert read("allow_host: a.example").allowed_hosts == ("a.example",)
+
+
 def test_each_model_has_its_own_settings(tmp_path):
     nameless = constant_model(tmp_path / "x.onnx", (1, 6, 84), metadata={})
     (tmp_path / "a.yaml").write_text(f"""

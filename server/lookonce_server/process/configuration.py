@@ -59,9 +59,10 @@ def _variables() -> dict[str, object]:
     values: dict[str, object] = {}
     for key, field in FIELD_OF.items():
         text = environment.get(PREFIX + key.upper())
+        value = text.split() if text and field in REPEATABLE else text
         # An empty variable counts as unset, except where that would open the server.
-        if field in FLAG_OF and text is not None and (text or field == "api_key"):
-            values[field] = text.split() if field in REPEATABLE else text
+        if field in FLAG_OF and text is not None and (value or field == "api_key"):
+            values[field] = value
     return values
 
 
