@@ -2,6 +2,7 @@ import os
 import re
 import shutil
 import signal
+import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -119,3 +120,22 @@ def test_a_hung_server_that_is_told_to_stop_ends_for_good(
         server.process.send_signal(ending)
         server.process.wait(20)
         assert "Traceback" not in server.log.read_text()
+
+
+KILLED_WHILE_LOADING = """
+import os
+from lookonce.cli import main
+from lookonce_server.process import serve
+
+serve.create_app = lambda *_: os.kill(os.getpid(), 9)
+if __name__ == "__main__":
+    main()
+"""
+
+
+def test_a_lone_worker_that_is_killed_while_it_loads_stops_the_server(tmp_path):
+    (script := tmp_path / "killed.py").write_text(KILLED_WHILE_LOADING)
+    command = [sys.executable, script, "serve", "--workers", "1", "--port", "0"]
+    ended = subprocess.run(command, capture_output=True, text=True, timeout=30)
+    assert ended.returncode == 1
+    assert "ended by signal 9" in ended.stderr

@@ -98,6 +98,10 @@ class Supervisor:
         # A replacement may fail on a file that the others, which still serve, ignore.
         if not worker.has_loaded and (process.exitcode or 0) > 0:
             raise UnavailableError("a worker failed to start; its log above gives the cause")
+        if not worker.has_loaded and len(self._workers) == 1:
+            raise UnavailableError(
+                f"the worker was ended by signal {-(process.exitcode or 0)} while it loaded"
+            )
         if monotonic() - worker.start_time > MAX_WAIT:
             worker.wait = FIRST_WAIT
         log.warning(
