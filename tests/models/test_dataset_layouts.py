@@ -159,3 +159,32 @@ def test_labelimg_saves_in_any_folder_but_namesakes_share_no_labels(write):
     assert images(root) == [root / "photos/train/a.jpg"]
     with pytest.raises(DatasetError, match="no image has a label file"):
         images(write({"photos/val/a.jpg": ""}))
+
+
+@pytest.mark.parametrize(
+    ("text", "folder"),
+    [
+        ("path: x\ntrain: images/train", "datasets/x/images/train"),
+        ("train: p/train/images", "p/train/images"),
+        ("train: ../train/images", "p/train/images"),
+    ],
+)
+def test_an_absolute_split_does_not_choose_the_layout(write, tmp_path, text, folder):
+    files = {"p/data.yaml": f"{NAMES}{text}\nval: {tmp_path}/disk/images/val"}
+    root = write(files, folder, "disk/images/val")
+    assert images(root / "p") == [root / folder / "a.jpg"]
+    assert images(root / "p", "val") == [root / "disk/images/val/a.jpg"]
+
+
+@pytest.mark.parametrize(("val", "folder"), [("own/images", "p/own"), ("../own/images", "own")])
+def test_a_roboflow_export_may_have_a_split_of_its_users(write, val, folder):
+    files = {"p/data.yaml": f"{NAMES}train: ../train/images\nval: {val}"}
+    root = write(files, "p/train/images", "train/images", "p/own/images", "own/images")
+    assert images(root / "p") == [root / "p/train/images/a.jpg"]
+    assert images(root / "p", "val") == [root / folder / "images/a.jpg"]
+
+
+def test_a_set_whose_path_is_there_has_not_moved(write):
+    root = write({"p/data.yaml": NAMES + "path: v2\n" + USUAL, "p/v2/x": ""}, "p/images/train")
+    with pytest.raises(DatasetError, match="does not exist; tried"):
+        images(root / "p")

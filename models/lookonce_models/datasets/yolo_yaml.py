@@ -47,6 +47,8 @@ class Locator:
 
     def __init__(self, homes: Sequence[Path], sources: Sequence[str], base: str = "") -> None:
         homes, compared = [home.resolve() for home in homes], sources[:COMPARED]
+        # An absolute path exists in every layout, so it tells nothing of the others.
+        compared = [each for each in compared if not _as_path(each).is_absolute()] or compared
         root = _as_path(base)
         self._as_written = homes[0] / root, ""
         self._layouts = (
@@ -194,13 +196,15 @@ def _layouts_with_path(home: Path, root: Path) -> list[Layout]:
     stores = [folder / "datasets" for folder in (home, *home.parents[:PARENTS], Path.cwd())]
     folders = [folder / root for folder in (home, home.parent, Path.cwd(), *stores)]
     # A set that has moved keeps the `path:` of its old place.
-    return [(folder, "") for folder in (*folders, home)]
+    is_here = not root.anchor and root.name != ".." and _exists(home / root)
+    return [(folder, "") for folder in (folders if is_here else [*folders, home])]
 
 
 def _layouts_without_path(homes: Sequence[Path], sources: Sequence[str]) -> list[Layout]:
     """Roboflow's `../` and Darknet's `data/` both mean the file's own folder."""
     home = homes[0]
-    roboflow = [(home, "../")] if all(map(ROBOFLOW_SPLIT.fullmatch, sources)) else []
+    exported = (home / each[3:] for each in sources if ROBOFLOW_SPLIT.fullmatch(each))
+    roboflow = [(home, "../")] if any(map(_exists, exported)) else []
     # A folder that describes a data set of its own has an `images/train` too.
     others = [
         folder
@@ -212,6 +216,8 @@ def _layouts_without_path(homes: Sequence[Path], sources: Sequence[str]) -> list
 
 def _place(layout: Layout, source: str) -> Path:
     folder, beginning = layout
+    if beginning == "../" and not ROBOFLOW_SPLIT.fullmatch(source):  # Roboflow did not write it.
+        beginning = ""
     return Path(os.path.normpath(folder / _as_path(source.removeprefix(beginning))))
 
 
