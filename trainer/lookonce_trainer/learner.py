@@ -22,7 +22,7 @@ from lookonce_trainer.precision import has_bf16, mixed_precision
 
 # The average looks back over about this share of the steps so far.
 AVERAGE_SPAN = 0.04
-FEATURE_WEIGHT = 8.0
+FEATURE_WEIGHT, KEPT_FEATURE_WEIGHT = 8.0, 32.0
 # The part of a checkpoint's state that holds the reference.
 REFERENCE = "teacher"
 
@@ -70,6 +70,8 @@ class Learner:
                 # Edges and textures need no relearning, and cost the most to learn.
                 for layer in network.early_layers():
                     layer.requires_grad_(False)
+        if recipe.keep_classes:  # The old classes rely on the old statistics.
+            network.eval()
         self.average: nn.Module = copy.deepcopy(self.network).requires_grad_(False).eval()
         self._averaged, self._current = map(_float_state, (self.average, self.network))
         self._optimiser = Optimiser(self.network, backbone, has_bf16(device))
@@ -85,19 +87,14 @@ class Learner:
     def _prepare(self, numbered: tuple[int, Batch]) -> Step:
         number, batch = numbered
         images, objects = (each.to(self._device, non_blocking=True) for each in batch)
-        if not self._reference or not (self._feature_share(number) or self._imitates_output):
+        recipe, schedule = self.batches.recipe, self.batches.schedule
+        imitates_output = recipe.distil or recipe.keep_classes
+        if not self._reference or not (imitates_output or schedule.feature_share(number)):
             return Step(number, images, objects)
         with mixed_precision(self._device):
             features = self._reference.neck(images)
-            grid = self._reference.head(features) if self._imitates_output else None
+            grid = self._reference.head(features) if imitates_output else None
         return Step(number, images, objects, features, grid)
-
-    @property
-    def _imitates_output(self) -> bool:
-        return bool(self.batches.recipe.distil or self.batches.recipe.keep_classes)
-
-    def _feature_share(self, number: int) -> float:
-        return self.batches.schedule.feature_share(number)
 
     def learn(self, step: Step) -> dict[str, float]:
         """Take one step, and return the terms of its loss."""
@@ -121,14 +118,17 @@ class Learner:
 
     def _forward(self, step: Step) -> tuple[Tensor, dict[str, Tensor]]:
         """The output, and any term of the loss that the reference's features add."""
-        network = self.network
-        if step.features is not None and isinstance(network, BackboneYolo):
-            features = network.neck(step.images)
-            weight = FEATURE_WEIGHT * self._feature_share(step.number)
-            return network.head(features), {
-                "features": weight * feature_loss(features, step.features)
-            }
-        return network(step.images), {}
+        network, recipe = self.network, self.batches.recipe
+        if step.features is None or not isinstance(network, BackboneYolo):
+            return network(step.images), {}
+        features = network.neck(step.images)
+        if recipe.keep_classes:  # Features are free to change on the data, but not elsewhere.
+            rows, weight = slice(recipe.batch, None), KEPT_FEATURE_WEIGHT
+        else:
+            rows = slice(None)
+            weight = FEATURE_WEIGHT * self.batches.schedule.feature_share(step.number)
+        error = feature_loss(features[rows], step.features[rows])
+        return network.head(features), {"features": weight * error}
 
     def state(self) -> dict[str, Tensor]:
         """All that `restore` needs, apart from the average."""
