@@ -15,7 +15,7 @@ from lookonce_trainer.run import CHECKPOINT, Run
 from tests.support import ROOT, assert_same_object, cli, lacking, program
 from tests.trainer.shapes import SMALL, write_shapes
 
-RELEASES = {1: "4ad7b10"}
+RELEASES = {1: "4ad7b10", 2: "2610ecd"}
 PACKAGES = (".", "models", "exporter", "trainer")
 WRITE_FILES = f"""
 import sys
@@ -61,9 +61,8 @@ def test_its_models_serve_and_its_checkpoints_export(release, photos, tmp_path):
 
 def test_its_run_resumes_to_the_weights_that_it_would_have_reached(release, monkeypatch):
     folder, _ = release
-    monkeypatch.setattr(
-        "lookonce_exporter.networks.backbone.MAX_BOX", 1e9
-    )  # Format 1 had no bound.
+    if Checkpoint.load(folder / "killed" / CHECKPOINT).card.format == 1:  # It had no bound.
+        monkeypatch.setattr("lookonce_exporter.networks.backbone.MAX_BOX", 1e9)
     run = Run([folder / "shapes"], folder / "killed", {}, resume=True, device="cpu")
     assert run.record.step == 2
     run.train()

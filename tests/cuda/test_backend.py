@@ -61,11 +61,12 @@ def test_a_batch_is_one_replay_between_pinned_copies_without_padding_or_the_gil(
 
 
 def test_one_thread_does_everything_and_frees_the_sessions(session):
-    _, calls = session
+    (*_, max_batch), calls = session
     last = max(index for index, call in enumerate(calls) if call.name == "replay")
     [thread] = {call.thread for call in calls[: last + 1]}
     *_, freed = (call for call in calls if call.thread == thread)
-    assert freed.held < 0.25 * calls[last].held  # ORT keeps the arena of the bound tensors.
+    # ORT keeps the arena of the bound tensors, which grows by doubling.
+    assert freed.held < 4 * (2 * max_batch - 1) * IMAGE_BYTES < calls[last].held / 3
     assert sum(call.bytes for call in calls if call.thread != thread) <= freed.held
 
 
@@ -76,10 +77,11 @@ def test_the_default_model_still_runs_on_a_card_of_400_mib(machine):
 
 
 def test_running_out_halves_the_batch_and_frees_what_failed(machine):
-    small = machine(mib=400)
+    small = machine(mib=300)
     *_, max_batch = small.python(LOAD, '{"max_batch": 32}')
     calls = small.calls()
     failed = min(index for index, call in enumerate(calls) if call.name == "out-of-memory")
+    assert max_batch == 16
     assert Counter(call.name for call in calls)["capture"] == max_batch.bit_length()
     assert any(call.name == "free" and call.thread == calls[0].thread for call in calls[failed:])
 

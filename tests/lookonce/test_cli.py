@@ -80,7 +80,7 @@ def test_every_input_gets_a_copy_of_its_own(tmp_path):
     ("clip", "frames", "label"),
     [
         ("one-by-one-person-detection", (60, 110, 2), "person"),
-        ("car-detection", (74, 104, 2), "car"),
+        ("car-detection", (328, 346, 2), "car"),
     ],
 )
 def test_a_video_is_tracked_and_annotated(shared, tmp_path, clip, frames, label):

@@ -39,19 +39,20 @@ def objects_in(reply):
 
 @pytest.mark.parametrize(("form", "error"), [("coco", 0.01), ("yolo", 0.01), ("voc", 0.5)])
 def test_our_readers_get_the_same_boxes_back(folder, tmp_path, form, error):
-    printed = sorted(map(objects_in, save(form, folder, tmp_path)))
+    printed = list(map(objects_in, save(form, folder, tmp_path)))
     dataset = read_dataset(tmp_path, FOR_TESTING, decode=True)
-    read = sorted(
+    read = [
         [
             (dataset.labels[class_id], *box)
             for class_id, box in zip(each.class_id, each.xyxy.round(2).tolist(), strict=True)
         ]
         for each in dataset.samples
-    )
+    ]
     assert len(read) == 6
     assert all(Image.open(each.path).size == (each.width, each.height) for each in dataset.samples)
-    for ours, theirs in zip(read, printed, strict=True):
-        assert ours == [pytest.approx(each, abs=error) for each in theirs]
+    for theirs in printed:
+        read.remove([pytest.approx(each, abs=error) for each in theirs])
+    assert not read
 
 
 def test_pycocotools_reads_what_a_server_found(photos, tmp_path, server):

@@ -62,7 +62,7 @@ def test_the_cuda_backend_pads_warms_and_reuses_its_buffers(detector, photos, mo
 def test_only_the_output_layers_of_the_int8_file_run_in_float(tmp_path):
     operators = optimised_operators(embedded.INT8, tmp_path)
     assert (operators.count("Conv"), operators.count("FusedConv")) == (2, 0)
-    assert operators.count("QLinearConv") == 56
+    assert operators.count("QLinearConv") == 63
 
 
 def test_the_fp16_file_leaves_no_shape_arithmetic_for_a_cuda_graph(tmp_path):

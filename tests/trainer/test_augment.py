@@ -8,6 +8,7 @@ from PIL import Image
 
 from lookonce_models.datasets import Sample
 from lookonce_trainer.augment import augment, empty_crop
+from lookonce_trainer.clutter import clutter
 from lookonce_trainer.grid import IGNORED
 
 
@@ -50,3 +51,10 @@ def test_an_empty_crop_shows_no_part_of_an_object(sample):
     assert (found[..., 0] < found[..., 1]).all()
     covered = replace(sample, ignored=((5, np.float32([0, 0, 300, 200])),))
     assert empty_crop(covered, 64, np.random.default_rng(0)) is None
+
+
+def test_clutter_is_varied_and_follows_its_seed():
+    first, again, other = (clutter(64, np.random.default_rng(seed)) for seed in (0, 0, 1))
+    assert (first.shape, first.dtype) == ((64, 64, 3), np.uint8)
+    assert (first == again).all()
+    assert min(first.std(), np.std(first - other.astype(float))) > 15

@@ -5,14 +5,17 @@ import pytest
 import torch
 
 from lookonce_exporter.checkpoints import Checkpoint
-from lookonce_models.datasets import Sample
+from lookonce_models.datasets import Dataset, Sample, read_photos
 from lookonce_models.errors import DatasetError, OptionError
+from lookonce_models.evaluation.runner import detect_all
 from lookonce_models.labels import VOC
+from lookonce_models.pipeline import Pipeline
 from lookonce_trainer import run as run_module
 from lookonce_trainer.grid import IGNORED
 from lookonce_trainer.run import CHECKPOINT, Run
 from lookonce_trainer.teaching import with_answers, without_classes
-from tests.trainer.shapes import SMALL
+from lookonce_trainer.torch_backend import TorchBackend
+from tests.trainer.shapes import SMALL, write_shapes
 
 LEFT, RIGHT, BELOW = [0, 0, 10, 10], [20, 0, 30, 10], [0, 20, 10, 30]
 KEEP = {"start": "default", "keep_classes": True, "size": 128, "batch": 2, "epochs": 2}
@@ -63,9 +66,29 @@ def test_kept_classes_are_labelled_in_the_datas_own_images(photos, tmp_path):
     shutil.copy(photos / "motorbike.jpg", data)
     (data / "classes.txt").write_text("sticker\n")
     (data / "motorbike.txt").write_text("0 0.1 0.1 0.1 0.1\n")
-    run = Run([data], tmp_path, KEEP, device="cpu")
+    run = Run([data], tmp_path, KEEP, background=[photos], device="cpu")
     found = classes_by_photo(run.learner.batches.samples, run.card.labels)
     assert found["motorbike"] >= {"sticker", "motorbike"}
+
+
+def test_new_classes_are_learnt_and_the_old_ones_kept(photos, shared, tmp_path):
+    data = write_shapes(tmp_path / "shapes", {"train": 48, "val": 18})
+    settings = KEEP | {
+        "size": 192,
+        "batch": 8,
+        "epochs": 8,
+        "check_every": 8,
+        "background_ratio": 1,
+    }
+    background = [shared / "VOC2007-sample"]
+    run = Run([data], tmp_path, settings, background=background, device="cpu")
+    run.train()
+    assert ["map" in row for row in run.record.history] == [False] * 7 + [True]
+    assert run.record.history[-1]["map"] > 35
+    pipeline = Pipeline(run.card, TorchBackend(run.learner.average, "cpu"))
+    unseen = Dataset(run.card.labels, read_photos(photos))
+    best = [run.card.labels[each.class_id[0]] for each in detect_all(unseen, pipeline)]
+    assert best == ["cat", "motorbike", "person"]
 
 
 def test_a_batch_has_its_share_of_background(few, photos, tmp_path):
@@ -84,8 +107,8 @@ def test_a_resumed_run_neither_asks_the_teacher_again_nor_changes(
     whole = Run([few], tmp_path / "whole", KEEP, background=[photos], device="cpu")
     whole.checkpoint().save(tmp_path / "resumed" / CHECKPOINT)
     monkeypatch.delattr(run_module, "ask_teacher")
-    with pytest.raises(DatasetError, match="background and empty photos; got 0"):
-        Run([few], tmp_path / "resumed", {}, resume=True, device="cpu")
+    with pytest.raises(DatasetError, match="has 3 background and empty photos; got 6"):
+        Run([few], tmp_path / "resumed", {}, background=[photos] * 2, resume=True)
     resumed = Run([few], tmp_path / "resumed", {}, background=[photos], resume=True, device="cpu")
     for run in (whole, resumed):
         run.train()
@@ -118,6 +141,8 @@ def test_a_distilled_network_starts_with_the_head_that_it_imitates(few, tmp_path
 def test_what_cannot_be_taught_says_so(few, photos, tmp_path):
     with pytest.raises(OptionError, match="--keep-classes needs a trained model"):
         Run([few], tmp_path, {"keep_classes": True})
+    with pytest.raises(OptionError, match="--keep-classes needs --background"):
+        Run([few], tmp_path, KEEP)
     with pytest.raises(OptionError, match="knows none of disc, square, wedge"):
         Run([few], tmp_path, SMALL | {"teacher": "default"}, background=[photos])
     with pytest.raises(DatasetError, match="holds no images"):

@@ -33,7 +33,10 @@ class Recipe(BaseModel, frozen=True, extra="forbid"):
         0.5, gt=0, le=1, description="From which the teacher's boxes are labels."
     )
     background_ratio: float = Field(
-        0.5, ge=0, le=10, description="Background images for each labelled one."
+        default_factory=lambda fields: 2 if fields["keep_classes"] else 0.5,
+        ge=0,
+        le=10,
+        description="Background images for each labelled one. Default: 0.5, or 2 to keep classes.",
     )
     labels: Annotated[tuple[str, ...] | None, BeforeValidator(read_labels)] = Field(
         None, description="Learn only these classes: `voc`, `coco` or a file."

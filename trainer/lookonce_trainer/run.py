@@ -12,7 +12,7 @@ import torch
 from lookonce_exporter.checkpoints import Checkpoint
 from lookonce_models.backends.backend import Device
 from lookonce_models.datasets import Dataset, merge, read_photos
-from lookonce_models.errors import DatasetError, DeviceError
+from lookonce_models.errors import DatasetError, DeviceError, OptionError
 from lookonce_models.evaluation.runner import detect_all
 from lookonce_models.evaluation.scores import score, too_few_images
 from lookonce_models.labels import index_of
@@ -57,6 +57,11 @@ class Run:
         saved = saved_run(out / CHECKPOINT, resume)
         record = Record.model_validate_json(saved.training_record) if saved else None
         self.recipe = recipe = recipe_for(settings, record)
+        if recipe.keep_classes and not (background and recipe.background_ratio):
+            raise OptionError(
+                "--keep-classes needs --background, some 200 ordinary photos that show the old "
+                "classes, and a --background-ratio over 0; they would otherwise be forgotten"
+            )
         whole_trainval = record.whole_trainval if record else recipe.holdout == 0
         known = saved.card.labels if saved else ()
         self.training, self.validation = read_data(data, recipe, whole_trainval, known)

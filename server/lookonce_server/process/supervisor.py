@@ -50,6 +50,8 @@ class Supervisor:
 
     def run(self) -> None:
         """Keep the workers running, until an error, SIGTERM or SIGHUP raises."""
+        # A script's background job begins with SIGINT ignored.
+        signal.signal(signal.SIGINT, signal.default_int_handler)
         for name in ("SIGTERM", "SIGHUP"):
             number = getattr(signal, name, None)
             if number and signal.getsignal(number) != signal.SIG_IGN:  # As under `nohup`.
