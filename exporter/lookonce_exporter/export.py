@@ -78,8 +78,7 @@ class Exporter:
     def check(self, path: Path, kind: Precision) -> float:
         """Run the file as the server would, and return its relative difference from PyTorch."""
         card, backend = self._card, load(path, Placement("cpu", max_batch=BATCH)).backend
-        spread = self._calibration[:: len(self._calibration) // CHECKED_IMAGES or 1]
-        images = spread[:CHECKED_IMAGES] or probes(card)
+        images = calibration.spread(self._calibration, CHECKED_IMAGES) or probes(card)
         actual: list[Tensors] = []
         expected: list[Tensors] = []
         for start in range(0, len(images), backend.max_batch):

@@ -19,17 +19,29 @@ from tests.support import cli, input_of
 from tests.trainer.shapes import SMALL, write_shapes
 
 
-def test_fine_tuning_raises_map_and_ends_with_a_model_to_serve(tmp_path, photos):
+@pytest.fixture(scope="module")
+def fine_tuned(tmp_path_factory):
+    tmp_path = tmp_path_factory.mktemp("fine-tuned")
     data, out = write_shapes(tmp_path / "shapes", {"train": 48, "val": 18}), tmp_path / "run"
     flags = ["--start", "default", "--size", 192, "--batch", 8, "--epochs", 7, "--device", "cpu"]
     cli("train", "--data", data, "--out", out, *flags)
+    return data, out
 
+
+def test_a_fine_tuned_model_leaves_ordinary_photos_alone(fine_tuned, shared):
+    data, out = fine_tuned
+    flags = ["--data", data, "--model", out / "model.onnx", "--empty", shared / "VOC2007-sample"]
+    report = json.loads(cli("eval", *flags, "--json").stdout)
+    _, sure = report["false_alarms"]
+    assert (report["empty_images"], sure["confidence"]) == (696, 0.5)
+    assert sure["images"] < 70
+    assert "Images, of 696 with no object" in cli("eval", *flags).stdout
+
+
+def test_fine_tuning_raises_map_and_ends_with_a_model_to_serve(fine_tuned):
+    data, out = fine_tuned
     scores = [float(row["map"]) for row in csv.DictReader((out / "history.csv").open())]
-    flags = ["--data", data, "--model", out / "model.onnx", "--empty", photos]
-    served = json.loads(cli("eval", *flags, "--json").stdout)
-    assert served["empty_images"] == 3
-    assert served["false_alarms"][1] == {"confidence": 0.5, "boxes": 0, "images": 0}
-    assert "Images, of 3 with no object" in cli("eval", *flags).stdout
+    served = json.loads(cli("eval", "--data", data, "--model", out / "model.onnx", "--json").stdout)
     # So small a run ends anywhere from 75 to 100, with the seed and the processor's rounding.
     assert served["map"] > max(65, scores[0] + 25, scores[-1] - 12)
     card = Detector(out / "model.onnx").card

@@ -12,6 +12,7 @@ from lookonce_models.labels import VOC
 from lookonce_models.pipeline import Pipeline
 from lookonce_trainer import run as run_module
 from lookonce_trainer.grid import IGNORED
+from lookonce_trainer.outputs import calibration_photos
 from lookonce_trainer.run import CHECKPOINT, Run
 from lookonce_trainer.teaching import with_answers, without_classes
 from lookonce_trainer.torch_backend import TorchBackend
@@ -55,6 +56,10 @@ def test_background_is_labelled_but_empty_photos_are_not(few, photos, tmp_path):
     run = Run([few], tmp_path, KEEP, background=[photos], empty=[photos], device="cpu")
     assert run.card.labels == (*VOC, "disc", "square", "wedge")
     background = run.learner.batches.background
+    assert {path.parent for path in calibration_photos(run.learner.batches)} == {
+        few / "train",
+        photos,
+    }
     half = len(background) // 2
     found = classes_by_photo(background[:half], run.card.labels)
     assert ("cat" in found["cat"], "motorbike" in found["motorbike"]) == (True, True)

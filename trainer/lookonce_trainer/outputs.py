@@ -9,11 +9,13 @@ from PIL import Image, ImageOps
 
 from lookonce_exporter.checkpoints import Checkpoint
 from lookonce_exporter.export import Exporter
+from lookonce_exporter.graph import calibration
 from lookonce_models.card import Precision
 from lookonce_models.datasets import Sample
 from lookonce_models.datasets.held_out import write_held_out
 from lookonce_models.detector import Detector
 from lookonce_models.errors import ModelError
+from lookonce_trainer.batches import Batches
 from lookonce_trainer.run import CHECKPOINT, Run
 
 TILE, COLUMNS, ROWS = 400, 4, 3
@@ -31,7 +33,7 @@ def write_outputs(run: Run) -> None:
     _plot_curves(history, columns, out / "curves.png")
 
     log.info("Exporting")
-    photos = [sample.path for sample in run.training.samples]
+    photos = calibration_photos(run.learner.batches)
     exporter = Exporter(Checkpoint.load(out / CHECKPOINT).network(), run.card, photos)
     _export(exporter, out / "model.onnx", "int8")
     _export(exporter, out / "model-fp16.onnx", "fp16")
@@ -39,6 +41,13 @@ def write_outputs(run: Run) -> None:
     samples = run.validation.samples or run.training.samples
     _draw_sheet(Detector(out / "model.onnx", device="cpu"), samples, out / "samples.jpg")
     log.info("Done. Serve it with: lookonce serve --model %s", out / "model.onnx")
+
+
+def calibration_photos(batches: Batches) -> list[Path]:
+    """Some of the data, and as many of the background, which alone may show the kept classes."""
+    parts = [each for each in (batches.samples, batches.background) if each]
+    count = calibration.IMAGES // len(parts)
+    return [sample.path for part in parts for sample in calibration.spread(part, count)]
 
 
 def _export(exporter: Exporter, path: Path, precision: Precision) -> None:

@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import TypeVar
 
 import onnx
 from onnxruntime import InferenceSession, SessionOptions
@@ -17,11 +18,18 @@ from lookonce_models.utils.arrays import Tensors
 
 IMAGES = 64
 
+Item = TypeVar("Item")
+
+
+def spread(items: Sequence[Item], count: int) -> Sequence[Item]:
+    """Up to `count` items, evenly spaced."""
+    return items[:: max(1, len(items) // count)][:count]
+
 
 def inputs_from(photos: Sequence[Path], card: Card) -> list[Tensors]:
     """Network inputs from photos spread evenly over the list."""
     inputs = []
-    for photo in photos[:: max(1, len(photos) // IMAGES)][:IMAGES]:
+    for photo in spread(photos, IMAGES):
         try:
             image = decode(photo.read_bytes(), card.detail)
             inputs += [each.tensors for each in family_of(card).feed(image, card)]
