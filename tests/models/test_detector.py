@@ -115,3 +115,8 @@ def test_a_small_network_gets_an_ordinary_photo_unreduced(cat):
     assert np.array_equal(
         input_of(small, data)["images"], fit(decode(data), small.card).tensors["images"]
     )
+
+
+def test_the_default_model_sees_nobody_in_an_empty_car_park(detector, shared):
+    frames = detector.stream(shared / "video/car-detection.mp4", classes=["person"])
+    assert [each.detections for each in frames] == [[]] * 377
