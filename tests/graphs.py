@@ -57,3 +57,36 @@ def brightness_model(path, last=None, shape=("batch", 3, 64, 64), metadata=(), *
     score, box = np.float32([0, 0, 0, 0, 1, 0]), np.float32([8, 8, 40, 40, 0, 0])
     metadata = TWO | {"end2end": "True"} | dict(metadata)
     return write_model(path, nodes, ["output"], shape, metadata, score=score, box=box, **constants)
+
+
+def tiny_yolo(path, batch=1):
+    """A YOLOX of random weights for 128 × 128, with sizes written in as in YOLOv12."""
+    random, nodes, constants = np.random.default_rng(0), [], {}
+
+    def step(operator, inputs, output, constant=None, **attributes):
+        if constant is not None:
+            constants[f"{output}/constant"] = constant
+            inputs = [*inputs, f"{output}/constant"]
+        nodes.append(helper.make_node(operator, inputs, [output], **attributes))
+        return output
+
+    def conv(source, output, shape, spread):
+        weights = np.float32(random.normal(0, spread, shape))
+        return step("Conv", [source], output, weights, strides=shape[2:])
+
+    for stride in (8, 16, 32):
+        side = 128 // stride
+        maps = conv("images", f"features{stride}", (6, 3, stride, stride), 0.003 / stride)
+        maps = step("Transpose", [maps], f"tokens{stride}", perm=[0, 2, 3, 1])
+        maps = step("Reshape", [maps], f"areas{stride}", np.int64([4 * batch, side**2 // 4, 6]))
+        maps = step("Tanh", [maps], f"mixed{stride}")
+        maps = step("Reshape", [maps], f"cells{stride}", np.int64([batch, side, side, 6]))
+        maps = step("Transpose", [maps], f"planes{stride}", perm=[0, 3, 1, 2])
+        parts = [conv(maps, f"box{stride}", (4, 6, 1, 1), 0.5)]
+        for name, channels in ((f"object{stride}", 1), (f"class{stride}", 2)):
+            parts.append(step("Sigmoid", [conv(maps, f"{name}/raw", (channels, 6, 1, 1), 1)], name))
+        joined = step("Concat", parts, f"joined{stride}", axis=1)
+        step("Reshape", [joined], f"flat{stride}", np.int64([batch, 7, -1]))
+    step("Concat", ["flat8", "flat16", "flat32"], "columns", axis=2)
+    step("Transpose", ["columns"], "output", perm=[0, 2, 1])
+    return write_model(path, nodes, ["output"], (batch, 3, 128, 128), TWO, **constants)

@@ -18,7 +18,8 @@ from lookonce_models.card import Card, Precision
 from lookonce_models.errors import ModelError, OptionError
 from lookonce_models.families import family_of
 from lookonce_models.families.detr import RawDetr
-from lookonce_models.loading.loader import load, probes
+from lookonce_models.loading.loader import load
+from lookonce_models.loading.probes import probes
 from lookonce_models.utils.arrays import Tensors
 
 # The largest relative difference from PyTorch, as `agreement` measures it.

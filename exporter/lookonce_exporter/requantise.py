@@ -5,9 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-import numpy as np
 import onnx
-from onnx import TensorProto, numpy_helper
 
 from lookonce_client.options import Options
 from lookonce_exporter.files import replacing, with_checksum
@@ -17,8 +15,10 @@ from lookonce_models.datasets import Dataset
 from lookonce_models.detector import Detector
 from lookonce_models.errors import ModelError
 from lookonce_models.evaluation.runner import evaluate
-from lookonce_models.loading.identify import Hints, identify
-from lookonce_models.loading.loader import probes
+from lookonce_models.loading import graphs
+from lookonce_models.loading.identify import Hints
+from lookonce_models.loading.loader import open_network
+from lookonce_models.loading.probes import probes
 
 # The first opset whose DequantizeLinear has a scale for each channel.
 PER_CHANNEL_OPSET = 13
@@ -35,11 +35,12 @@ def requantise(
     source: Path, out: Path, hints: Hints, photos: Sequence[Path], dataset: Dataset | None
 ) -> tuple[Measurement, Measurement]:
     """Write the file in int8, and return how it does on the CPU before and after."""
-    card = identify(source, hints)
+    network = open_network(source, hints)
+    card = network.card
     if card.precision == "int8":
         raise ModelError(f"{source} is int8 already; start from its fp32 or fp16 export")
-    model = onnx.load(source)
-    _widen(model.graph)
+    model = graphs.read(network.source)
+    graphs.widen(model.graph)
     if max(each.version for each in model.opset_import) < PER_CHANNEL_OPSET:
         model = onnx.version_converter.convert_version(model, PER_CHANNEL_OPSET)
     input_type = card.input_type.replace("16", "32")
@@ -67,21 +68,6 @@ def _check(before: Detector, after: Detector, photos: Sequence[Path]) -> None:
     difference = agreement.in_detections(actual, expected, after.card) or 0
     if difference > MAX_CHANGE:
         raise ModelError(f"in int8 this network's detections change by {difference:.0%}")
-
-
-def _widen(graph: onnx.GraphProto) -> None:
-    """Make every float16 in the graph float32, which the quantiser needs."""
-    attributes = [attribute for node in graph.node for attribute in node.attribute]
-    for tensor in (*graph.initializer, *(each.t for each in attributes)):
-        if tensor.data_type == TensorProto.FLOAT16:
-            wide = numpy_helper.to_array(tensor).astype(np.float32)
-            tensor.CopyFrom(numpy_helper.from_array(wide, tensor.name))
-    for attribute in attributes:
-        if attribute.name == "to" and attribute.i == TensorProto.FLOAT16:
-            attribute.i = TensorProto.FLOAT
-    for value in (*graph.input, *graph.output, *graph.value_info):
-        if value.type.tensor_type.elem_type == TensorProto.FLOAT16:
-            value.type.tensor_type.elem_type = TensorProto.FLOAT
 
 
 def _measure(detector: Detector, dataset: Dataset | None) -> Measurement:

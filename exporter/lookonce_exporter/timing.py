@@ -16,7 +16,7 @@ from lookonce_models.backends.backend import Device
 from lookonce_models.card import Precision
 from lookonce_models.detector import Detector
 from lookonce_models.labels import VOC
-from lookonce_models.loading.loader import probes
+from lookonce_models.loading.probes import probes
 
 BATCHES = (1, 4, 8)
 CALIBRATION_PHOTOS = 4

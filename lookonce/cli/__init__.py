@@ -14,7 +14,7 @@ from lookonce_models.errors import LookonceError
 EXTRAS = {
     "matplotlib": "plot",
     **dict.fromkeys(
-        ["onnx", "onnx_ir", "onnxscript", "safetensors", "timm", "torch", "transformers"],
+        ["onnx_ir", "onnxscript", "safetensors", "timm", "torch", "transformers"],
         "export",
     ),
 }

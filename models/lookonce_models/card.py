@@ -42,6 +42,9 @@ class Card(_Version, frozen=True):
         None, description="If set, the model also runs at any multiple of this size."
     )
     resize: Resize = Field("stretch", description="How an image becomes the input.")
+    trims_padding: bool = Field(
+        False, description="Whether a letterbox is padded only to a multiple of `size_step`."
+    )
     input_type: Literal["uint8", "float32", "float16"] = Field(
         "uint8", description="uint8 is [N, H, W, 3], and floats are [N, channels, H, W]."
     )
@@ -55,6 +58,12 @@ class Card(_Version, frozen=True):
     fixed_batch: PositiveInt | None = Field(None, description="If set, the only batch size.")
     grid: PositiveInt | None = Field(7, description="S, for YOLOv1: cells along each side.")
     boxes: PositiveInt | None = Field(2, description="B, for YOLOv1: boxes that a cell predicts.")
+    strides: tuple[PositiveInt, ...] = Field(
+        (), description="For a YOLO that is cut at its head, each grid's cell size in pixels."
+    )
+    anchors: tuple[tuple[tuple[float, float], ...], ...] = Field(
+        (), description="For such a YOLOv5, each grid's anchors, as width and height in pixels."
+    )
     precision: Precision = "fp32"
     trained: bool = Field(True, description="False if the weights are random.")
     training_data: str = ""

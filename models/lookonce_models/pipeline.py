@@ -1,8 +1,8 @@
 """An image's way to its detections. The detector, the batcher and evaluation all take it."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from itertools import islice
 from time import perf_counter
 
 import numpy as np
@@ -25,6 +25,7 @@ from lookonce_models.postprocess.detections import Detections
 from lookonce_models.postprocess.merging import merge_tiles
 from lookonce_models.postprocess.nms import suppress
 from lookonce_models.utils.arrays import Tensors
+from lookonce_models.utils.parallel import in_groups
 
 # How far rounding, in fp16 or int8, may take a score past 0 or 1.
 SCORE_SLACK = 0.02
@@ -107,12 +108,17 @@ class Pipeline:
         """Run the network on every input of these images, in as few batches as it allows."""
         for task in tasks:
             task.stopwatch.lap("queue")
-        inputs = [each.tensors for task in tasks for each in task.inputs]
-        size = self.backend.max_batch
-        batches = (inputs[start : start + size] for start in range(0, len(inputs), size))
-        outputs = iter([row for batch in batches for row in self.backend.run(batch, alone=alone)])
+        # A batch holds one shape: padding to a neighbour's would change an image's answer.
+        by_shape = defaultdict(list)
+        for each in (each for task in tasks for each in task.inputs):
+            by_shape[tuple(tensor.shape for tensor in each.tensors.values())].append(each)
+        outputs: dict[Input, Tensors] = {}
+        for inputs in by_shape.values():
+            for batch in filter(None, in_groups(inputs, self.backend.max_batch)):
+                rows = self.backend.run([each.tensors for each in batch], alone=alone)
+                outputs.update(zip(batch, rows, strict=True))
         for task in tasks:
-            task.outputs, task.batch_size = list(islice(outputs, len(task.inputs))), len(tasks)
+            task.outputs, task.batch_size = [outputs[each] for each in task.inputs], len(tasks)
             task.stopwatch.lap("inference")
         return tasks
 

@@ -1,5 +1,6 @@
 """ONNX Runtime's CUDA provider, on the stand-in."""
 
+import json
 from collections import Counter
 
 import onnx
@@ -31,7 +32,7 @@ def session(libraries, tmp_path_factory):
     machine = Machine(libraries, tmp_path_factory.mktemp("machine"))
     script = """
 from lookonce_models.backends import cuda
-from lookonce_models.loading.loader import probes
+from lookonce_models.loading.probes import probes
 backend.run(probes(detector.card))
 del detector, backend
 cuda.memory(0)
@@ -129,3 +130,18 @@ def test_the_fp16_graph_casts_only_its_pixels_and_what_enters_its_tail():
     assert len([each for each in casts if not each.input[0].endswith(("/stored", "/folded"))]) == 3
     # TensorRT takes uint8 only straight into a cast.
     assert {node.op_type for node in graph.node if "images" in node.input} == {"Cast", "Shape"}
+
+
+@pytest.mark.parametrize(("agrees", "precision"), [(True, "fp16"), (False, "fp32")])
+def test_a_fixed_yolo_gains_batches_and_if_it_agrees_fp16(
+    libraries, tmp_path, shared, agrees, precision
+):
+    # The stand-in computes nothing, so its outputs cannot be judged.
+    script = f"""from lookonce_models.loading import loader
+loader.agree = lambda *_: {agrees}
+loader.answer = loader._check_outputs = lambda *_: None
+"""
+    script += LOAD + "assert not detector.card.trims_padding"
+    given = {"model": str(shared / "reference/onnx/yolo26n.onnx"), "size": 64, "max_batch": 2}
+    loaded = Machine(libraries, tmp_path).python(script, json.dumps(given))
+    assert loaded == [f"{precision} on CUDA, because it works here", True, 2]

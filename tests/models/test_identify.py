@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -19,6 +20,8 @@ def test_trained_exports_give_a_plain_scripts_detections(shared, name):
     folder = shared / "reference/onnx"
     hints = {"labels": "coco" if name == "yolox-nano" else "voc"}  # A file's own names win.
     detector = Detector(folder / f"{name}.onnx", device="cpu", **hints)
+    square = detector.card.model_copy(update={"trims_padding": False})  # As the script pads.
+    detector.pipeline = replace(detector.pipeline, card=square)
     for photo, expected in json.loads((folder / "expected.json").read_text())[name].items():
         found = detector.detect(
             shared / f"photos/{photo}.jpg", confidence=0.25, iou=0.45

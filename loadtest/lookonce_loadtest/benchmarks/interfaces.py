@@ -16,7 +16,7 @@ from lookonce_loadtest import image_files, servers
 from lookonce_loadtest.benchmarks import common
 from lookonce_loadtest.plan import Plan
 from lookonce_models.detector import Detector
-from lookonce_models.loading.loader import probes
+from lookonce_models.loading.probes import probes
 
 CAMERAS, FILES = 32, 128
 LONE = "Lone client, ms"

@@ -11,6 +11,8 @@ from typing import Literal, Protocol
 from lookonce_models.utils.arrays import Tensors
 
 Device = Literal["auto", "cpu", "cuda", "tensorrt"]
+# An ONNX file, or its bytes.
+Source = Path | bytes
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,8 @@ class Backend(Protocol):
     device: Device = "cpu"
     # Whether it runs on the cores that decode. If not, it has a GPU, and batches pay.
     shares_cores: bool = True
+    # Whether batches may differ in height and width, at no cost.
+    has_free_shape: bool = False
     cuda_graphs: bool = False
     concurrency: int
     max_batch: int

@@ -4,12 +4,11 @@ import logging
 import weakref
 from collections.abc import Sequence
 from functools import partial
-from pathlib import Path
 
 from onnxruntime import OrtValue
 
 from lookonce_models.backends import cuda_runtime, cuda_thread, sessions, tensorrt
-from lookonce_models.backends.backend import Backend, Placement
+from lookonce_models.backends.backend import Backend, Placement, Source
 from lookonce_models.backends.io_binding import BindingSet, Buffer
 from lookonce_models.card import Card
 from lookonce_models.errors import GpuMemoryError
@@ -48,7 +47,9 @@ class CudaBackend(Backend):
     concurrency = 2
     shares_cores = False
 
-    def __init__(self, path: Path, card: Card, placement: Placement, capture: bool = True) -> None:
+    def __init__(
+        self, source: Source, card: Card, placement: Placement, capture: bool = True
+    ) -> None:
         self._gpu, self.cuda_graphs = placement.gpu, capture
         is_tensorrt = placement.device == "tensorrt"
         self.device = "tensorrt" if is_tensorrt else "cuda"
@@ -59,7 +60,7 @@ class CudaBackend(Backend):
         self._reserve = _reserve(placement)
 
         open_session = tensorrt.session if is_tensorrt else sessions.cuda_session
-        session_for = partial(open_session, path, card, self._gpu, capture)
+        session_for = partial(open_session, source, card, self._gpu, capture)
         buffer_for = partial(GpuBuffer, self._gpu)
         self._bindings = BindingSet(session_for, self._sizes, card.outputs, buffer_for)
         weakref.finalize(self, cuda_thread.call_later, self._bindings.keep_up_to).atexit = False

@@ -67,7 +67,9 @@ class Binding:
         self._session.run_with_iobinding(self._binding)
         for buffer in self._outputs.values():
             buffer.download(rows)
-        outputs = {name: _copy(buffer.array[:rows]) for name, buffer in self._outputs.items()}
+        outputs = {
+            name: widened_copy(buffer.array[:rows]) for name, buffer in self._outputs.items()
+        }
         return [{name: each[row] for name, each in outputs.items()} for row in range(rows)]
 
 
@@ -99,6 +101,6 @@ class BindingSet:
         self._bindings = {size: each for size, each in self._bindings.items() if size <= largest}
 
 
-def _copy(tensor: Tensor) -> Tensor:
+def widened_copy(tensor: Tensor) -> Tensor:
     """Copy a buffer that the next batch overwrites, widening float16, on which NumPy is slow."""
     return tensor.astype(np.float32 if tensor.dtype.kind == "f" else tensor.dtype)

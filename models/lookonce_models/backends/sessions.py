@@ -8,6 +8,7 @@ import numpy as np
 import onnxruntime
 from onnxruntime import InferenceSession, SessionOptions
 
+from lookonce_models.backends.backend import Source
 from lookonce_models.card import Card
 from lookonce_models.errors import DeviceError, ModelError
 
@@ -23,22 +24,25 @@ INT8_PRODUCT = Path(__file__).with_name("int8_product.onnx")
 onnxruntime.disable_telemetry_events()
 
 
-def plain_session(path: Path) -> InferenceSession:
+def plain_session(source: Source) -> InferenceSession:
     """An unoptimised session, for inspecting a file: quick to open and slow to run."""
     options = _options(threads=1)
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.add_session_config_entry("session.disable_prepacking", "1")
-    return _open(path, options, [CPU])
+    return _open(source, options, [CPU])
 
 
-def cpu_session(path: Path, card: Card, threads: int) -> InferenceSession:
-    options = _options(threads, height=card.height, width=card.width)
+def cpu_session(source: Source, card: Card, threads: int) -> InferenceSession:
+    sides = {} if card.strides else {"height": card.height, "width": card.width}
+    options = _options(threads, **sides)
+    # A plan of memory for each shape would leave the arena with a block of each size.
+    options.enable_mem_pattern = not card.strides
     if int8_saturates():
         # This widens the weights. ORT would do it with VNNI too, at less than half the speed.
         options.add_session_config_entry("session.x64quantprecision", "1")
     # Threads that spin between runs would take the cores from decoding.
     options.add_session_config_entry("session.force_spinning_stop", "1")
-    return _open(path, options, [CPU])
+    return _open(source, options, [CPU])
 
 
 @cache
@@ -49,7 +53,9 @@ def int8_saturates() -> bool:
     return bool((session.run(None, largest)[0] != 16 * 255 * 127).any())
 
 
-def cuda_session(path: Path, card: Card, gpu: int, capture: bool, batch: int) -> InferenceSession:
+def cuda_session(
+    source: Source, card: Card, gpu: int, capture: bool, batch: int
+) -> InferenceSession:
     options = {
         "device_id": gpu,
         "prefer_nhwc": 1,
@@ -57,11 +63,11 @@ def cuda_session(path: Path, card: Card, gpu: int, capture: bool, batch: int) ->
         # Shapes never change, so an arena that grew by doubling would only hold more.
         "arena_extend_strategy": "kSameAsRequested",
     }
-    return gpu_session(path, card, batch, {CUDA: options})
+    return gpu_session(source, card, batch, {CUDA: options})
 
 
 def gpu_session(
-    path: Path, card: Card, batch: int, providers: Mapping[str, Mapping[str, object]]
+    source: Source, card: Card, batch: int, providers: Mapping[str, Mapping[str, object]]
 ) -> InferenceSession:
     """A session for one batch size: cuDNN plans anew whenever a convolution's input changes.
 
@@ -69,7 +75,7 @@ def gpu_session(
     requires, and TensorRT needs no range of shapes.
     """
     options = _options(threads=1, batch=batch, height=card.height, width=card.width)
-    session = InferenceSession(path, options, list(providers.items()), enable_fallback=False)
+    session = InferenceSession(source, options, list(providers.items()), enable_fallback=False)
     # ORT falls back to the CPU with no more than a log line.
     if missing := [name for name in providers if name not in session.get_providers()]:
         raise DeviceError(f"it needs {NEEDS[missing[-1]]}")
@@ -85,8 +91,9 @@ def _options(threads: int, **dimensions: int) -> SessionOptions:
     return options
 
 
-def _open(path: Path, options: SessionOptions, providers: list[object]) -> InferenceSession:
+def _open(source: Source, options: SessionOptions, providers: list[object]) -> InferenceSession:
     try:
-        return InferenceSession(path, options, providers, enable_fallback=False)
+        return InferenceSession(source, options, providers, enable_fallback=False)
     except Exception as error:  # ORT's errors share no closer base class.
-        raise ModelError(f"cannot load {path} as an ONNX model: {error}") from None
+        name = source if isinstance(source, Path) else "the graph"
+        raise ModelError(f"cannot load {name} as an ONNX model: {error}") from None

@@ -17,6 +17,7 @@ from filelock import FileLock
 from onnxruntime import InferenceSession
 
 from lookonce_models.backends import cuda_runtime, sessions
+from lookonce_models.backends.backend import Source
 from lookonce_models.card import Card
 from lookonce_models.errors import DeviceError
 from lookonce_models.utils.files import cache_folder
@@ -40,11 +41,11 @@ def version() -> int:
         raise DeviceError(f"it needs {sessions.NEEDS[sessions.TENSORRT]}") from None
 
 
-def session(path: Path, card: Card, gpu: int, capture: bool, batch: int) -> InferenceSession:
+def session(source: Source, card: Card, gpu: int, capture: bool, batch: int) -> InferenceSession:
     """A session for one batch size. With every shape fixed, opening it builds the engine."""
     major, minor = cuda_runtime.capability(gpu)
     builder = f"sm{major}{minor}-trt{version()}-ort{onnxruntime.__version__}"
-    with engine_cache(path, f"{batch}x{card.height}x{card.width}-{builder}") as folder:
+    with engine_cache(source, f"{batch}x{card.height}x{card.width}-{builder}") as folder:
         options = {
             "device_id": gpu,
             "trt_fp16_enable": card.precision == "fp16",
@@ -53,17 +54,17 @@ def session(path: Path, card: Card, gpu: int, capture: bool, batch: int) -> Infe
             "trt_engine_cache_path": folder,
         }
         return sessions.gpu_session(
-            path, card, batch, {sessions.TENSORRT: options, sessions.CUDA: {"device_id": gpu}}
+            source, card, batch, {sessions.TENSORRT: options, sessions.CUDA: {"device_id": gpu}}
         )
 
 
 @contextmanager
-def engine_cache(path: Path, case: str) -> Iterator[Path]:
+def engine_cache(source: Source, case: str) -> Iterator[Path]:
     """A folder for this model and case, which one process at a time may use.
 
     ORT's own key ignores weights and shapes, and it would read an engine that is half written.
     """
-    folder = cache_folder("tensorrt") / f"{_digest(path)}-{case}"
+    folder = cache_folder("tensorrt") / f"{_digest(source)}-{case}"
     finished = folder / "finished"
     with FileLock(f"{folder}.lock"):
         if not finished.exists():
@@ -74,13 +75,15 @@ def engine_cache(path: Path, case: str) -> Iterator[Path]:
         finished.touch()
 
 
-def _digest(path: Path) -> str:
+def _digest(source: Source) -> str:
     """Covers the model, and the files of weights that it names."""
-    model = path.read_bytes()
+    if isinstance(source, bytes):
+        return hashlib.sha256(source).hexdigest()[:16]
+    model = source.read_bytes()
     names = {
         model[each.end() : each.end() + ord(each[1])] for each in EXTERNAL_DATA.finditer(model)
     }
     digest = hashlib.sha256(model)
     for name in sorted(names):
-        digest.update((path.parent / name.decode()).read_bytes())
+        digest.update((source.parent / name.decode()).read_bytes())
     return digest.hexdigest()[:16]

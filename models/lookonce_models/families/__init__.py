@@ -5,7 +5,7 @@ To add a family, subclass `Family`, and put it into `FAMILIES`.
 
 from lookonce_models.card import Card
 from lookonce_models.errors import ModelError
-from lookonce_models.families import darknet, detr, yolo, yolov1
+from lookonce_models.families import cut_yolo, darknet, detr, yolo, yolov1
 from lookonce_models.families.family import Family
 
 # Of those that fit a file equally and share a hint, the first gets it.
@@ -27,6 +27,10 @@ FAMILIES: dict[str, Family] = {
         yolo.YoloV10(),
         yolo.YoloX(),
         yolo.DecodedYoloX(),
+        cut_yolo.CutYoloV5(),
+        cut_yolo.CutYoloV8(),
+        cut_yolo.CutYoloV10(),
+        cut_yolo.CutYoloX(),
     )
 }
 

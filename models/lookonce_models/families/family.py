@@ -135,6 +135,8 @@ class Family(ABC):
     names_key: ClassVar[str] = "names"
     # A network that gives each object one box needs none, and its overlapping boxes are all real.
     needs_nms: ClassVar[bool] = True
+    # The family that reads its graphs once they are cut at the head, if they can be.
+    cut_head: ClassVar[str | None] = None
 
     def recognise(self, graph: Graph) -> Evidence:
         """Whether another tool's file is of this family. Our own files say so on their card."""

@@ -6,6 +6,7 @@ import numpy as np
 
 from lookonce_models.card import Card
 from lookonce_models.errors import ModelError
+from lookonce_models.families.cut_yolo import CutYoloV5, CutYoloV8, CutYoloV10, CutYoloX
 from lookonce_models.families.family import STRIDES, Evidence, Family, Graph, Selection, only_output
 from lookonce_models.postprocess import boxes
 from lookonce_models.postprocess.detections import Detections
@@ -41,6 +42,7 @@ class YoloV5(ObjectnessRows):
     """YOLOv5 and v7, with three rows for each cell."""
 
     name, hints = "yolov5", ("yolov5", "yolov6", "yolov7")
+    cut_head = CutYoloV5.name
 
     def recognise(self, graph: Graph) -> Evidence:
         return Evidence.SHAPE if graph.shape[0] / 3 in graph.cell_counts else Evidence.NONE
@@ -50,6 +52,7 @@ class YoloV6(ObjectnessRows):
     """YOLOv6, with one row for each cell."""
 
     name, hints = "yolov6", ("yolov6", "yolov5")
+    cut_head = CutYoloV8.name
 
     def recognise(self, graph: Graph) -> Evidence:
         return _one_row_a_cell(graph, decoded=True)
@@ -59,6 +62,7 @@ class DecodedYoloX(ObjectnessRows):
     """A YOLOX that decodes its own boxes. Only `--family` can tell it from YOLOv6."""
 
     name, hints, card_fields = "yolox-decoded", ("yolox",), YOLOX_INPUT
+    cut_head = CutYoloX.name
 
     def recognise(self, graph: Graph) -> Evidence:
         return _one_row_a_cell(graph, decoded=True)
@@ -68,6 +72,7 @@ class YoloX(ObjectnessRows):
     """YOLOX's usual export, whose boxes are still relative to their cells."""
 
     name, hints, card_fields = "yolox", ("yolox",), YOLOX_INPUT
+    cut_head = CutYoloX.name
 
     def recognise(self, graph: Graph) -> Evidence:
         return _one_row_a_cell(graph, decoded=False)
@@ -84,6 +89,7 @@ class YoloV8(Family):
     """YOLOv8, v9, 11 and 12: [4 + C, boxes], as centre, size and class scores."""
 
     name, hints = "yolov8", ("yolov8", "yolov9", "yolo11", "yolov12")
+    cut_head = CutYoloV8.name
 
     def recognise(self, graph: Graph) -> Evidence:
         return Evidence.SHAPE if graph.shape[1] in graph.cell_counts else Evidence.NONE
@@ -101,6 +107,7 @@ class YoloV10(ClassIdRows):
     """YOLOv10, YOLO26 end to end, and Ultralytics' `nms=True`. The graph chooses the boxes."""
 
     name, hints, needs_nms = "yolov10", ("yolov10", "yolo26"), False
+    cut_head = CutYoloV10.name
 
     def recognise(self, graph: Graph) -> Evidence:
         if graph.says_rt_detr:

@@ -30,14 +30,17 @@ def fit(image: DecodedImage, card: Card) -> Input:
         scale = min(width / image.width, height / image.height)
         width, height = (max(1, round(side * scale)) for side in (image.width, image.height))
     pixels = resize(image.pixels, width, height)
-    if (width, height) != (card.width, card.height):
+    columns, rows = card.width, card.height
+    if card.trims_padding and (step := card.size_step):
+        columns, rows = width + -width % step, height + -height % step
+    if (width, height) != (columns, rows):
         if card.resize == "letterbox":
-            left, top = (card.width - width) // 2, (card.height - height) // 2
-        canvas = np.full((card.height, card.width, 3), GREY, np.uint8)
+            left, top = (columns - width) // 2, (rows - height) // 2
+        canvas = np.full((rows, columns, 3), GREY, np.uint8)
         canvas[top : top + height, left : left + width] = pixels
         pixels = canvas
     across, down = image.width / width, image.height / height
-    window = (-left * across, -top * down, (card.width - left) * across, (card.height - top) * down)
+    window = (-left * across, -top * down, (columns - left) * across, (rows - top) * down)
     return Input({card.inputs[0]: _as_tensor(pixels, card)}, window)
 
 

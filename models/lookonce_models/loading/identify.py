@@ -82,6 +82,10 @@ def identify(path: Path, hints: Hints = NO_HINTS) -> Card:
     if all(map(PLACEHOLDER.fullmatch, card.labels)):
         with _unless_shared("labels", hints):
             card = relabelled(card, hints.labels)
+    return at_hinted_size(card, hints)
+
+
+def at_hinted_size(card: Card, hints: Hints) -> Card:
     with _unless_shared("size", hints if card.size_step is None else NO_HINTS):
         card = card.at_size(hints.size)
     return card  # noqa: RET504 (the block above may be left by an error that it swallows)

@@ -3,26 +3,26 @@
 import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import get_args
+from typing import Self, get_args
 
 import numpy as np
 from numpy.linalg import norm
 
 from lookonce_models import embedded
 from lookonce_models.backends import cuda_runtime
-from lookonce_models.backends.backend import Backend, Device, Placement
+from lookonce_models.backends.backend import Backend, Device, Placement, Source
 from lookonce_models.backends.cpu import CpuBackend
 from lookonce_models.backends.cuda import CudaBackend
 from lookonce_models.card import Card
 from lookonce_models.errors import DeviceError, ModelError, OptionError, UnknownModelError
 from lookonce_models.families import family_of
-from lookonce_models.families.family import Selection, are_fractions
-from lookonce_models.imaging.decoding import DecodedImage
+from lookonce_models.families.family import are_fractions
 from lookonce_models.loading.downloads import SHA256_BY_NAME, download
-from lookonce_models.loading.identify import NO_HINTS, Hints, identify
+from lookonce_models.loading.identify import NO_HINTS, Hints, at_hinted_size, identify
+from lookonce_models.loading.probes import agree, answer, candidates, probes
 from lookonce_models.pipeline import Pipeline, check_scores
 from lookonce_models.postprocess.boxes import corner
 from lookonce_models.utils.arrays import Tensor, Tensors
@@ -30,7 +30,22 @@ from lookonce_models.utils.arrays import Tensor, Tensors
 # A row of a batch may stray by this share of the way to another input's answer.
 ROW_SLACK = 0.2
 
+Build = Callable[[Source, Card, Placement], Backend]
+
 log = logging.getLogger("lookonce")
+
+
+@dataclass(frozen=True)
+class Network:
+    """A graph to run, with its card, and the file that it came from."""
+
+    path: Path
+    source: Source
+    card: Card
+
+    def changed(self, **fields: object) -> Self:
+        """The same graph, with these fields on its card."""
+        return replace(self, card=self.card.model_copy(update=fields))
 
 
 def load(source: str | Path, placement: Placement, hints: Hints = NO_HINTS) -> Pipeline:
@@ -53,58 +68,93 @@ def load(source: str | Path, placement: Placement, hints: Hints = NO_HINTS) -> P
     if not for_cpu.is_file():
         known = ", ".join([embedded.NAME, *SHA256_BY_NAME])
         raise UnknownModelError(f"no model {source}; expected {known}, an ONNX file or an hf: name")
-    card = identify(for_cpu, hints)
+    network = open_network(for_cpu, hints)
 
     why = ""
     if device != "cpu":
         gpu = "TensorRT" if device == "tensorrt" else "CUDA"
         try:
             cuda_runtime.start(placement.gpu)
-            cuda_card = identify(for_cuda, hints) if is_embedded else card
-            if cuda_card.precision == "int8":
+            for_gpu = open_network(for_cuda, hints) if is_embedded else network
+            if for_gpu.card.precision == "int8":
                 raise DeviceError(f"{for_cuda.name} is int8, which is for the CPU; export fp16")
-            cuda_card, backend = _on_gpu(for_cuda, cuda_card, placement)
+            card, backend = _in_fp16(for_gpu, placement) or _on_gpu(for_gpu, placement)
             why = ", because it works here" if device == "auto" else ""
-            return Pipeline(cuda_card, backend, f"{cuda_card.precision} on {gpu}{why}")
+            return Pipeline(card, backend, f"{card.precision} on {gpu}{why}")
         except (DeviceError, ModelError) as error:
             if device != "auto":
                 raise DeviceError(f"{gpu} is unavailable: {error}") from error
             why = f", because {gpu} is unavailable: {error}"
-    card, backend = _proven(CpuBackend, for_cpu, card, placement)
+    card, backend = proven(CpuBackend, network, placement)
     return Pipeline(card, backend, f"{card.precision} on the CPU{why}")
 
 
-def _on_gpu(path: Path, card: Card, placement: Placement) -> tuple[Card, Backend]:
+def open_network(path: Path, hints: Hints) -> Network:
+    """The file's graph at the size that `hints` asks for, rewritten if it is a YOLO that can be."""
+    card = identify(path, replace(hints, size=None))
+    source: Source = path
+    if family_of(card).cut_head:
+        from lookonce_models.loading.rewriting import rewrite  # Only this needs `onnx`.
+
+        try:
+            model, card = rewrite(path, card)
+            source = model.SerializeToString()
+            log.info("Rewrote %s in memory: it ends at its head, and takes any size", path)
+        except ModelError as error:
+            log.info("%s runs unchanged: %s", path, error)
+    return Network(path, source, at_hinted_size(card, hints))
+
+
+def _in_fp16(network: Network, placement: Placement) -> tuple[Card, Backend] | None:
+    """A rewritten graph on the GPU in fp16, if it detects there what it does on the CPU."""
+    if not network.card.strides:
+        return None
+    from lookonce_models.loading.rewriting import in_fp16
+
+    halved = replace(network.changed(precision="fp16"), source=in_fp16(network.source))
+    cause = "its detections differ in fp16"
     try:
-        return _proven(CudaBackend, path, card, placement)
+        card, backend = _on_gpu(halved, placement)
+        exact = CpuBackend(network.source, card, Placement(cores=1, max_batch=1))
+        if agree(*([answer(on, card, each) for each in probes(card)] for on in (backend, exact))):
+            return card, backend
+    except ModelError as error:
+        cause = str(error)
+    log.warning("%s runs in fp32, which is slower: %s", network.path, cause)
+    return None
+
+
+def _on_gpu(network: Network, placement: Placement) -> tuple[Card, Backend]:
+    try:
+        return proven(CudaBackend, network, placement)
     except ModelError as error:  # A CUDA graph needs every node on the GPU, which not all allow.
         cause = str(error)
-    proven = _proven(partial(CudaBackend, capture=False), path, card, placement)
+    loaded = proven(partial(CudaBackend, capture=False), network, placement)
     log.warning(
         "%s runs without CUDA graphs, which is slower. If some of its nodes were left to the CPU, "
-        "an export with opset 21 or lower may cure that. The cause: %s", path, cause,
+        "an export with opset 21 or lower may cure that. The cause: %s", network.path, cause,
     )  # fmt: skip
-    return proven
+    return loaded
 
 
-def _proven(
-    build: Callable[[Path, Card, Placement], Backend], path: Path, card: Card, placement: Placement
-) -> tuple[Card, Backend]:
+def proven(build: Build, network: Network, placement: Placement) -> tuple[Card, Backend]:
     """A warm backend, and the card, whose batch is fixed at 1 if larger ones prove wrong."""
-    backend, inputs = build(path, card, placement), probes(card)
-    with _naming(path):
+    card = network.card
+    backend, inputs = build(network.source, card, placement), probes(card)
+    with _naming(network.path):
         answers = [backend.run([each], alone=True)[0] for each in inputs]
-        for answer in answers:
-            _check_outputs(answer, card)
+        for outputs in answers:
+            _check_outputs(outputs, card)
         backend.warm(inputs[0])
-        # Our own exports had their batches checked, and a GPU's rounding must not overrule that.
-        is_known = card.input_type == "uint8" and not backend.shares_cores
+        # Our exports and rewrites had their batches checked, and a GPU's rounding must not
+        # overrule that.
+        is_known = card.strides or (card.input_type == "uint8" and not backend.shares_cores)
         is_free = not card.fixed_batch and backend.max_batch > 1
         if is_known or not is_free or _answers_each_row(backend, inputs, answers):
-            return card, backend
+            return network.changed(trims_padding=backend.has_free_shape).card, backend
     del backend  # On a GPU, the next one needs its memory.
-    log.info("%s takes one image at a time: its batches could not be proved right", path)
-    return _proven(build, path, card.model_copy(update={"fixed_batch": 1}), placement)
+    log.info("%s takes one image at a time: its batches could not be proved right", network.path)
+    return proven(build, network.changed(fixed_batch=1), placement)
 
 
 @contextmanager
@@ -119,14 +169,6 @@ def _naming(path: Path) -> Iterator[None]:
         raise ModelError(f"{path} does not run: {error}") from None
 
 
-def probes(card: Card) -> list[Tensors]:
-    """Inputs of smooth random colours, from coarse to fine."""
-    random = np.random.default_rng(0)
-    coarse = (random.integers(256, size=(side, side, 3), dtype=np.uint8) for side in (5, 11, 23))
-    images = (DecodedImage(pixels, card.width, card.height) for pixels in coarse)
-    return [family_of(card).feed(image, card)[0].tensors for image in images]
-
-
 def _check_outputs(outputs: Tensors, card: Card) -> None:
     """Raise if they would be misread. The message follows the file's name."""
     family = family_of(card)
@@ -136,9 +178,9 @@ def _check_outputs(outputs: Tensors, card: Card) -> None:
             f"returns {shapes}, which is not what a {card.head} model "
             f"of {len(card.labels)} classes returns at {card.width}×{card.height}"
         )
-    if not np.isfinite(_flat(outputs)).all():
+    if not all(np.isfinite(each).all() for each in outputs.values()):
         raise ModelError("returns values that are not finite")
-    found = family.decode(outputs, card, Selection(-np.inf))
+    found = candidates(outputs, card)
     check_scores(found)
     pixels = np.abs(found.xyxy * corner(card.width, card.height))
     if card.grid is None and are_fractions(pixels):  # A YOLOv1's are meant as fractions.
