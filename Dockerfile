@@ -10,7 +10,7 @@ RUN python -m venv /opt/lookonce
 
 FROM source AS build-cpu
 # ONNX Runtime's CUDA library is most of its wheel, and of no use without a GPU.
-RUN /opt/lookonce/bin/pip install --constraint constraints.txt . \
+RUN /opt/lookonce/bin/pip install --constraint constraints.txt ".[openvino]" \
     && find /opt/lookonce -name "libonnxruntime_providers_cuda.so" -delete
 
 FROM source AS build-cuda
@@ -36,5 +36,4 @@ ENV LOOKONCE_DEVICE=$GPU_EXTRA NVIDIA_DRIVER_CAPABILITIES=compute,utility
 COPY --from=build-cuda /opt/lookonce /opt/lookonce
 
 FROM runtime AS cpu
-ENV LOOKONCE_DEVICE=cpu
 COPY --from=build-cpu /opt/lookonce /opt/lookonce

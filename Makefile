@@ -16,8 +16,8 @@ lint: .venv/installed-dev
 
 # The versions in the Docker images. It keeps each that still fits; `make lock UPGRADE=-U` does not.
 lock: .venv/installed-dev
-	$(BIN)/uv pip compile --quiet pyproject.toml --extra cuda --universal --python-version 3.11 \
-		--no-header --no-annotate --output-file constraints.txt $(UPGRADE)
+	$(BIN)/uv pip compile --quiet pyproject.toml --extra cuda --extra openvino --universal \
+		--python-version 3.11 --no-header --no-annotate --output-file constraints.txt $(UPGRADE)
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -18,7 +18,7 @@ MODEL = (
 SIZE = "Input size: a multiple of 64, or of 32 for later YOLOs. Smaller is faster."
 FAMILY = "What an ONNX file from another tool is, such as yolov6, if its shapes leave doubt."
 LABELS = "Class names for a file without them: `voc`, `coco`, or a file with one a line."
-DEVICE = "`auto` takes CUDA if it works, and else the CPU."
+DEVICE = "`auto` takes CUDA if it works, and else the CPU, with OpenVINO if that is faster."
 
 
 def _filled(key: str) -> str:
@@ -108,6 +108,7 @@ class Settings(BaseModel, frozen=True, extra="forbid", validate_by_name=True):
     cameras: dict[CameraName, CameraSettings] = {}
     notify: NotifySettings = NotifySettings()
     gpu: int = Field(0, ge=0)
+    tries_gpu: bool = True
 
     @property
     def all_cameras(self) -> dict[str, CameraSettings]:

@@ -10,7 +10,8 @@ from typing import Literal, Protocol
 
 from lookonce_models.utils.arrays import Tensors
 
-Device = Literal["auto", "cpu", "cuda", "tensorrt"]
+Device = Literal["auto", "cpu", "openvino", "cuda", "tensorrt"]
+CPU_DEVICES = frozenset({"cpu", "openvino"})
 # An ONNX file, or its bytes.
 Source = Path | bytes
 
@@ -25,6 +26,8 @@ class Placement:
     max_batch: int | None = None
     # For a trial of a GPU: how many processes will each hold the model there.
     workers: int | None = None
+    # False once a trial has found no GPU to use, so that `auto` chooses only among the CPU's.
+    tries_gpu: bool = True
 
 
 def usable_cores(cgroup: Path = Path("/sys/fs/cgroup")) -> int:

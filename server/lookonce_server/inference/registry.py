@@ -174,9 +174,10 @@ def load_model(settings: Settings, model: ModelSettings, workers: int | None = N
         shared={"size", "labels"} - own.keys() if len(settings.models) > 1 else (),
     )
     device, max_batch = model.device or settings.device, model.max_batch or settings.max_batch
-    loaded = load(
-        model.source, Placement(device, settings.gpu, settings.cores, max_batch, workers), hints
+    placement = Placement(
+        device, settings.gpu, settings.cores, max_batch, workers, settings.tries_gpu
     )
+    loaded = load(model.source, placement, hints)
     log.info("Loaded %s: %s", model.source, loaded.choice)
     # Labels that are given for this very model outrank its file's.
     card = relabelled(loaded.card, hints.labels if model.labels else None)

@@ -1,6 +1,6 @@
 """Divide a machine's cores and GPUs among server processes.
 
-The models are tried on each GPU before any worker starts, so that the workers fit and agree.
+The models are tried on each device before any worker starts, so that the workers fit and agree.
 """
 
 import logging
@@ -12,8 +12,9 @@ from functools import partial
 from itertools import cycle, islice
 
 from lookonce_models.backends import cuda, cuda_runtime, gpus
-from lookonce_models.backends.backend import usable_cores
+from lookonce_models.backends.backend import CPU_DEVICES, Device, usable_cores
 from lookonce_models.errors import DeviceError
+from lookonce_models.loading.loader import has_choice_of_runtime
 from lookonce_server.inference.registry import load_at_start
 from lookonce_server.process import logs
 from lookonce_server.process.supervisor import end_with_parent
@@ -41,7 +42,7 @@ class Trial:
 def try_gpus(settings: Settings) -> list[Trial]:
     """The trials of the GPUs to use. Raises if a model must have a GPU, and none will do."""
     devices = {model.device or settings.device for model in settings.models}
-    if devices == {"cpu"}:
+    if devices <= CPU_DEVICES:
         return []
     try:
         count = gpus.count()
@@ -51,7 +52,7 @@ def try_gpus(settings: Settings) -> list[Trial]:
         if not trials:
             raise DeviceError("; ".join(dict.fromkeys(map(str, outcomes))))
     except DeviceError as error:
-        if devices - {"auto", "cpu"}:
+        if devices - {"auto", *CPU_DEVICES}:
             name = "TensorRT" if "tensorrt" in devices else "CUDA"
             raise DeviceError(f"{name} is unavailable: {error}") from None
         log.info("Using the CPU, because CUDA is unavailable: %s", error)
@@ -67,14 +68,17 @@ def try_gpus(settings: Settings) -> list[Trial]:
 def _try_apart(settings: Settings, count: int, gpu: int) -> Trial | DeviceError:
     """A process gives a GPU's memory back only by ending, so each trial has its own."""
     workers = -(-(settings.workers or 1) // count)
-    context = multiprocessing.get_context("spawn")
-    with ProcessPoolExecutor(1, context, end_with_parent) as process:
+    with _own_process() as process:
         try:
             return process.submit(_try, settings.model_copy(update={"gpu": gpu}), workers).result()
         except BrokenExecutor:
             return DeviceError(f"the process that tried GPU {gpu} crashed")
         except DeviceError as error:
             return error
+
+
+def _own_process() -> ProcessPoolExecutor:
+    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), end_with_parent)
 
 
 def _try(settings: Settings, workers: int) -> Trial:
@@ -96,13 +100,34 @@ def _try(settings: Settings, workers: int) -> Trial:
     return Trial(settings.gpu, tuple(models), cuda.room_for_workers(before, before - after), on_gpu)
 
 
+def _try_runtimes(settings: Settings) -> tuple[ModelSettings, ...]:
+    """The models, each held to the CPU's runtime that `auto` chooses for it."""
+    with _own_process() as process:
+        return tuple(
+            model.on(process.submit(_runtime_of, settings, model).result())
+            if (model.device or settings.device) == "auto" and has_choice_of_runtime(model.source)
+            else model
+            for model in settings.models
+        )
+
+
+def _runtime_of(settings: Settings, model: ModelSettings) -> Device:
+    logs.log_as_json(settings.log_level)
+    try:
+        return load_at_start(settings, model).backend.device
+    finally:
+        logs.flush()
+
+
 def divide(settings: Settings, trials: Sequence[Trial]) -> list[Settings]:
     """The settings of each worker: its share of the cores, and what its GPU's trial settled."""
     cores = settings.cores or usable_cores()
     shares: list[dict[str, object]]
     if not trials:
-        on_cpu = [each.on("cpu") for each in settings.models]
-        shares = [{"models": tuple(on_cpu)}] * (settings.workers or -(-cores // CORES_A_WORKER))
+        settings = settings.model_copy(update={"tries_gpu": False})
+        count = settings.workers or -(-cores // CORES_A_WORKER)
+        # A lone worker has none to agree with, and a trial would double its start-up.
+        shares = [{"models": _try_runtimes(settings) if count > 1 else settings.models}] * count
     else:
         wanted = min(cores // CORES_A_GPU_WORKER // len(trials), MAX_WORKERS_A_GPU) or 1
         places = [trial for trial in trials for _ in range(min(wanted, trial.room))]
