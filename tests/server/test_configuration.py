@@ -69,6 +69,11 @@ def test_an_error_names_its_flag_or_variable(monkeypatch):
         read_settings({})
 
 
+def test_a_blank_list_in_a_variable_leaves_the_files(read, monkeypatch):
+    monkeypatch.setenv("LOOKONCE_ALLOW_HOST", " ")
+    assert read("allow_host: a.example").allowed_hosts == ("a.example",)
+
+
 def test_each_model_has_its_own_settings(tmp_path):
     nameless = constant_model(tmp_path / "x.onnx", (1, 6, 84), metadata={})
     (tmp_path / "a.yaml").write_text(f"""
@@ -80,10 +85,10 @@ models:
 """)
     with servers.lookonce("--config", tmp_path / "a.yaml", "--size", 256) as server:
         cards = httpx.get(f"{server.url}/models").json()["models"]
-        assert httpx.get(f"{server.url}/v2/models/default").json()["name"] == "yolov1-resnet18"
+        assert httpx.get(f"{server.url}/v2/models/default").json()["name"] == "yolov1-mobilenetv4"
     assert [(each["name"], each["width"], each["labels"][0]) for each in cards] == [
         ("tiny", 128, "aeroplane"),
-        ("yolov1-resnet18", 256, "aeroplane"),
+        ("yolov1-mobilenetv4", 256, "aeroplane"),
         ("cups", 64, "cup"),
         ("pets", 64, "cat"),
     ]
