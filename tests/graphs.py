@@ -59,7 +59,7 @@ def brightness_model(path, last=None, shape=("batch", 3, 64, 64), metadata=(), *
     return write_model(path, nodes, ["output"], shape, metadata, score=score, box=box, **constants)
 
 
-def tiny_yolo(path, batch=1):
+def tiny_yolo(path, batch=1, areas=(4, 4, 1)):
     """A YOLOX of random weights for 128 × 128, with sizes written in as in YOLOv12."""
     random, nodes, constants = np.random.default_rng(0), [], {}
 
@@ -74,11 +74,13 @@ def tiny_yolo(path, batch=1):
         weights = np.float32(random.normal(0, spread, shape))
         return step("Conv", [source], output, weights, strides=shape[2:])
 
-    for stride in (8, 16, 32):
+    for stride, count in zip((8, 16, 32), areas, strict=True):
         side = 128 // stride
         maps = conv("images", f"features{stride}", (6, 3, stride, stride), 0.003 / stride)
         maps = step("Transpose", [maps], f"tokens{stride}", perm=[0, 2, 3, 1])
-        maps = step("Reshape", [maps], f"areas{stride}", np.int64([4 * batch, side**2 // 4, 6]))
+        maps = step(
+            "Reshape", [maps], f"areas{stride}", np.int64([count * batch, side**2 // count, 6])
+        )
         maps = step("Tanh", [maps], f"mixed{stride}")
         maps = step("Reshape", [maps], f"cells{stride}", np.int64([batch, side, side, 6]))
         maps = step("Transpose", [maps], f"planes{stride}", perm=[0, 3, 1, 2])

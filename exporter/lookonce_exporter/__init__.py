@@ -1,1 +1,1 @@
-"""PyTorch networks, their checkpoints, and their export to ONNX."""
+"""PyTorch networks, their checkpoints, their export to ONNX, and making ONNX files faster."""

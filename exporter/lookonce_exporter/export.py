@@ -10,7 +10,7 @@ import torch
 from torch import nn
 
 from lookonce_exporter.files import replacing, with_checksum
-from lookonce_exporter.graph import agreement, calibration, precision, stem, tracing
+from lookonce_exporter.graph import agreement, calibration, fp16, int8, stem, tracing
 from lookonce_exporter.networks.layers import Normalise
 from lookonce_models import embedded
 from lookonce_models.backends.backend import Placement
@@ -62,12 +62,13 @@ class Exporter:
             if not self._calibration:
                 raise OptionError("int8 needs --calibration, a folder of typical images")
             layers = self._network.modules()
-            normalise = next(layer for layer in layers if isinstance(layer, Normalise))
-            model = precision.to_int8(self._traced, self._calibration, normalise=normalise)
+            first = next(layer for layer in layers if isinstance(layer, Normalise))
+            normalise = int8.Normalisation(first.mean, first.spread)
+            model = int8.to_int8(self._traced, self._calibration, normalise=normalise)
             stem.regroup(model.graph, self._card.size_step or self._card.width)
             return model
         if kind == "fp16":
-            return precision.to_fp16(self._traced)
+            return fp16.to_fp16(self._traced)
         return self._traced
 
     def write(self, model: onnx.ModelProto, out: Path, kind: Precision) -> float:

@@ -8,7 +8,15 @@ from pathlib import Path
 
 import onnx
 
+from lookonce_models.card import Card
 from lookonce_models.loading import checksum
+
+
+def with_card(model: onnx.ModelProto, card: Card) -> bytes:
+    """The model's bytes, with this card. Its other metadata stays: it may hold a licence."""
+    kept = {each.key: each.value for each in model.metadata_props}
+    onnx.helper.set_model_props(model, kept | card.metadata)
+    return with_checksum(model)
 
 
 def with_checksum(model: onnx.ModelProto) -> bytes:

@@ -1,8 +1,7 @@
 """Time a network in PyTorch, and in ONNX Runtime at each precision."""
 
 import tempfile
-import timeit
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import get_args
@@ -11,6 +10,7 @@ import numpy as np
 import torch
 
 from lookonce_exporter.export import Exporter
+from lookonce_exporter.measuring import best_ms
 from lookonce_exporter.networks import building
 from lookonce_models.backends.backend import Device
 from lookonce_models.card import Precision
@@ -41,7 +41,3 @@ def time_network(
             runs = {batch: partial(backend.run, [blank] * batch, alone=True) for batch in BATCHES}
             title = f"ORT {precision}, {backend.provider.removesuffix('ExecutionProvider')}"
             yield title, [best_ms(run) / batch for batch, run in runs.items()]
-
-
-def best_ms(work: Callable[[], object], repeats: int = 3) -> float:
-    return 1000 * min(timeit.repeat(work, number=1, repeat=repeats))

@@ -7,12 +7,13 @@ from typing import Annotated
 
 import typer
 
-from lookonce.cli import benchmark, detect, evaluate, export, loadtest, serve, train
+from lookonce.cli import benchmark, detect, evaluate, export, loadtest, optimize, serve, train
 from lookonce_models.errors import LookonceError
 
 # Packages that only some commands need, and the extra that brings each.
 EXTRAS = {
     "matplotlib": "plot",
+    "nncf": "benchmark",
     **dict.fromkeys(
         ["onnx_ir", "onnxscript", "safetensors", "timm", "torch", "transformers"],
         "export",
@@ -45,6 +46,7 @@ def _options(
 app.command()(serve.serve)
 app.command()(detect.detect)
 app.command()(export.export)
+app.command()(optimize.optimize)
 app.command()(train.train)
 app.command("eval")(evaluate.evaluate)
 app.command()(loadtest.loadtest)

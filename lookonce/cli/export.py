@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option, echo
 
-from lookonce.cli.flags import Labels, OfFamily
+from lookonce.cli.flags import Labels, OfFamily, refuse_to_overwrite
 from lookonce_models import embedded
 from lookonce_models.card import Precision
 from lookonce_models.errors import OptionError
@@ -39,13 +39,10 @@ def export(
     ] = False,
 ) -> None:
     """Write a model as an ONNX file that `lookonce serve` takes."""
-    from lookonce_exporter.export import Exporter, export_embedded_int8
-    from lookonce_exporter.open_network import open_network
     from lookonce_models.datasets import photos_in
     from lookonce_models.loading.identify import Hints
 
-    if out.exists() and Path(source).exists() and out.samefile(source):
-        raise OptionError(f"--out would overwrite {source}")
+    refuse_to_overwrite(source, out)
     if precision == "int8" and not calibration and source != embedded.NAME:
         raise OptionError("int8 needs --calibration, a folder of typical images")
     photos, names = photos_in(calibration) if calibration else [], read_labels(labels)
@@ -54,6 +51,9 @@ def export(
             raise OptionError(f"{source} can be served as it is, or exported with --precision int8")
         _requantise(Path(source), out, Hints(None, family, names), photos, data)
         return
+
+    from lookonce_exporter.export import Exporter, export_embedded_int8
+    from lookonce_exporter.open_network import open_network
 
     card, network = open_network(source, cfg, names)
     if not card.trained and not random_weights:
@@ -76,14 +76,11 @@ def _requantise(
     from lookonce_models.datasets import FOR_TESTING, read_dataset
 
     dataset = read_dataset(data, FOR_TESTING) if data else None
-    # A score on the images that set the ranges would flatter.
-    scored = {sample.path.resolve() for sample in dataset.samples} if dataset else set()
-    photos = [photo for photo in photos if photo.resolve() not in scored]
-    if not photos:
-        raise OptionError("--calibration holds only images that --data scores; give it others")
-    before, after = requantise(source, out, hints, photos, dataset)
+    before, after, in_float = requantise(source, out, hints, photos, dataset)
     speed_up = before.milliseconds / after.milliseconds
     echo(_wrote(out, "int8"))
+    if in_float:
+        echo(f"{in_float:.0%} of its layers are sensitive, and were left in float")
     echo(f"Time: {before.milliseconds:.1f} ms before, {after.milliseconds:.1f} after")
     echo(f"Speed-up: {speed_up:.2f}×")
     echo(f"mAP: {before.map:.1f} before, {after.map:.1f} after" if dataset else "mAP: pass --data")

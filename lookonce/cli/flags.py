@@ -11,6 +11,7 @@ from typer import BadParameter, Option
 
 from lookonce_client.options import Options
 from lookonce_models.backends.backend import Device
+from lookonce_models.errors import OptionError
 from lookonce_server.settings import DEVICE, FAMILY, LABELS, MODEL, SIZE
 
 Model = Annotated[str, Option(help=MODEL)]
@@ -22,6 +23,11 @@ Tiles = Annotated[str, Option(help=Options.model_fields["tiles"].description, sh
 AsJson = Annotated[bool, Option("--json", help="Print JSON instead of a table.")]
 ApiKey = Annotated[str | None, Option(help="The server's key.", envvar="LOOKONCE_API_KEY")]
 Command = TypeVar("Command", bound=Callable[..., None])
+
+
+def refuse_to_overwrite(source: str, out: Path) -> None:
+    if out.exists() and Path(source).exists() and out.samefile(source):
+        raise OptionError(f"--out would overwrite {source}")
 
 
 def plot_file(path: Path | None) -> Path | None:

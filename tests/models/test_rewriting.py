@@ -119,6 +119,12 @@ def test_attention_within_areas_is_freed_and_the_file_is_not_written(tmp_path, b
     assert (list(tmp_path.iterdir()), path.read_bytes()) == ([path], before)
 
 
+def test_attention_that_would_fail_at_some_shapes_runs_unchanged(tmp_path):
+    assert (
+        Detector(tiny_yolo(tmp_path / "x.onnx", areas=(4, 4, 4)), device="cpu").card.head == "yolox"
+    )
+
+
 def test_the_fp16_form_agrees_and_other_weights_do_not(tmp_path):
     network = open_network(tiny_yolo(tmp_path / "x.onnx"), Hints())
 

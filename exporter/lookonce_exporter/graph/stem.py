@@ -5,13 +5,18 @@ channels, in the very same bytes. The new filters give, for each such run, the o
 ones gave one after another, so the results are equal to the bit.
 """
 
+from typing import Any
+
 import numpy as np
 import onnx
 from numpy.typing import NDArray
 from onnx import helper, numpy_helper
 
+from lookonce_models.loading import graphs
+from lookonce_models.loading.graphs import TO_PIXELS, TO_PLANES
+
 RUN, COLOURS = 4, 3
-TO_PLANES, TO_PIXELS = [0, 3, 1, 2], [0, 2, 3, 1]
+DEFAULTS: dict[str, Any] = {"group": 1, "dilations": [1, 1], "strides": [1, 1], "pads": [0] * 4}
 
 
 def regroup(graph: onnx.GraphProto, width: int) -> None:
@@ -20,8 +25,8 @@ def regroup(graph: onnx.GraphProto, width: int) -> None:
     For a graph whose first convolution reads its uint8 pixels. Any other is left as it is.
     """
     conv = next(node for node in graph.node if node.op_type == "Conv")
-    given = {each.name: helper.get_attribute_value(each) for each in conv.attribute}
-    makers = {name: node for node in graph.node for name in node.output}
+    given = DEFAULTS | graphs.attributes(conv)
+    makers = graphs.makers(graph)
     tensors = {tensor.name: tensor for tensor in graph.initializer}
     pixels, weights, *biases = (makers[name] for name in conv.input)
     [reader, *others] = (node for node in graph.node if conv.output[0] in node.input)
@@ -68,6 +73,8 @@ def _regroup_output(graph: onnx.GraphProto, node: onnx.NodeProto, channels: int)
     """ORT keeps int8 images channels-last, where this moves no byte."""
     name = node.output[0]
     node.output[0] = f"{name}/planes"
+    if node.name == name:  # The last of the new steps takes that name.
+        node.name = node.output[0]
     graph.initializer.append(
         numpy_helper.from_array(np.array([0, 0, -1, channels], np.int64), f"{name}/shape")
     )

@@ -1,8 +1,7 @@
-"""Trace a network into an ONNX graph, and find one's way around the graph."""
+"""Trace a network into an ONNX graph."""
 
 import logging
 import warnings
-from collections.abc import Iterable
 
 import onnx
 import torch
@@ -11,7 +10,6 @@ from torch import nn
 from lookonce_models.card import Card
 
 INPUT, OUTPUT = "images", "output"
-WEIGHTED = ("Conv", "Gemm", "MatMul")
 
 
 def trace(network: nn.Module, card: Card) -> onnx.ModelProto:
@@ -40,36 +38,3 @@ def trace(network: nn.Module, card: Card) -> onnx.ModelProto:
     for tensor in graph.initializer:
         tensor.ClearField("metadata_props")
     return model
-
-
-def ancestors(graph: onnx.GraphProto, tensors: Iterable[str]) -> list[onnx.NodeProto]:
-    """The nodes that compute `tensors`, in the graph's order."""
-    needed, found = set(tensors), []
-    for node in reversed(graph.node):
-        if needed.intersection(node.output):
-            needed.update(node.input)
-            found.append(node)
-    return found[::-1]
-
-
-def tail(graph: onnx.GraphProto) -> list[str]:
-    """The output layers and all after them, which need full precision to place a box."""
-    # YOLOv8 decodes its boxes with a convolution of one fixed filter, which is no layer.
-    decoding = {tensor.name for tensor in graph.initializer if tensor.dims[:1] == [1]}
-    layers = (
-        node for node in graph.node if node.op_type in WEIGHTED and node.input[1] not in decoding
-    )
-    weighted_inputs = [name for node in layers for name in node.input]
-    hidden = {node.name for node in ancestors(graph, weighted_inputs)}
-    return [node.name for node in graph.node if node.name not in hidden]
-
-
-def prune(graph: onnx.GraphProto) -> None:
-    """Remove what the output no longer depends on."""
-    nodes = ancestors(graph, [output.name for output in graph.output])
-    used = {name for node in nodes for name in (*node.input, *node.output)}
-    kept = {node.name for node in nodes}
-    for field, names in ((graph.node, kept), (graph.initializer, used), (graph.value_info, used)):
-        for index in reversed(range(len(field))):
-            if field[index].name not in names:
-                del field[index]

@@ -2,10 +2,12 @@
 
 import importlib
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache
 from importlib.util import find_spec
 from queue import SimpleQueue
+from threading import Lock
 from typing import Any
 
 import numpy as np
@@ -15,10 +17,15 @@ from lookonce_models.backends.cpu import MAX_BATCH, MAX_THREADS
 from lookonce_models.backends.io_binding import widened_copy
 from lookonce_models.card import Card
 from lookonce_models.errors import DeviceError
+from lookonce_models.imaging.fitting import input_shape
 from lookonce_models.utils.arrays import Tensors
 
 # Importing this part of OpenVINO reports to Google Analytics. Nothing else in it does.
 CONVERTER = "openvino.tools.ovc"
+# Of cameras, as width and height.
+COMMON_PROPORTIONS = ((1, 1), (4, 3), (3, 2), (16, 9), (3, 4), (2, 3), (9, 16))
+
+Shape = tuple[int, ...]
 
 
 def is_installed() -> bool:
@@ -42,7 +49,11 @@ def runtime() -> Any:
 
 
 class OpenVinoBackend(Backend):
-    """Runs each input on one core, or the inputs of a batch that is alone on several."""
+    """Runs each input on one core, or the inputs of a batch that is alone on several.
+
+    A graph of free shape is compiled once for each common shape, when that first comes, and once
+    for all others. A fixed shape takes YOLO26n from 15.7 ms to 14.6, and in int8 from 11.9 to 6.7.
+    """
 
     provider, device = "OpenVINO", "openvino"
 
@@ -53,47 +64,59 @@ class OpenVinoBackend(Backend):
         self.has_free_shape = bool(card.strides)
         self.concurrency = placement.cores or usable_cores()
         self.max_batch = placement.max_batch or MAX_BATCH
-        self._rows, self._outputs = card.fixed_batch or 1, card.outputs
-        core, threads = runtime().Core(), min(self.concurrency, MAX_THREADS)
-
-        def compiled(streams: int, threads: int) -> Any:
-            settings = {
-                "NUM_STREAMS": streams,
-                "INFERENCE_NUM_THREADS": threads,
-                "EXECUTION_MODE_HINT": "ACCURACY" if exact else "PERFORMANCE",
-                # Every worker would pin its threads to the same first cores.
-                "ENABLE_CPU_PINNING": False,
-                "ENABLE_HYPER_THREADING": True,
-            }
-            return core.compile_model(model, "CPU", settings)
-
-        try:
-            model = core.read_model(source)
-            sides = [-1, -1] if self.has_free_shape else [card.height, card.width]
-            channels = 1 if card.colours == "grey" else 3
-            shape = [*sides, channels] if card.input_type == "uint8" else [channels, *sides]
-            model.reshape({card.inputs[0]: [self._rows, *shape]})
-            narrow = compiled(self.concurrency, self.concurrency)
-            wide = compiled(1, threads) if threads > 1 else narrow
-        except RuntimeError as error:
-            raise DeviceError(
-                f"it cannot load this graph: {' '.join(str(error).split())}"
-            ) from None
-        self._wide: SimpleQueue[Any] = SimpleQueue()
-        self._narrow: SimpleQueue[Any] = SimpleQueue()
-        self._wide.put(wide.create_infer_request())
-        for _ in range(self.concurrency):
-            self._narrow.put(narrow.create_infer_request())
+        self._card, self._exact, self._rows = card, exact, card.fixed_batch or 1
+        trimming = card.model_copy(update={"trims_padding": True})
+        self._common = {input_shape(*each, trimming) for each in COMMON_PROPORTIONS}
+        self._common.add((card.height, card.width))
+        self._core = runtime().Core()
+        with _reporting():
+            self._model = self._core.read_model(source)
+        self._requests: dict[tuple[Shape, bool], SimpleQueue[Any]] = {}
+        self._compiling = Lock()
 
     def run(self, inputs: Sequence[Tensors], *, alone: bool = False) -> list[Tensors]:
-        free = self._wide if alone and not self._wide.empty() else self._narrow
+        return [self._run_one(each, alone and self.concurrency > 1) for each in inputs]
+
+    def _run_one(self, tensors: Tensors, is_wide: bool) -> Tensors:
+        shape = tensors[self._card.inputs[0]].shape
+        if self.has_free_shape and shape[:2] not in self._common:
+            shape = (-1, -1, shape[2])
+        if (shape, is_wide) not in self._requests:
+            self._compile(shape, is_wide)
+        free = self._requests[shape, is_wide]
         request = free.get()
         try:
-            return [self._run_one(request, each) for each in inputs]
+            feed = {name: np.stack([each] * self._rows) for name, each in tensors.items()}
+            results = request.infer(feed, share_inputs=True, share_outputs=True)
+            return {name: widened_copy(results[name][0]) for name in self._card.outputs}
         finally:
             free.put(request)
 
-    def _run_one(self, request: Any, tensors: Tensors) -> Tensors:
-        feed = {name: np.stack([each] * self._rows) for name, each in tensors.items()}
-        results = request.infer(feed, share_inputs=True, share_outputs=True)
-        return {name: widened_copy(results[name][0]) for name in self._outputs}
+    def _compile(self, shape: Shape, is_wide: bool) -> None:
+        streams = 1 if is_wide else self.concurrency
+        settings = {
+            "NUM_STREAMS": streams,
+            "INFERENCE_NUM_THREADS": min(self.concurrency, MAX_THREADS) if is_wide else streams,
+            "EXECUTION_MODE_HINT": "ACCURACY" if self._exact else "PERFORMANCE",
+            # Every worker would pin its threads to the same first cores.
+            "ENABLE_CPU_PINNING": False,
+            "ENABLE_HYPER_THREADING": True,
+        }
+        with self._compiling, _reporting():
+            if (shape, is_wide) in self._requests:
+                return
+            model = self._model.clone()
+            model.reshape({self._card.inputs[0]: [self._rows, *shape]})
+            compiled = self._core.compile_model(model, "CPU", settings)
+            free: SimpleQueue[Any] = SimpleQueue()
+            for _ in range(streams):
+                free.put(compiled.create_infer_request())
+            self._requests[shape, is_wide] = free
+
+
+@contextmanager
+def _reporting() -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:
+        raise DeviceError(f"it cannot load this graph: {' '.join(str(error).split())}") from None

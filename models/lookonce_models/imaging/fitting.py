@@ -25,14 +25,9 @@ class Input:
 
 def fit(image: DecodedImage, card: Card) -> Input:
     """The whole image as one input, stretched or letterboxed as the card says."""
-    width, height, left, top = card.width, card.height, 0, 0
-    if card.resize != "stretch":
-        scale = min(width / image.width, height / image.height)
-        width, height = (max(1, round(side * scale)) for side in (image.width, image.height))
+    (width, height), left, top = _scaled(image.width, image.height, card), 0, 0
     pixels = resize(image.pixels, width, height)
-    columns, rows = card.width, card.height
-    if card.trims_padding and (step := card.size_step):
-        columns, rows = width + -width % step, height + -height % step
+    rows, columns = input_shape(image.width, image.height, card)
     if (width, height) != (columns, rows):
         if card.resize == "letterbox":
             left, top = (columns - width) // 2, (rows - height) // 2
@@ -42,6 +37,21 @@ def fit(image: DecodedImage, card: Card) -> Input:
     across, down = image.width / width, image.height / height
     window = (-left * across, -top * down, (columns - left) * across, (rows - top) * down)
     return Input({card.inputs[0]: _as_tensor(pixels, card)}, window)
+
+
+def input_shape(width: int, height: int, card: Card) -> tuple[int, int]:
+    """The rows and columns of the input that an image of this size becomes."""
+    if card.trims_padding and (step := card.size_step):
+        width, height = _scaled(width, height, card)
+        return height + -height % step, width + -width % step
+    return card.height, card.width
+
+
+def _scaled(width: int, height: int, card: Card) -> tuple[int, int]:
+    if card.resize == "stretch":
+        return card.width, card.height
+    scale = min(card.width / width, card.height / height)
+    return max(1, round(width * scale)), max(1, round(height * scale))
 
 
 def _as_tensor(pixels: Pixels, card: Card) -> Tensor:

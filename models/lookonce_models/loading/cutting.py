@@ -10,11 +10,10 @@ from onnx import TensorProto, helper
 from lookonce_models.card import Card
 from lookonce_models.errors import ModelError
 from lookonce_models.loading import graphs
-from lookonce_models.loading.graphs import add_constant, new_node
+from lookonce_models.loading.graphs import TO_PIXELS, TO_PLANES, add_constant, new_node
 from lookonce_models.utils.arrays import Tensor
 
 PIXELS = "lookonce/pixels"
-TO_PLANES, TO_PIXELS = [0, 3, 1, 2], [0, 2, 3, 1]
 
 Shapes = dict[str, list[int]]
 

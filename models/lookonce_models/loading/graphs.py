@@ -10,6 +10,10 @@ from onnx import TensorProto, helper, numpy_helper
 from lookonce_models.backends.backend import Source
 from lookonce_models.utils.arrays import Tensor
 
+WEIGHTED = ("Conv", "Gemm", "MatMul")
+# Transpositions from [N, H, W, C] to [N, C, H, W], and back.
+TO_PLANES, TO_PIXELS = [0, 3, 1, 2], [0, 2, 3, 1]
+
 
 def read(source: Source) -> onnx.ModelProto:
     return onnx.load_from_string(source) if isinstance(source, bytes) else onnx.load(source)
@@ -23,6 +27,18 @@ def ancestors(graph: onnx.GraphProto, tensors: Iterable[str]) -> list[onnx.NodeP
             needed.update(filter(None, node.input))
             found.append(node)
     return found[::-1]
+
+
+def tail(graph: onnx.GraphProto) -> list[str]:
+    """The output layers and all after them, which need full precision to place a box."""
+    # YOLOv8 decodes its boxes with a convolution of one fixed filter, which is no layer.
+    decoding = {tensor.name for tensor in graph.initializer if tensor.dims[:1] == [1]}
+    layers = (
+        node for node in graph.node if node.op_type in WEIGHTED and node.input[1] not in decoding
+    )
+    weighted_inputs = [name for node in layers for name in node.input]
+    hidden = {node.name for node in ancestors(graph, weighted_inputs)}
+    return [node.name for node in graph.node if node.name not in hidden]
 
 
 def prune(graph: onnx.GraphProto) -> None:

@@ -29,31 +29,16 @@ def load(source: str | Path, placement: Placement, hints: Hints = NO_HINTS) -> P
     device = placement.device
     if device not in get_args(Device):
         raise OptionError(f"device must be one of {', '.join(get_args(Device))}; got {device!r}")
-    if fetched := download(source):
-        hints = (
-            replace(hints, labels=fetched.labels, family=fetched.family)
-            if fetched.family
-            else hints
-        )
-        loaded = load(fetched.path, placement, hints)
-        if loaded.card.name != fetched.path.stem:  # A file of ours has a name of its own.
-            return loaded
-        return replace(loaded, card=loaded.card.model_copy(update={"name": fetched.name}))
-    is_embedded = source == embedded.NAME
-    for_cpu, for_cuda = (embedded.INT8, embedded.FP16) if is_embedded else [Path(source)] * 2
-    if not for_cpu.is_file():
-        known = ", ".join([embedded.NAME, *SHA256_BY_NAME])
-        raise UnknownModelError(f"no model {source}; expected {known}, an ONNX file or an hf: name")
-    network = open_network(for_cpu, hints)
+    network, is_embedded = find_network(source, hints), source == embedded.NAME
 
     why = ""
     if device not in CPU_DEVICES and placement.tries_gpu:
         gpu = "TensorRT" if device == "tensorrt" else "CUDA"
         try:
             cuda_runtime.start(placement.gpu)
-            for_gpu = open_network(for_cuda, hints) if is_embedded else network
+            for_gpu = open_network(embedded.FP16, hints) if is_embedded else network
             if for_gpu.card.precision == "int8":
-                raise DeviceError(f"{for_cuda.name} is int8, which is for the CPU; export fp16")
+                raise DeviceError(f"{for_gpu.path.name} is int8, which is for the CPU; export fp16")
             card, backend = _in_fp16(for_gpu, placement) or _on_gpu(for_gpu, placement)
             why = ", because it works here" if device == "auto" else ""
             return Pipeline(card, backend, f"{card.precision} on {gpu}{why}")
@@ -61,13 +46,29 @@ def load(source: str | Path, placement: Placement, hints: Hints = NO_HINTS) -> P
             if device != "auto":
                 raise DeviceError(f"{gpu} is unavailable: {error}") from error
             why = f", because {gpu} is unavailable: {error}"
-    if device == "openvino":
-        card, backend, runtime = runtimes.on_openvino(network, placement)
-    elif device == "auto" and has_choice_of_runtime(source):
-        card, backend, runtime = runtimes.on_the_faster(network, placement)
-    else:
-        (card, backend), runtime = proven(CpuBackend, network, placement), ""
+    if device == "auto" and not has_choice_of_runtime(source):
+        placement = replace(placement, device="cpu")
+    card, backend, runtime = runtimes.on_cpu(network, placement)
     return Pipeline(card, backend, f"{card.precision} on the CPU{why}{runtime and '; '}{runtime}")
+
+
+def find_network(source: str | Path, hints: Hints) -> Network:
+    """A model for the CPU, by its name or file."""
+    if fetched := download(source):
+        if fetched.family:
+            hints = replace(hints, labels=fetched.labels, family=fetched.family)
+        network = find_network(fetched.path, hints)
+        # A file of ours has a name of its own.
+        return (
+            network.changed(name=fetched.name)
+            if network.card.name == fetched.path.stem
+            else network
+        )
+    path = embedded.INT8 if source == embedded.NAME else Path(source)
+    if not path.is_file():
+        known = ", ".join([embedded.NAME, *SHA256_BY_NAME])
+        raise UnknownModelError(f"no model {source}; expected {known}, an ONNX file or an hf: name")
+    return open_network(path, hints)
 
 
 def has_choice_of_runtime(source: str | Path) -> bool:

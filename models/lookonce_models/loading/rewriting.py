@@ -108,6 +108,9 @@ def _check_same(actual: Detections, expected: Detections) -> None:
 
 def _with_proven_shapes(session: InferenceSession, card: Card) -> Card:
     """Raise unless the graph runs at another size. Its batch is fixed at 1 unless two rows work."""
+    # Attention within areas could fail on an odd number of cells.
+    for side in (card.strides[-1], 3 * card.strides[-1]):
+        _run(session, card, {cutting.PIXELS: np.zeros((side, side, 3), np.uint8)})
     small = card.model_copy(update={"height": 3 * card.strides[-1], "width": 5 * card.strides[-1]})
     inputs = probes(small)[:2]
     alone = [_run(session, card, each) for each in inputs]

@@ -20,7 +20,13 @@ MIN_SPEED_UP = 1.1
 Choice = tuple[Card, Backend, str]
 
 
-def on_the_faster(network: Network, placement: Placement) -> Choice:
+def on_cpu(network: Network, placement: Placement) -> Choice:
+    if placement.device == "cpu":
+        return *proven(CpuBackend, network, placement), ""
+    return (_on_openvino if placement.device == "openvino" else _on_the_faster)(network, placement)
+
+
+def _on_the_faster(network: Network, placement: Placement) -> Choice:
     """OpenVINO if it is faster and detects the same, and else ONNX Runtime."""
     try:
         agrees, ours, theirs = compare(network)
@@ -37,7 +43,7 @@ def on_the_faster(network: Network, placement: Placement) -> Choice:
     return *proven(CpuBackend, network, placement), f"ONNX Runtime, because {cause}"
 
 
-def on_openvino(network: Network, placement: Placement) -> Choice:
+def _on_openvino(network: Network, placement: Placement) -> Choice:
     """OpenVINO in any case, but kept to float32 unless its faster arithmetic detects the same."""
     try:
         agrees, *_ = compare(network)

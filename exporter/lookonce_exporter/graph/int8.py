@@ -1,77 +1,50 @@
-"""Turn an fp32 graph into fp16 for CUDA, or into int8 for the CPU."""
+"""Turn an fp32 graph into int8, for the CPU."""
 
 import copy
 import logging
 import tempfile
-import warnings
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
+from typing import NamedTuple
 
 import numpy as np
 import onnx
-import onnx_ir
-from onnx_ir.passes.common import IdentityEliminationPass
 from onnxruntime import quantization
-from onnxruntime.transformers.float16 import convert_float_to_float16
-from onnxruntime.transformers.onnx_model import OnnxModel
 
-from lookonce_exporter.graph import rounding, tracing
-from lookonce_exporter.networks.layers import Normalise
+from lookonce_exporter.graph import rounding
 from lookonce_models.errors import ModelError
+from lookonce_models.loading import graphs
 from lookonce_models.utils.arrays import Tensors
 
 
-def to_fp16(model: onnx.ModelProto) -> onnx.ModelProto:
-    with warnings.catch_warnings(action="ignore"):  # One for each weight that rounds to nothing.
-        halved: onnx.ModelProto = convert_float_to_float16(
-            copy.deepcopy(model), keep_io_types=True, node_block_list=tracing.tail(model.graph)
-        )
-    OnnxModel.graph_topological_sort(halved.graph)
-    _skip_round_trips(halved.graph, {node.name for node in model.graph.node})
-    return onnx_ir.to_proto(IdentityEliminationPass()(onnx_ir.from_proto(halved)).model)
+class Normalisation(NamedTuple):
+    """How a graph turns its uint8 pixels into what its first convolution reads."""
 
-
-def _skip_round_trips(graph: onnx.GraphProto, original: Collection[str]) -> None:
-    """Between two nodes that stay in fp32, the converter casts to fp16 and back, which rounds.
-
-    `original` names the nodes that it did not add.
-    """
-    exact = (each.name for each in graph.initializer if each.data_type == onnx.TensorProto.FLOAT)
-    unrounded = {name: name for name in exact}
-    for node in graph.node:
-        if node.name in original:
-            continue
-        [source], [result], [target] = node.input, node.output, node.attribute
-        if target.i == onnx.TensorProto.FLOAT16:
-            unrounded[result] = source
-        elif source in unrounded:
-            node.CopyFrom(
-                onnx.helper.make_node("Identity", [unrounded[source]], [result], node.name)
-            )
-    graph.ClearField("value_info")
-    tracing.prune(graph)
+    mean: int
+    spread: float
 
 
 def to_int8(
     model: onnx.ModelProto,
     inputs: Sequence[Tensors],
     batch: int = 1,
-    normalise: Normalise | None = None,
+    normalise: Normalisation | None = None,
+    in_float: Collection[str] = (),
 ) -> onnx.ModelProto:
     """Static u8 × s8 quantisation by channel, with activation ranges measured on `inputs`.
 
-    `normalise` is the layer through which one of our own graphs takes its pixels.
+    With `normalise`, the first convolution reads the pixels themselves. The output layers stay in
+    float, and so do the nodes that `in_float` names.
     """
     model = copy.deepcopy(model)
     graph, overrides = model.graph, {}
-    for index, node in enumerate(graph.node):
-        node.name = node.name or f"unnamed_{index}"
-    exact = tracing.tail(graph)
+    name_nodes(graph)
+    exact = [*graphs.tail(graph), *in_float]
     normalised = next(node for node in graph.node if node.op_type == "Conv").input[0]
     if normalise:
-        exact += [node.name for node in tracing.ancestors(graph, [normalised])]
+        exact += [node.name for node in graphs.ancestors(graph, [normalised])]
         scale, zero = np.array(1 / normalise.spread, np.float32), np.array(normalise.mean, np.uint8)
         overrides[normalised] = [{"scale": scale, "zero_point": zero}]
 
@@ -104,9 +77,14 @@ def to_int8(
     return quantised
 
 
+def name_nodes(graph: onnx.GraphProto) -> None:
+    for index, node in enumerate(graph.node):
+        node.name = node.name or f"unnamed_{index}"
+
+
 def _feed_pixels_directly(graph: onnx.GraphProto, normalised: str) -> None:
     """Normalising and then quantising gives back the very pixels, so skip both."""
-    steps = tracing.ancestors(graph, [normalised])
+    steps = graphs.ancestors(graph, [normalised])
     transpose = next(node for node in steps if node.op_type == "Transpose")
     transpose.input[0] = graph.input[0].name
     graph.ClearField("value_info")
@@ -114,4 +92,31 @@ def _feed_pixels_directly(graph: onnx.GraphProto, normalised: str) -> None:
     for node in graph.node:
         if node.input[:1] == quantise.output[:]:
             node.input[0] = transpose.output[0]
-    tracing.prune(graph)
+    graphs.prune(graph)
+
+
+def without_rounding(
+    quantised: onnx.ModelProto, is_spared: Callable[[onnx.NodeProto, onnx.NodeProto], bool]
+) -> onnx.ModelProto:
+    """A copy, in which a node reads another's result unrounded if `is_spared(writer, reader)`."""
+    model = copy.deepcopy(quantised)
+    makers = graphs.makers(model.graph)
+    for reader in model.graph.node:
+        for index, name in enumerate(reader.input):
+            if name in makers and makers[name].op_type == "DequantizeLinear":
+                rounder = makers.get(makers[name].input[0])
+                if rounder and rounder.op_type == "QuantizeLinear":
+                    writer = makers.get(rounder.input[0])
+                    if writer and is_spared(writer, reader):
+                        reader.input[index] = rounder.input[0]
+    graphs.prune(model.graph)
+    return model
+
+
+def for_openvino(quantised: onnx.ModelProto) -> onnx.ModelProto:
+    """Round only what convolutions read, so that OpenVINO can join each with its activation.
+
+    That takes YOLO26n at 512 from 10.0 ms to 6.4. ONNX Runtime needs every step rounded.
+    """
+    passes_on = ("Conv", "Concat", "Split", "MaxPool", "Resize")
+    return without_rounding(quantised, lambda _, reader: reader.op_type not in passes_on)

@@ -1,0 +1,89 @@
+"""Measure a loaded model's speed, and how much of the original's accuracy it keeps."""
+
+import timeit
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from statistics import fmean
+from typing import TypeVar
+
+import numpy as np
+
+from lookonce_client.options import Options
+from lookonce_models.datasets import Dataset, Sample
+from lookonce_models.datasets.sample import Entry, make_sample, naming
+from lookonce_models.errors import DatasetError
+from lookonce_models.evaluation.runner import detect_all
+from lookonce_models.evaluation.scores import score
+from lookonce_models.pipeline import Pipeline
+from lookonce_models.postprocess.nms import suppress
+
+TIMED_PHOTOS, TIMED_RUNS = 6, 4
+# Without labels, the original's sure boxes are the objects. Its doubtful ones count neither way.
+# With these, YOLO26n lost 0.7, 1.7 and 3.7 at three sizes, where it really lost -0.7, 1.1 and 3.3.
+SURE, DOUBTFUL = 0.6, 0.05
+# With fewer, one lost object is five points or more.
+MIN_OBJECTS = 20
+
+Item = TypeVar("Item")
+
+
+def best_ms(work: Callable[[], object], repeats: int = 3) -> float:
+    return 1000 * min(timeit.repeat(work, number=1, repeat=repeats))
+
+
+def milliseconds(pipeline: Pipeline, photos: Sequence[Path]) -> float:
+    """What the network takes for a photo, on one core."""
+    times = []
+    for photo in spread(photos, TIMED_PHOTOS):
+        with naming(photo):
+            task = pipeline.prepare(photo, Options())
+        times.append(best_ms(partial(pipeline.infer, [task]), TIMED_RUNS))
+    return fmean(times)
+
+
+def spread(items: Sequence[Item], count: int) -> list[Item]:
+    """Up to `count` of them, from all over the list."""
+    count = min(count, len(items))
+    return [items[index * len(items) // count] for index in range(count)]
+
+
+def unscored(photos: Sequence[Path], dataset: Dataset | None) -> list[Path]:
+    """The photos that are not in the data set. A score on those that set int8's ranges flatters."""
+    scored = {sample.path.resolve() for sample in dataset.samples} if dataset else set()
+    if others := [photo for photo in photos if photo.resolve() not in scored]:
+        return others
+    raise DatasetError("the photos to calibrate on are all images that --data scores; give others")
+
+
+def mean_ap(pipeline: Pipeline, dataset: Dataset) -> float:
+    return score(dataset, list(detect_all(dataset, pipeline))).map
+
+
+def labelled_by(pipeline: Pipeline, photos: Sequence[Path]) -> Dataset:
+    """The photos, with what this model detects in them as their labels."""
+    blank = Dataset(pipeline.card.labels, [make_sample(Entry(photo, [])) for photo in photos])
+    options = Options(confidence=DOUBTFUL)
+    # A model without NMS has faint copies of its boxes, which would take their matches.
+    detections = (
+        suppress(each, options.iou, len(each)) for each in detect_all(blank, pipeline, options)
+    )
+    samples = [
+        Sample(
+            each.path, each.width, each.height, found.xyxy, found.class_id, found.confidence < SURE
+        )
+        for each, found in zip(blank.samples, detections, strict=True)
+    ]
+    if (objects := sum(int((~each.difficult).sum()) for each in samples)) < MIN_OBJECTS:
+        raise DatasetError(
+            f"the model is sure of only {objects} objects in the {len(photos)} photos that check "
+            f"it; give more photos with objects in them, for at least {MIN_OBJECTS}, or pass --data"
+        )
+    return Dataset(blank.labels, samples)
+
+
+def weighted_ap(pipeline: Pipeline, dataset: Dataset) -> float:
+    """AP in which each object counts alike: a class that was seen once must not decide."""
+    curves = score(dataset, list(detect_all(dataset, pipeline))).curves
+    objects = np.concatenate([each.class_id[~each.difficult] for each in dataset.samples])
+    return fmean(fmean(curves[dataset.labels[class_id]]) for class_id in objects)
