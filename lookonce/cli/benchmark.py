@@ -37,12 +37,27 @@ def peers(
         list[PeerModel] | None,
         Option("--peers-serve", help="What the peers serve. Default: each in turn."),
     ] = None,
+    yolo: Annotated[
+        Path | None,
+        Option(help="A YOLO's ONNX file, for both sides to serve instead.", exists=True),
+    ] = None,
+    optimized: Annotated[
+        Path | None, Option(help="What `optimize` made of --yolo. The peer gets int8.", exists=True)
+    ] = None,
     seconds: Seconds = 2,
     rounds: Rounds = 3,
 ) -> None:
     """Compare with LitServe, mosec and plain FastAPI."""
+    from lookonce_loadtest.benchmarks import yolo_peers
     from lookonce_loadtest.benchmarks.peers import compare, compare_accuracy
 
+    if (optimized and not yolo) or (yolo and (yolox or data or peer_models)):
+        raise OptionError(
+            "--optimized needs --yolo, which takes no --yolox, --data or --peers-serve"
+        )
+    if yolo:
+        yolo_peers.compare(images, seconds, rounds, yolo, optimized)
+        return
     if not yolox and (data or PeerModel.yolox in (peer_models or ())):
         raise OptionError("--data and --peers-serve yolox need --yolox, the model's ONNX file")
     peer_models = peer_models or [each for each in PeerModel if yolox or each != PeerModel.yolox]

@@ -13,10 +13,15 @@ from lookonce_loadtest import servers
 from lookonce_loadtest.benchmarks import gpu, peers
 from lookonce_loadtest.benchmarks.common import SMALL
 from lookonce_loadtest.benchmarks.peers import peers_for
+from lookonce_loadtest.peers import openvino_forms
+from lookonce_loadtest.peers.handler import Handler
 from lookonce_loadtest.plan import Plan
 from lookonce_loadtest.run import run_load
+from lookonce_models.backends import openvino
 from lookonce_models.errors import OptionError, UnavailableError
-from tests.support import cli, eventually, input_of, metric
+from lookonce_models.loading.identify import identify
+from tests.graphs import tiny_yolo
+from tests.support import cli, eventually, input_of, lacking, metric
 
 BRIEF = {"seconds": 0.5, "warm_up": 0, "timeout": 60}
 
@@ -94,6 +99,20 @@ def test_the_comparison_gives_every_server_a_figure_and_leaves_none_running(
     assert set(rates) == set(latencies) == {"lookonce", "FastAPI", "LitServe", "mosec"}
     assert min(*rates.values(), *latencies.values()).mean > 0
     assert children.read_text() == before
+
+
+def test_a_peer_on_openvino_gives_the_answer_of_one_on_onnx_runtime(tmp_path, jpeg, monkeypatch):
+    if not openvino.is_installed():
+        lacking("the openvino extra")
+    model = tiny_yolo(tmp_path / "x.onnx")
+    form = openvino_forms.write(model, identify(model), tmp_path / "form/model.xml")
+    best = []
+    for flags in ([], ["--openvino", str(form)]):
+        monkeypatch.setattr("sys.argv", ["peer", "--model", str(model), *flags])
+        handler = Handler()
+        [reply] = handler.detect([handler.decode(jpeg)])
+        best.append(reply["detections"][0]["confidence"])
+    assert best[0] == pytest.approx(best[1], abs=0.02)
 
 
 def test_the_gpu_check_notices_results_in_the_wrong_rows(photos):

@@ -97,22 +97,25 @@ class Comparison:
     def run(self, our_model: str | Path, their_model: Path) -> list[Column]:
         """Throughput for each size of photo, and then a lone client's latency."""
         with ExitStack() as stack:
-            ours = self._enter(stack, OURS, servers.lookonce("--model", our_model), "raw")
+            ours = self.enter(stack, OURS, servers.lookonce("--model", our_model), "raw")
             many, lone = [ours], [ours]
             for peer in peers_for(usable_cores()):
                 *loaded, wide = (
-                    self._enter(stack, peer.name, peer.start(their_model, setup), peer.body)
+                    self.enter(stack, peer.name, peer.start(their_model, setup), peer.body)
                     for setup in (*peer.for_throughput, peer.for_latency)
                 )
                 many += loaded
                 lone += [*loaded, wide]
-            rates = [
-                self._column(many, partial(common.throughput, images=images), max)
-                for images in self.photos.values()
-            ]
-            return [*rates, self._column(lone, common.lone_latency, min)]
+            return [*self.throughputs(many), self._column(lone, common.lone_latency, min)]
 
-    def _enter(
+    def throughputs(self, suspended: Sequence[SuspendedServer]) -> list[Column]:
+        """For each size of photo."""
+        return [
+            self._column(suspended, partial(common.throughput, images=images), max)
+            for images in self.photos.values()
+        ]
+
+    def enter(
         self, stack: ExitStack, name: str, start: AbstractContextManager[servers.Server], body: Body
     ) -> SuspendedServer:
         server, small = stack.enter_context(start), self.photos[common.SMALL]

@@ -1,14 +1,16 @@
-"""What every peer runs: OpenCV to decode, then ONNX Runtime, then lookonce's head and NMS."""
+"""What every peer runs: OpenCV to decode, then a runtime, then lookonce's head and NMS."""
 
 import argparse
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import cv2
 import numpy as np
+from onnxruntime import InferenceSession
 
 from lookonce_client.options import Options
-from lookonce_models.backends import sessions
+from lookonce_models.backends import openvino, sessions
 from lookonce_models.backends.backend import Backend
 from lookonce_models.imaging.decoding import DecodedImage
 from lookonce_models.imaging.fitting import fit
@@ -24,9 +26,14 @@ OPTIONS = Options()
 def arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser()
     parser.add_argument("--model", type=Path)
+    parser.add_argument("--openvino", type=Path, help="The model in that runtime's format.")
     for name in ("port", "processes", "workers", "threads", "batch"):
         parser.add_argument(f"--{name}", type=int, default=1)
     return parser.parse_known_args()[0]
+
+
+def _run_session(session: InferenceSession, outputs: Sequence[str], batch: Tensors) -> Tensors:
+    return dict(zip(outputs, session.run(outputs, batch), strict=True))
 
 
 class Handler(Backend):
@@ -37,7 +44,16 @@ class Handler(Backend):
     def __init__(self) -> None:
         flags = arguments()
         self._card = identify(flags.model, Hints(labels=COCO))
-        self._session = sessions.cpu_session(flags.model, self._card, flags.threads)
+        if flags.openvino:
+            settings = {"INFERENCE_NUM_THREADS": flags.threads, "ENABLE_CPU_PINNING": False}
+            compiled = openvino.runtime().Core().compile_model(flags.openvino, "CPU", settings)
+            self._infer = partial(compiled, share_inputs=True, share_outputs=True)
+        else:
+            session, names = (
+                sessions.cpu_session(flags.model, self._card, flags.threads),
+                self._card.outputs,
+            )
+            self._infer = partial(_run_session, session, names)
         self.max_batch = self._card.fixed_batch or flags.batch
         self._stages = Pipeline(self._card, self)
 
@@ -58,8 +74,8 @@ class Handler(Backend):
 
     def run(self, inputs: Sequence[Tensors], *, alone: bool = False) -> list[Tensors]:
         batch = {name: np.stack([each[name] for each in inputs]) for name in self._card.inputs}
-        [rows] = self._session.run(self._card.outputs, batch)
-        return [{self._card.outputs[0]: row} for row in rows]
+        results, names = self._infer(batch), self._card.outputs
+        return [{name: results[name][row] for name in names} for row in range(len(inputs))]
 
     def _reply(self, found: Detections) -> dict[str, object]:
         rows = zip(found.class_id, found.confidence.tolist(), found.xyxy.tolist(), strict=True)
