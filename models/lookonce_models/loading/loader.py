@@ -1,34 +1,25 @@
-"""Choose a model's file and device, and prove on made-up images that the two work together."""
+"""Choose a model's file, the form of its graph, and its device."""
 
 import logging
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import get_args
 
-import numpy as np
-from numpy.linalg import norm
-
 from lookonce_models import embedded
-from lookonce_models.backends import cuda_runtime
-from lookonce_models.backends.backend import Backend, Device, Placement
+from lookonce_models.backends import cuda_runtime, openvino
+from lookonce_models.backends.backend import CPU_DEVICES, Backend, Device, Placement, Source
 from lookonce_models.backends.cpu import CpuBackend
 from lookonce_models.backends.cuda import CudaBackend
 from lookonce_models.card import Card
 from lookonce_models.errors import DeviceError, ModelError, OptionError, UnknownModelError
 from lookonce_models.families import family_of
-from lookonce_models.families.family import Selection, are_fractions
-from lookonce_models.imaging.decoding import DecodedImage
+from lookonce_models.loading import runtimes
 from lookonce_models.loading.downloads import SHA256_BY_NAME, download
-from lookonce_models.loading.identify import NO_HINTS, Hints, identify
-from lookonce_models.pipeline import Pipeline, check_scores
-from lookonce_models.postprocess.boxes import corner
-from lookonce_models.utils.arrays import Tensor, Tensors
-
-# A row of a batch may stray by this share of the way to another input's answer.
-ROW_SLACK = 0.2
+from lookonce_models.loading.identify import NO_HINTS, Hints, at_hinted_size, identify
+from lookonce_models.loading.probes import agree, answer, probes
+from lookonce_models.loading.proving import Network, proven
+from lookonce_models.pipeline import Pipeline
 
 log = logging.getLogger("lookonce")
 
@@ -38,130 +29,96 @@ def load(source: str | Path, placement: Placement, hints: Hints = NO_HINTS) -> P
     device = placement.device
     if device not in get_args(Device):
         raise OptionError(f"device must be one of {', '.join(get_args(Device))}; got {device!r}")
-    if fetched := download(source):
-        hints = (
-            replace(hints, labels=fetched.labels, family=fetched.family)
-            if fetched.family
-            else hints
-        )
-        loaded = load(fetched.path, placement, hints)
-        if loaded.card.name != fetched.path.stem:  # A file of ours has a name of its own.
-            return loaded
-        return replace(loaded, card=loaded.card.model_copy(update={"name": fetched.name}))
-    is_embedded = source == embedded.NAME
-    for_cpu, for_cuda = (embedded.INT8, embedded.FP16) if is_embedded else [Path(source)] * 2
-    if not for_cpu.is_file():
-        known = ", ".join([embedded.NAME, *SHA256_BY_NAME])
-        raise UnknownModelError(f"no model {source}; expected {known}, an ONNX file or an hf: name")
-    card = identify(for_cpu, hints)
+    network, is_embedded = find_network(source, hints), source == embedded.NAME
 
     why = ""
-    if device != "cpu":
+    if device not in CPU_DEVICES and placement.tries_gpu:
         gpu = "TensorRT" if device == "tensorrt" else "CUDA"
         try:
             cuda_runtime.start(placement.gpu)
-            cuda_card = identify(for_cuda, hints) if is_embedded else card
-            if cuda_card.precision == "int8":
-                raise DeviceError(f"{for_cuda.name} is int8, which is for the CPU; export fp16")
-            cuda_card, backend = _on_gpu(for_cuda, cuda_card, placement)
+            for_gpu = open_network(embedded.FP16, hints) if is_embedded else network
+            if for_gpu.card.precision == "int8":
+                raise DeviceError(f"{for_gpu.path.name} is int8, which is for the CPU; export fp16")
+            card, backend = _in_fp16(for_gpu, placement) or _on_gpu(for_gpu, placement)
             why = ", because it works here" if device == "auto" else ""
-            return Pipeline(cuda_card, backend, f"{cuda_card.precision} on {gpu}{why}")
+            return Pipeline(card, backend, f"{card.precision} on {gpu}{why}")
         except (DeviceError, ModelError) as error:
             if device != "auto":
                 raise DeviceError(f"{gpu} is unavailable: {error}") from error
             why = f", because {gpu} is unavailable: {error}"
-    card, backend = _proven(CpuBackend, for_cpu, card, placement)
-    return Pipeline(card, backend, f"{card.precision} on the CPU{why}")
+    if device == "auto" and not has_choice_of_runtime(source):
+        placement = replace(placement, device="cpu")
+    card, backend, runtime = runtimes.on_cpu(network, placement)
+    return Pipeline(card, backend, f"{card.precision} on the CPU{why}{runtime and '; '}{runtime}")
 
 
-def _on_gpu(path: Path, card: Card, placement: Placement) -> tuple[Card, Backend]:
+def find_network(source: str | Path, hints: Hints) -> Network:
+    """A model for the CPU, by its name or file."""
+    if fetched := download(source):
+        if fetched.family:
+            hints = replace(hints, labels=fetched.labels, family=fetched.family)
+        network = find_network(fetched.path, hints)
+        # A file of ours has a name of its own.
+        return (
+            network.changed(name=fetched.name)
+            if network.card.name == fetched.path.stem
+            else network
+        )
+    path = embedded.INT8 if source == embedded.NAME else Path(source)
+    if not path.is_file():
+        known = ", ".join([embedded.NAME, *SHA256_BY_NAME])
+        raise UnknownModelError(f"no model {source}; expected {known}, an ONNX file or an hf: name")
+    return open_network(path, hints)
+
+
+def has_choice_of_runtime(source: str | Path) -> bool:
+    """Whether `auto` tries OpenVINO. The embedded model is known to be slower there."""
+    return source != embedded.NAME and openvino.is_installed()
+
+
+def open_network(path: Path, hints: Hints) -> Network:
+    """The file's graph at the size that `hints` asks for, rewritten if it is a YOLO that can be."""
+    card = identify(path, replace(hints, size=None))
+    source: Source = path
+    if family_of(card).cut_head:
+        from lookonce_models.loading.rewriting import rewrite  # Only this needs `onnx`.
+
+        try:
+            model, card = rewrite(path, card)
+            source = model.SerializeToString()
+            log.info("Rewrote %s in memory: it ends at its head, and takes any size", path)
+        except ModelError as error:
+            log.info("%s runs unchanged: %s", path, error)
+    return Network(path, source, at_hinted_size(card, hints))
+
+
+def _in_fp16(network: Network, placement: Placement) -> tuple[Card, Backend] | None:
+    """A rewritten graph on the GPU in fp16, if it detects there what it does on the CPU."""
+    if not network.card.strides:
+        return None
+    from lookonce_models.loading.rewriting import in_fp16
+
+    halved = replace(network.changed(precision="fp16"), source=in_fp16(network.source))
+    cause = "its detections differ in fp16"
     try:
-        return _proven(CudaBackend, path, card, placement)
+        card, backend = _on_gpu(halved, placement)
+        exact = CpuBackend(network.source, card, Placement(cores=1, max_batch=1))
+        if agree(*([answer(on, card, each) for each in probes(card)] for on in (backend, exact))):
+            return card, backend
+    except ModelError as error:
+        cause = str(error)
+    log.warning("%s runs in fp32, which is slower: %s", network.path, cause)
+    return None
+
+
+def _on_gpu(network: Network, placement: Placement) -> tuple[Card, Backend]:
+    try:
+        return proven(CudaBackend, network, placement)
     except ModelError as error:  # A CUDA graph needs every node on the GPU, which not all allow.
         cause = str(error)
-    proven = _proven(partial(CudaBackend, capture=False), path, card, placement)
+    loaded = proven(partial(CudaBackend, capture=False), network, placement)
     log.warning(
         "%s runs without CUDA graphs, which is slower. If some of its nodes were left to the CPU, "
-        "an export with opset 21 or lower may cure that. The cause: %s", path, cause,
+        "an export with opset 21 or lower may cure that. The cause: %s", network.path, cause,
     )  # fmt: skip
-    return proven
-
-
-def _proven(
-    build: Callable[[Path, Card, Placement], Backend], path: Path, card: Card, placement: Placement
-) -> tuple[Card, Backend]:
-    """A warm backend, and the card, whose batch is fixed at 1 if larger ones prove wrong."""
-    backend, inputs = build(path, card, placement), probes(card)
-    with _naming(path):
-        answers = [backend.run([each], alone=True)[0] for each in inputs]
-        for answer in answers:
-            _check_outputs(answer, card)
-        backend.warm(inputs[0])
-        # Our own exports had their batches checked, and a GPU's rounding must not overrule that.
-        is_known = card.input_type == "uint8" and not backend.shares_cores
-        is_free = not card.fixed_batch and backend.max_batch > 1
-        if is_known or not is_free or _answers_each_row(backend, inputs, answers):
-            return card, backend
-    del backend  # On a GPU, the next one needs its memory.
-    log.info("%s takes one image at a time: its batches could not be proved right", path)
-    return _proven(build, path, card.model_copy(update={"fixed_batch": 1}), placement)
-
-
-@contextmanager
-def _naming(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except DeviceError:
-        raise
-    except ModelError as error:
-        raise ModelError(f"{path} {error}") from None
-    except Exception as error:  # ORT's errors share no closer base class.
-        raise ModelError(f"{path} does not run: {error}") from None
-
-
-def probes(card: Card) -> list[Tensors]:
-    """Inputs of smooth random colours, from coarse to fine."""
-    random = np.random.default_rng(0)
-    coarse = (random.integers(256, size=(side, side, 3), dtype=np.uint8) for side in (5, 11, 23))
-    images = (DecodedImage(pixels, card.width, card.height) for pixels in coarse)
-    return [family_of(card).feed(image, card)[0].tensors for image in images]
-
-
-def _check_outputs(outputs: Tensors, card: Card) -> None:
-    """Raise if they would be misread. The message follows the file's name."""
-    family = family_of(card)
-    if family.count_classes(outputs, card) not in (None, len(card.labels)):
-        shapes = ", ".join(str(list(each.shape)) for each in outputs.values())
-        raise ModelError(
-            f"returns {shapes}, which is not what a {card.head} model "
-            f"of {len(card.labels)} classes returns at {card.width}×{card.height}"
-        )
-    if not np.isfinite(_flat(outputs)).all():
-        raise ModelError("returns values that are not finite")
-    found = family.decode(outputs, card, Selection(-np.inf))
-    check_scores(found)
-    pixels = np.abs(found.xyxy * corner(card.width, card.height))
-    if card.grid is None and are_fractions(pixels):  # A YOLOv1's are meant as fractions.
-        raise ModelError("returns boxes in fractions of the image; expected pixels")
-
-
-def _answers_each_row(backend: Backend, inputs: list[Tensors], answers: list[Tensors]) -> bool:
-    """Whether each row of the largest batch gets the answer that its input got alone."""
-    # Sorted, because rounding may reorder a list of the best boxes.
-    alone = np.sort([_flat(answer) for answer in answers])
-    if not alone.any(axis=1).all():
-        return False  # A row that was never filled would look the same.
-    order = [row % len(inputs) for row in range(backend.max_batch)]
-    try:
-        batch = backend.run([inputs[index] for index in order])
-        distances = [norm(alone - np.sort(_flat(row)), axis=1) for row in batch]
-    except Exception:  # ORT's errors share no closer base class.
-        return False
-    return all(
-        each[index] <= ROW_SLACK * np.delete(each, index).min()
-        for index, each in zip(order, distances, strict=True)
-    )
-
-
-def _flat(outputs: Tensors) -> Tensor:
-    return np.concatenate([tensor.ravel() for tensor in outputs.values()])
+    return loaded
