@@ -36,6 +36,7 @@ services:
     volumes:
       - ./deploy/prometheus:/etc/prometheus:ro
       - prometheus:/prometheus
+    configs: [{source: api_key, target: /etc/api_key}]
     ports: ["127.0.0.1:9090:9090"]
     restart: unless-stopped
 
@@ -53,6 +54,10 @@ services:
       - ./deploy/grafana/dashboards:/etc/grafana/dashboards:ro
     ports: ["127.0.0.1:3000:3000"]
     restart: unless-stopped
+
+configs:
+  api_key:
+    content: ${LOOKONCE_API_KEY:-none}
 
 volumes:
   cache:

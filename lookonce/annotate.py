@@ -69,9 +69,9 @@ class Annotator:
             return Outcome(each, error)
 
     def _snapshot(self, each: Source) -> list[Outcome]:
-        from lookonce_models.video.camera import Snapshots  # Photos need no httpx or FFmpeg.
+        from lookonce_models.video.web import fetch_picture  # Photos need no httpx or FFmpeg.
 
-        if (picture := Snapshots.fetch_once(each.location)) is None:
+        if (picture := fetch_picture(each.location)) is None:
             return []
         target = each.target and claim_unused(each.target.with_suffix(".jpg"))
         return [self._image(each, picture, target)]

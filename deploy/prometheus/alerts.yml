@@ -40,6 +40,13 @@ groups:
         annotations:
           summary: "GPU {{ $labels.gpu }} of {{ $labels.instance }} is nearly out of memory"
 
+      - alert: LookonceMetricsWithheld
+        expr: lookonce_metrics_withheld == 1
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "Prometheus lacks the API key of {{ $labels.instance }}, so no camera's alert can fire"
+
       - alert: LookonceCameraDown
         expr: lookonce_camera_up == 0
         for: 2m

@@ -6,6 +6,9 @@ rule_files: [alerts.yml]
 
 scrape_configs:
   - job_name: lookonce
+    # The cameras' metrics need the server's API key, if it has one. Compose writes it to this
+    # file. Without Compose, name a file of your own.
+    authorization: {credentials_file: ../api_key}
     static_configs:
       - targets: ["lookonce:8000"]
     # Found by name, so that it is no target, rather than a failing one, without the gpu profile.

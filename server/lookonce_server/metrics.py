@@ -14,7 +14,7 @@ from prometheus_client import (
     ProcessCollector,
     generate_latest,
 )
-from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.multiprocess import MultiProcessCollector
 from prometheus_client.registry import Collector
 
@@ -26,6 +26,15 @@ from lookonce_server.process.logs import dropped_lines
 SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.015, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10)
 BATCH_SIZES = (1, 2, 3, 4, 8, 16, 32, 64)
 SHARED_FOLDER = "PROMETHEUS_MULTIPROC_DIR"
+
+# These say nothing of what a camera sees. Even the count of frames shows when something moves.
+PUBLIC = {
+    f"lookonce_{name}"
+    for name in (
+        "requests", "engine_failures", "dropped_log_lines", "model_info", "resident_memory_bytes",
+        "gpu_memory_used_bytes", "gpu_memory_total_bytes",
+    )
+}  # fmt: skip
 
 Merge = Literal["livesum", "livemax"]
 
@@ -108,8 +117,17 @@ class Metrics:
             if family.name == "process_resident_memory_bytes":
                 self._memory.set(family.samples[0].value)
 
-    def exposition(self) -> bytes:
-        return generate_latest(self._registry)
+    def exposition(self, *, only_public: bool = False) -> bytes:
+        return generate_latest(PublicCollector(self._registry) if only_public else self._registry)
+
+
+class PublicCollector(Collector):
+    def __init__(self, everything: Collector) -> None:
+        self._everything = everything
+
+    def collect(self) -> Iterator[Metric]:
+        yield from (each for each in self._everything.collect() if each.name in PUBLIC)
+        yield GaugeMetricFamily("lookonce_metrics_withheld", "1 for want of the API key.", 1)
 
 
 class GpuCollector(Collector):

@@ -3,12 +3,19 @@
 import re
 from typing import Annotated, Self
 
-from pydantic import AfterValidator, BaseModel, Field, PositiveInt, model_validator
+from pydantic import AfterValidator, BaseModel, Field, PositiveInt, TypeAdapter, model_validator
 
 from lookonce_models import embedded
 from lookonce_models.backends.backend import Device
 from lookonce_models.imaging.formats import MAX_PIXELS
-from lookonce_server.cameras.settings import CAMERA_NAME, CameraName, CameraSettings, NotifySettings
+from lookonce_models.video.locations import WITH_TLS, scheme_of
+from lookonce_server.cameras.settings import (
+    CAMERA_NAME,
+    CameraName,
+    CameraSettings,
+    CameraUrl,
+    NotifySettings,
+)
 from lookonce_server.process.logs import Level
 
 MIB = 2**20
@@ -18,12 +25,15 @@ MODEL = (
 SIZE = "Input size: a multiple of 64, or of 32 for later YOLOs. Smaller is faster."
 FAMILY = "What an ONNX file from another tool is, such as yolov6, if its shapes leave doubt."
 LABELS = "Class names for a file without them: `voc`, `coco`, or a file with one a line."
+UNEXPANDED = re.compile(r"\$[A-Za-z_]\w*|\$\{\w+\}|\$\(\w+\)|%\w+%")
 DEVICE = "`auto` takes CUDA if it works, and else the CPU."
 
 
 def _filled(key: str) -> str:
     if not key.strip():
         raise ValueError("the API key is empty; give one, or leave it unset to serve everyone")
+    if UNEXPANDED.fullmatch(key.strip()):
+        raise ValueError("the API key is a variable's name, which nothing has replaced")
     return key
 
 
@@ -31,6 +41,7 @@ def _named(camera: str) -> str:
     name, _, url = camera.partition("=")
     if not (url and re.fullmatch(CAMERA_NAME, name)):
         raise ValueError("expected NAME=URL, with a name of letters, digits, `_` and `-`")
+    TypeAdapter(CameraUrl).validate_python(url)
     return camera
 
 
@@ -114,7 +125,8 @@ class Settings(BaseModel, frozen=True, extra="forbid", validate_by_name=True):
         """Those of the file and of `--camera`, which outranks the file's URL for that name."""
         cameras = dict(self.cameras)
         for name, _, url in (each.partition("=") for each in self.camera):
-            cameras[name] = cameras.get(name, CameraSettings(url=url)).model_copy(
-                update={"url": url}
-            )
+            camera = cameras.get(name, CameraSettings(url=url))
+            # No other kind of URL has a certificate.
+            trust = camera.trust if scheme_of(url) in WITH_TLS else None
+            cameras[name] = camera.model_copy(update={"url": url, "trust": trust})
         return cameras

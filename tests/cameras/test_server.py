@@ -1,5 +1,6 @@
 import io
 import json
+import re
 import signal
 import threading
 from contextlib import closing
@@ -125,7 +126,7 @@ def test_each_kind_of_http_camera_works_and_bad_ones_harm_no_other(serve, http_c
 
         http_camera.running.clear()
         eventually(lambda: not any(each["up"] for each in cameras(http).values()))
-        assert metric(http, "camera_up") == 0
+        assert metric(http, "camera_up") == metric(http, "metrics_withheld") == 0
         http_camera.running.set()
         eventually(lambda: all(cameras(http)[name]["up"] for name in good))
         assert (
@@ -138,6 +139,10 @@ def test_each_kind_of_http_camera_works_and_bad_ones_harm_no_other(serve, http_c
     [
         ("cameras:\n  door:\n    url: a\n    fsp: 5", "4: fsp: no such key"),
         ("cameras:\n  door:\n    fps: 5", "2: door: it needs a url"),
+        (f"cameras:\n  a: http://cam/?pwd=1#{SECRET}", "2: a: a `#` in a URL is written %23"),
+        ("cameras:\n  a: rtsp://me:$PASSWORD@cam", "2: a: a variable is written"),
+        ("cameras:\n  a:\n    url: rtsps://a\n    trust: abc", "4: trust: .*neither a PEM file"),
+        (f"cameras:\n  a:\n    url: rtsp://a\n    trust: {'a' * 64}", "2: a: `trust` needs"),
         ("cameras:\n  a/b: rtsp://x", "2: a/b: String should match"),
         (
             "cameras:\n  a:\n    url: a\n    lines:\n      b: [[5, 0], [0, 1]]",
@@ -156,11 +161,32 @@ def test_a_mistake_names_its_line(tmp_path, text, cause):
     assert SECRET not in str(caught.value)
 
 
-def test_a_variable_in_a_login_needs_no_escaping(tmp_path, monkeypatch):
-    monkeypatch.setenv("WORD", "12#/@%")
-    (tmp_path / "a.yaml").write_text("cameras:\n  a: rtsp://me:${WORD}@cam/?to=${WORD}")
-    url = read_settings({}, tmp_path / "a.yaml").cameras["a"].url
-    assert url == "rtsp://me:12%23%2F%40%25@cam/?to=12#/@%"
+@pytest.mark.parametrize(
+    ("written", "read"),
+    [
+        ("rtsp://me:${WORD}@cam/", "rtsp://me:1%23%2F%40%25%26%2B@cam/"),
+        ("http://cam/?password=${WORD}&a=b", "http://cam/?password=1%23/@%25%26%2B&a=b"),
+        ("rtsp://cam/user=me&password=${WORD}", "rtsp://cam/user=me&password=1%23/@%25%26%2B"),
+        ("${BASE}?password=${WORD}", "http://cam/a?password=1%23/@%25%26%2B"),
+        ("http://cam/${WORD}", "http://cam/1%23/@%&+"),
+    ],
+)
+def test_a_variable_in_a_url_needs_no_escaping(tmp_path, monkeypatch, written, read):
+    monkeypatch.setenv("WORD", "1#/@%&+")
+    monkeypatch.setenv("BASE", "http://cam/a")
+    (tmp_path / "a.yaml").write_text(f"cameras:\n  a: {written}")
+    assert read_settings({}, tmp_path / "a.yaml").cameras["a"].url == read
+
+
+def test_without_the_key_the_metrics_do_not_change_with_what_a_camera_sees(rig, http_camera):
+    server = rig(api_key="k", cameras={"bed": {"url": f"{http_camera.url}/snapshot", **REGIONS}})
+    with httpx.Client(base_url=server.url, headers={"Authorization": "Bearer k"}) as http:
+        eventually(lambda: metric(http, "camera_up") and metric(http, "detections_total"))
+        assert metric(http, "metrics_withheld") == 0
+    for headers in ({}, {"Authorization": "Bearer wrong"}):
+        text = server.http.get("/metrics", headers=headers).text
+        assert not re.search("camera|detections|frames|batch_size|stage|queue", text)
+    assert metric(server.http, "metrics_withheld") == metric(server.http, "model_info") == 1
 
 
 @pytest.mark.parametrize(

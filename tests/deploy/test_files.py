@@ -1,4 +1,5 @@
 import json
+import posixpath
 import subprocess
 
 import httpx
@@ -36,6 +37,15 @@ def test_compose_publishes_only_on_loopback():
     assert all((ROOT / each["source"]).is_dir() for each in mounts if each["type"] == "bind")
 
 
+def test_compose_gives_prometheus_the_key(monkeypatch):
+    monkeypatch.setenv("LOOKONCE_API_KEY", "k")
+    config = json.loads(output("docker-compose", "config", "--format", "json"))
+    [mount] = config["services"]["prometheus"]["configs"]
+    [job] = yaml.safe_load((PROMETHEUS / "prometheus.yml").read_text())["scrape_configs"]
+    file = posixpath.normpath(f"/etc/prometheus/{job['authorization']['credentials_file']}")
+    assert (mount["target"], config["configs"][mount["source"]]["content"]) == (file, "k")
+
+
 def test_the_kubernetes_objects_fit_their_schemas():
     documents = list(yaml.safe_load_all((ROOT / "deploy/kubernetes/lookonce.yaml").read_text()))
     with_gpu = list(yaml.safe_load_all(output("kubectl", "kustomize", "deploy/kubernetes")))
@@ -53,26 +63,31 @@ def test_the_kubernetes_objects_fit_their_schemas():
 
 
 def test_the_alert_rules_pass_promtool_and_fire():
-    assert "8 rules found" in output("promtool", "check", "config", PROMETHEUS / "prometheus.yml")
+    assert "9 rules found" in output("promtool", "check", "config", PROMETHEUS / "prometheus.yml")
     assert "SUCCESS" in output("promtool", "test", "rules", "tests/deploy/alerts_test.yml")
 
 
 def test_every_dashboard_query_returns_data(rig, jpeg, cat, tmp_path):
     clip = write_video(tmp_path / "a.mp4", [np.asarray(cat)[:128, :128]] * 250)
     regions = {"zones": {"a": [[0, 0], [1, 0], [1, 1]]}, "lines": {"b": [[0, 0], [1, 1]]}}
-    server = rig(cameras={"door": {"url": str(clip), **regions}})
+    server = rig(cameras={"door": {"url": str(clip), **regions}}, api_key="k")
     config = yaml.safe_load((PROMETHEUS / "prometheus.yml").read_text())
     target = {"targets": [server.url.removeprefix("http://")]}
-    config["scrape_configs"] = [{"job_name": "lookonce", "static_configs": [target]}]
+    [job] = config["scrape_configs"]
+    job |= {"static_configs": [target], "dns_sd_configs": []}
+    (tmp_path / "etc").mkdir()
+    (tmp_path / "etc" / job["authorization"]["credentials_file"]).write_text("k\n")
     config["global"]["scrape_interval"] = "200ms"
-    (tmp_path / "prometheus.yml").write_text(yaml.dump(config))
+    (tmp_path / "etc/prometheus.yml").write_text(yaml.dump(config))
     dashboard = json.loads((ROOT / "deploy/grafana/dashboards/lookonce.json").read_text())
     queries = [each["expr"] for panel in dashboard["panels"] for each in panel["targets"]]
     waiting = {each.replace("$__rate_interval", "1m") for each in queries if "gpu" not in each}
     address = f"127.0.0.1:{servers.free_port()}"
 
     def all_answered():
-        plan = Plan(f"{server.url}?model=free", (jpeg, b""), rate=20, seconds=0.5, warm_up=0)
+        plan = Plan(
+            f"{server.url}?model=free", (jpeg, b""), rate=20, seconds=0.5, warm_up=0, api_key="k"
+        )
         run_load(plan)
         for query in list(waiting):
             try:
@@ -86,7 +101,7 @@ def test_every_dashboard_query_returns_data(rig, jpeg, cat, tmp_path):
 
     flags = [
         f"--web.listen-address={address}",
-        "--config.file=prometheus.yml",
+        "--config.file=etc/prometheus.yml",
         "--storage.tsdb.path=data",
     ]
     with subprocess.Popen([program("prometheus"), *flags], cwd=tmp_path) as prometheus:

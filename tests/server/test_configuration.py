@@ -50,6 +50,9 @@ def test_a_variable_in_the_file_is_only_ever_text(read, monkeypatch):
         ("model: a\nmodels: [b]", "a.yaml:2: models: the key is given twice"),
         ("api_key: ${UNSET_ANYWHERE}", "a.yaml:1: api_key: the variable UNSET_ANYWHERE is not set"),
         ("api_key: ${HOME:-x}", "a.yaml:1: api_key: expected .*NAME"),
+        ("api_key: $API_KEY", "a.yaml:1: api_key: a variable is written .*with braces"),
+        ("api_key: $(API_KEY)", "a.yaml:1: api_key: the API key is a variable's name"),
+        ("api_key: !secret key", "a.yaml:1: api_key: tags are not read"),
         ("gpu: 1", "a.yaml:1: gpu: no such key"),
         ("api_key:", "a.yaml:1: api_key: the API key is empty"),
         ("port: 1\napi_key: s3cret: x", "a.yaml:2: mapping values are not allowed here$"),
@@ -67,6 +70,34 @@ def test_an_error_names_its_flag_or_variable(monkeypatch):
     monkeypatch.setenv("LOOKONCE_API_KEY", "")
     with pytest.raises(OptionError, match=r"^LOOKONCE_API_KEY: the API key is empty"):
         read_settings({})
+
+
+@pytest.mark.parametrize(
+    ("name", "meant"),
+    [
+        ("LOOKONCE_APIKEY", "API_KEY"),
+        ("LOOKONCE_KEY", "API_KEY"),
+        ("LOOKONCE_API_TOKEN", "API_KEY"),
+        ("LOOKONCE_API_KEY_FILE", "API_KEY"),
+        ("LOOKONCE_API_KYE", "API_KEY"),
+        ("LOOK_ONCE_API_KEY", "API_KEY"),
+        ("LOOKONE_API_KEY", "API_KEY"),
+        ("LOOKONCE_MAX_QUE", "MAX_QUEUE"),
+    ],
+)
+def test_a_misspelt_variable_stops_start_up_unless_the_file_reads_it(
+    read, monkeypatch, name, meant
+):
+    monkeypatch.setenv(name, "k")
+    with pytest.raises(OptionError, match=f"^{name}: no such .* did you mean LOOKONCE_{meant}"):
+        read_settings({})
+    assert read(f"api_key: ${{{name}}}").api_key == "k"
+
+
+def test_other_variables_with_our_prefix_are_left_alone(monkeypatch):
+    for name in ("SERVICE_HOST", "SERVICE_PORT", "PORT_8000_TCP", "GPU_PORT", "FONT", "DOOR_KEY"):
+        monkeypatch.setenv(f"LOOKONCE_{name}", "x")
+    assert read_settings({}) == Settings()
 
 
 def test_each_model_has_its_own_settings(tmp_path):

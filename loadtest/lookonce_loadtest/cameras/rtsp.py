@@ -24,15 +24,15 @@ ONLY_RTSP = {f"MTX_{name}": "no" for name in ("RTMP", "HLS", "WEBRTC", "SRT", "M
 
 
 @contextmanager
-def rtsp_server() -> Iterator[str]:
-    """Run MediaMTX, and give its URL."""
+def rtsp_server(**changes: object) -> Iterator[str]:
+    """Run MediaMTX, with any changes to its settings, and give its URL."""
     if not (program := shutil.which("mediamtx")):
         raise OptionError("this needs mediamtx on the PATH; conda-forge has it")
     port = free_port()
     settings = {"rtspAddress": f"127.0.0.1:{port}", "rtspTransports": ["tcp"], "logLevel": "error"}
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder, "mediamtx.yml")
-        file.write_text(json.dumps(settings | {"paths": {"all_others": {}}}))
+        file.write_text(json.dumps(settings | {"paths": {"all_others": {}}} | changes))
         with subprocess.Popen(
             [program, file], cwd=folder, env=ONLY_RTSP, stdout=subprocess.DEVNULL
         ) as process:

@@ -14,9 +14,10 @@ from lookonce_client.results import StreamResult
 from lookonce_models.errors import CameraLostError
 from lookonce_models.findings import Findings
 from lookonce_models.utils.arrays import Pixels
-from lookonce_models.video.camera import Camera, Snapshots
+from lookonce_models.video.camera import Camera
 from lookonce_models.video.locations import Location, locate, public_name
 from lookonce_models.video.reading import Frame, Video
+from lookonce_models.video.web import fetch_picture
 from lookonce_models.watching.scene import Scene
 
 Find = Callable[[ImageLike, Query], Findings]
@@ -37,7 +38,7 @@ def follow(
 ) -> Generator[StreamResult, None, None]:
     """The results for a video file or a camera, whichever the source is."""
     location = locate(source)
-    video = Video(location) if Snapshots.fetch_once(location) is None else None
+    video = Video(location) if fetch_picture(location) is None else None
     answers = follow_source(public_name(location), location, video, find, query, threads, stop)
     with closing(answers):
         for _, pixels, result in answers:

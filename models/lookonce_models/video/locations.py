@@ -5,9 +5,14 @@ import re
 from pathlib import Path
 
 from lookonce_models.errors import OptionError
+from lookonce_models.video.certificates import read_trust
 
 Location = Path | int | str
 
+SECONDS_UNTIL_STALLED = 8.0
+# At a URL's end, this names the certificate to trust.
+TRUST = "#trust="
+WITH_TLS = ("rtsps", "https")
 SUFFIXES = (
     ".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".mpg", ".mpeg", ".wmv", ".ts", ".mts",
     ".m2ts", ".flv", ".3gp",
@@ -26,6 +31,20 @@ def locate(source: str | int | Path) -> Location:
     if LOGIN.match(source):
         raise OptionError("a camera's URL begins with its scheme, such as rtsp://")
     return int(source) if source.isdecimal() else Path(source)
+
+
+def scheme_of(location: object) -> str:
+    """Empty unless it is a URL."""
+    scheme, separator, _ = location.partition("://") if isinstance(location, str) else ("", "", "")
+    return scheme.lower() if separator else ""
+
+
+def split_trust(location: str) -> tuple[str, str | None]:
+    """The URL to ask, and the SHA-256 of the certificate that it trusts, if it names one."""
+    url, _, trust = location.partition(TRUST)
+    if "#" in url and scheme_of(url) in ("http", "https"):  # The rest would never be sent.
+        raise OptionError("a `#` in a URL is written %23")
+    return url, read_trust(trust) if trust else None
 
 
 def public_name(location: Location) -> str:

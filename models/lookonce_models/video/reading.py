@@ -3,15 +3,17 @@
 import sys
 from collections import deque
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, field
 from fractions import Fraction
+from functools import partial
 from pathlib import Path
 from threading import Lock
 from time import monotonic
 from typing import Any, Self, TypeAlias, cast
 
 import av
+import certifi
 import numpy as np
 from av.container import InputContainer
 from av.video.reformatter import VideoReformatter
@@ -19,11 +21,12 @@ from av.video.reformatter import VideoReformatter
 from lookonce_models.errors import ImageError
 from lookonce_models.imaging.orientation import NO_TURN, Turn, turned
 from lookonce_models.utils.arrays import Pixels
-from lookonce_models.video.locations import DEVICE, Location
+from lookonce_models.video.locations import DEVICE, SECONDS_UNTIL_STALLED, Location, scheme_of
+from lookonce_models.video.tunnel import tunnel_to
+from lookonce_models.video.web import WebCamera, is_web
 
 # In these, the first plane is the brightness, a byte for each pixel.
 WITH_LUMA = {"yuv420p", "yuvj420p", "yuv422p", "yuvj422p", "yuv444p", "yuvj444p", "nv12", "gray"}
-SECONDS_UNTIL_STALLED = 8.0
 # Twice 8K. A decoder holds over a dozen frames at once.
 MAX_FRAME_PIXELS = 2 * 7680 * 4320
 # For sources that state no rate.
@@ -33,6 +36,10 @@ FRAMES_OF_SLACK = 3
 DEVICES = {"linux": ("v4l2", "/dev/video{}"), "darwin": ("avfoundation", "{}")}
 # UDP loses packets unnoticed. By default, FFmpeg would also study a stream for five seconds.
 FOR_STREAMS = {"rtsp_transport": "tcp", "analyzeduration": "1000000", "fpsprobesize": "0"}
+# For the connections that FFmpeg still makes itself, as for `rtmps`.
+FOR_STREAMS |= {"tls_verify": "1", "ca_file": certifi.where()}
+# FFmpeg can reuse only connections of its own.
+FOR_PLAYLISTS = {"http_persistent": "0", "http_multiple": "0"}
 
 Packet: TypeAlias = "av.Packet[Any]"
 
@@ -92,10 +99,13 @@ class Video:
     """An open source. Its errors never hold its URL."""
 
     def __init__(self, location: Location, *, with_sound: bool = False) -> None:
-        try:
-            self._container = _open(location)
-        except (av.FFmpegError, UnicodeError) as error:
-            raise ImageError(f"cannot be opened as a video or a camera: {_cause(error)}") from None
+        with ExitStack() as resources:
+            try:
+                self._container = _open(location, resources)
+            except (av.FFmpegError, UnicodeError) as error:
+                cause = _cause(error)
+                raise ImageError(f"cannot be opened as a video or a camera: {cause}") from None
+            self._resources = resources.pop_all()
         stream = self._container.streams.best("video")
         if not isinstance(stream, av.VideoStream) or not stream.codec_context:
             self.close()
@@ -125,7 +135,7 @@ class Video:
         self.close()
 
     def close(self) -> None:
-        with suppress(av.FFmpegError):
+        with self._resources, suppress(av.FFmpegError):
             self._container.close()
 
     def frames(self) -> Iterator[Frame]:
@@ -200,7 +210,7 @@ def _length(packet: Packet) -> float:
     return float((packet.duration or 0) * (packet.time_base or 0))
 
 
-def _open(location: Location) -> InputContainer:
+def _open(location: Location, resources: ExitStack) -> InputContainer:
     if isinstance(location, Path):  # Without `file:`, a name's colon would end a protocol.
         return av.open(f"file:{location}", metadata_errors="replace")
     if isinstance(location, str) and DEVICE.fullmatch(location):
@@ -208,12 +218,20 @@ def _open(location: Location) -> InputContainer:
     if isinstance(location, int):
         kind, name = DEVICES.get(sys.platform, ("vfwcap", "{}"))
         return av.open(name.format(location), format=kind, timeout=SECONDS_UNTIL_STALLED)
-    return av.open(
-        location,
-        container_options=FOR_STREAMS,
-        metadata_errors="replace",
-        timeout=SECONDS_UNTIL_STALLED,
+    open_stream = partial(
+        av.open, mode="r", metadata_errors="replace", timeout=SECONDS_UNTIL_STALLED
     )
+    if is_web(location):
+        camera = resources.enter_context(closing(WebCamera(location)))
+        body = resources.enter_context(closing(camera.download()))
+        return open_stream(
+            body,
+            format=body.format,
+            container_options=FOR_STREAMS | FOR_PLAYLISTS,
+            io_open=camera.download_part,
+        )
+    url = tunnel_to(location) if scheme_of(location) == "rtsps" else location
+    return open_stream(url, container_options=FOR_STREAMS)
 
 
 def _cause(error: Exception) -> str:

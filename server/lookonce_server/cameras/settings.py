@@ -1,10 +1,21 @@
 """What an operator can set for a camera, and for the receivers of its events."""
 
-from typing import Annotated
+from collections.abc import Callable
+from typing import Annotated, Self
 
 from pydantic import AfterValidator, BaseModel, Field, model_validator
 
 from lookonce_client.options import StreamQuery
+from lookonce_models.errors import OptionError
+from lookonce_models.video.certificates import read_trust
+from lookonce_models.video.locations import (
+    TRUST,
+    WITH_TLS,
+    Location,
+    locate,
+    scheme_of,
+    split_trust,
+)
 
 # It becomes part of a route and of MQTT's topics.
 CAMERA_NAME = r"^\w[\w-]{0,63}$"
@@ -28,6 +39,25 @@ def _url_of(*schemes: str) -> AfterValidator:
     return AfterValidator(check)
 
 
+def _checked_by(check: Callable[[str], str]) -> AfterValidator:
+    """Only a `ValueError` gets its line in the file."""
+
+    def validate(text: str) -> str:
+        try:
+            return check(text)
+        except OptionError as error:
+            raise ValueError(str(error)) from None
+
+    return AfterValidator(validate)
+
+
+def _camera_url(url: str) -> str:
+    locate(url)
+    split_trust(url)
+    return url
+
+
+CameraUrl = Annotated[str, Field(min_length=1), _checked_by(_camera_url)]
 HttpUrl = Annotated[str, _url_of("http", "https")]
 MqttUrl = Annotated[str, _url_of("mqtt", "mqtts")]
 
@@ -35,12 +65,26 @@ MqttUrl = Annotated[str, _url_of("mqtt", "mqtts")]
 class CameraSettings(StreamQuery, frozen=True):
     """One camera. It also takes every option of a stream."""
 
-    url: str = Field(min_length=1, repr=False)
+    url: CameraUrl = Field(repr=False)
+    # The SHA-256 of the camera's certificate, which may be given as its file.
+    trust: Annotated[str, _checked_by(read_trust)] | None = None
     fps: float = Field(5, ge=0.01, le=120)
     skip_still: bool = True
     # Another lookonce server, which then runs the network.
     server: HttpUrl | None = Field(None, repr=False)
     api_key: str | None = Field(None, repr=False)
+
+    @property
+    def location(self) -> Location:
+        return locate(
+            f"{self.url.partition(TRUST)[0]}{TRUST}{self.trust}" if self.trust else self.url
+        )
+
+    @model_validator(mode="after")
+    def _has_a_certificate_to_trust(self) -> Self:
+        if self.trust and scheme_of(self.url) not in WITH_TLS:
+            raise ValueError("`trust` needs a URL that begins with rtsps:// or https://")
+        return self
 
     @model_validator(mode="before")
     @classmethod

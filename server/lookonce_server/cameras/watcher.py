@@ -12,8 +12,8 @@ from lookonce_client.results import Event
 from lookonce_models.errors import CameraLostError, LookonceError, drop_traceback
 from lookonce_models.findings import Findings
 from lookonce_models.video.camera import Camera
-from lookonce_models.video.locations import locate
-from lookonce_models.video.reading import SECONDS_UNTIL_STALLED, Frame
+from lookonce_models.video.locations import SECONDS_UNTIL_STALLED
+from lookonce_models.video.reading import Frame
 from lookonce_models.watching.scene import Scene
 from lookonce_server.cameras.events import EventLog
 from lookonce_server.cameras.settings import CameraSettings
@@ -42,7 +42,7 @@ class Watcher:
         self.fault: str | None = None
         self._has_told = False
         self.frames = self.inferences = 0
-        self.camera = Camera(locate(settings.url), settings.fps)
+        self.camera = Camera(settings.location, settings.fps)
         self.latest_events: deque[Event] = deque(maxlen=LATEST_EVENTS)
         self._answered_at: deque[float] = deque(maxlen=RATE_LOOKS)
         self._fresh_at, self.lag = time.monotonic(), 0.0

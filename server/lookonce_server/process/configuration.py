@@ -2,8 +2,8 @@
 
 import os
 import re
-from collections.abc import Mapping
-from difflib import get_close_matches
+from collections.abc import Collection, Mapping
+from difflib import SequenceMatcher, get_close_matches
 from pathlib import Path
 from typing import Any, get_origin
 from urllib.parse import quote
@@ -17,7 +17,16 @@ from lookonce_server.settings import Settings
 
 PREFIX = "LOOKONCE_"
 VARIABLE = re.compile(r"\$(\$?)\{(?:(\w+)\})?")
-URL_LOGIN = re.compile(r"\w+://([^/?#]*)@")
+# A shell's `$NAME`, as a whole value or a whole part of a URL.
+BARE_VARIABLE = re.compile(r"^\$[A-Za-z_]\w*$|(?:^|(?<=[:=/@]))\$[A-Z_][A-Z\d_]*(?=$|[:@&/])")
+BEFORE_LOGIN, AFTER_LOGIN = re.compile(r"\w+://[^/?#]*"), re.compile(r"[^/?#]*@")
+BEFORE_PARAMETER = re.compile(r"\w+://.*=[^&]*")
+# These end no parameter, and some cameras would not decode them.
+PLAIN_IN_PARAMETER = "!$'()*,/:=?@"
+# Variables of ours that are no setting.
+OTHER_VARIABLES = ("LOOKONCE_CONFIG", "LOOKONCE_FONT")
+SECRET_WORDS = {"KEY", "KEYS", "APIKEY", "TOKEN", "SECRET", "PASSWORD"}
+MIN_LIKENESS, MIN_PREFIX_LIKENESS = 0.8, 0.85
 # A field's flag, with underscores. In the file, either that or the field's name is its key.
 FLAG_OF = {
     name: str(each.validation_alias or name)
@@ -36,6 +45,7 @@ Place = tuple[str | int, ...]
 def read_settings(flags: Mapping[str, object], config: Path | None = None) -> Settings:
     """Join the flags that were given, by field, with the variables and the `config` file."""
     file = ConfigurationFile(config) if config else None
+    _refuse_misspelt_variables(file.variables if file else ())
     variables = _variables()
     try:
         return Settings.model_validate({**(file.values if file else {}), **variables, **flags})
@@ -65,12 +75,31 @@ def _variables() -> dict[str, object]:
     return values
 
 
+def _refuse_misspelt_variables(in_use: Collection[str]) -> None:
+    """Others may share our prefix: Kubernetes makes LOOKONCE_SERVICE_HOST of a service's name."""
+    keys = [key.upper() for key, field in FIELD_OF.items() if field in FLAG_OF]
+    known = {*(PREFIX + key for key in keys), *OTHER_VARIABLES}
+    for name in os.environ:
+        if name in in_use or name.upper() in known:
+            continue
+        prefix, *words = re.split("[_-]+", re.sub("^LOOK[_-]", "LOOK", name.upper()))
+        if SequenceMatcher(None, f"{prefix}_", PREFIX).ratio() < MIN_PREFIX_LIKENESS:
+            continue
+        meant = get_close_matches("_".join(words), keys, 1, MIN_LIKENESS)
+        is_key = bool(SECRET_WORDS & set(words)) and set(words) <= {*SECRET_WORDS, "API", "FILE"}
+        if meant or is_key:
+            advice = PREFIX + ("API_KEY" if is_key else meant[0])
+            raise OptionError(f"{name}: no such variable; did you mean {advice}?")
+
+
 class ConfigurationFile:
     """A YAML file's values by field, and the line of each. They stay text, for pydantic to type."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
         self._lines: dict[Place, int] = {}
+        # The names of those that it reads.
+        self.variables: set[str] = set()
         try:
             root = yaml.compose(read_text(path), yaml.SafeLoader)
         except yaml.MarkedYAMLError as error:  # Its own text quotes the line, which may be a key.
@@ -117,22 +146,36 @@ class ConfigurationFile:
 
     def _value(self, node: yaml.Node, place: Place) -> object:
         self._lines.setdefault(place, node.start_mark.line + 1)
+        if node.tag.startswith("!"):  # As Home Assistant's `!secret NAME`.
+            raise OptionError(f"{self.describe(place)}: tags are not read; a variable is ${{NAME}}")
         if isinstance(node, yaml.MappingNode):
             return self._mapping(node, place)
         if isinstance(node, yaml.SequenceNode):
             return [self._value(each, (*place, index)) for index, each in enumerate(node.value)]
+        return self._expanded(node.value, place)
 
-        def expand(match: re.Match[str]) -> str:
+    def _expanded(self, text: str, place: Place) -> str:
+        where, done, end = self.describe(place), "", 0
+        if BARE_VARIABLE.search(text):
+            raise OptionError(f"{where}: a variable is written ${{NAME}}, with braces")
+        for match in VARIABLE.finditer(text):
+            done, end, name = done + text[end : match.start()], match.end(), match[2]
             if match[1]:
-                return match[0][1:]
-            if not match[2]:
-                raise OptionError(
-                    f"{self.describe(place)}: expected ${{NAME}}, or $${{ for the text"
-                )
-            if match[2] not in os.environ:
-                raise OptionError(f"{self.describe(place)}: the variable {match[2]} is not set")
-            login = URL_LOGIN.match(node.value)
-            is_in_login = login and login.start(1) <= match.start() < login.end(1)
-            return quote(os.environ[match[2]], safe="") if is_in_login else os.environ[match[2]]
+                done += match[0][1:]
+            elif not name:
+                raise OptionError(f"{where}: expected ${{NAME}}, or $${{ for the text")
+            elif name not in os.environ:
+                raise OptionError(f"{where}: the variable {name} is not set")
+            else:
+                self.variables.add(name)
+                done += _escaped(os.environ[name], done, text[end:])
+        return done + text[end:]
 
-        return VARIABLE.sub(expand, node.value)
+
+def _escaped(value: str, before: str, after: str) -> str:
+    """A variable's value, encoded so that all of it stays in its part of a URL."""
+    if BEFORE_LOGIN.fullmatch(before) and AFTER_LOGIN.match(after):
+        return quote(value, safe="")
+    if BEFORE_PARAMETER.fullmatch(before):
+        return quote(value, safe=PLAIN_IN_PARAMETER)
+    return value.replace("#", "%23") if "://" in before else value

@@ -3,7 +3,7 @@
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import PlainTextResponse
 
-from lookonce_server.http.access import check_key
+from lookonce_server.http.access import check_key, has_key
 from lookonce_server.http.schemas import KEYED, Health, ModelList, ServedModel, problems
 from lookonce_server.service import Service
 
@@ -48,5 +48,7 @@ async def health(request: Request, response: Response) -> Health:
 
 @router.get("/metrics", response_class=PlainTextResponse)
 async def get_metrics(request: Request) -> Response:
-    """Prometheus metrics."""
-    return Response(Service.of(request).metrics.exposition(), media_type=PROMETHEUS_TEXT)
+    """Prometheus metrics. On a server with cameras and a key, most need the key."""
+    service = Service.of(request)
+    only_public = bool(service.cameras.watchers) and not has_key(request, service.settings)
+    return Response(service.metrics.exposition(only_public=only_public), media_type=PROMETHEUS_TEXT)
