@@ -2,9 +2,9 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from difflib import get_close_matches
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 from pydantic import (
     AfterValidator,
@@ -20,9 +20,6 @@ from lookonce_client.errors import OptionError, explain
 MAX_CLASSES_LENGTH, MAX_DETECTIONS = 2000, 10_000
 MAX_TILES, MAX_REGIONS, MAX_CORNERS = 64, 32, 100
 
-# The points of zones and lines are fractions of the picture.
-Coordinate = Annotated[float, Field(ge=0, le=1)]
-Point = tuple[Coordinate, Coordinate]
 Name = Annotated[str, Field(min_length=1, max_length=64)]
 
 SYNONYMS = {
@@ -34,6 +31,31 @@ SYNONYMS = {
 QUALIFIERS = {"min", "minimum", "max", "maximum", "num", "k", "name", "names", "filter"}
 # Short names are near one another by chance, as `mode` is to `model`.
 SIMILAR, MIN_MISSPELT_LENGTH = 0.8, 4
+
+
+def _in_fractions(number: float) -> float:
+    if number > 1:
+        raise ValueError(
+            "points are fractions of the picture, less than or equal to 1, and not pixels; "
+            "divide them by its width and height"
+        )
+    return number
+
+
+Coordinate = Annotated[
+    float, Field(ge=0, json_schema_extra={"maximum": 1}), AfterValidator(_in_fractions)
+]
+Point = tuple[Coordinate, Coordinate]
+
+
+def by_name(pairs: Iterable[Sequence[Any]]) -> dict[str, Any]:
+    """As `dict`, which would keep only the last of a name that is given twice."""
+    values = {}
+    for name, value in pairs:
+        if name in values:
+            raise ValueError(f"the name {name[:50]!r} is given twice")
+        values[name] = value
+    return values
 
 
 def _with_area(corners: list[Point]) -> list[Point]:
@@ -53,7 +75,7 @@ def _with_length(ends: tuple[Point, Point]) -> tuple[Point, Point]:
 def _from_json(value: object) -> object:
     """A URL's query can hold them only as text."""
     try:
-        return json.loads(value) if isinstance(value, str) else value
+        return json.loads(value, object_pairs_hook=by_name) if isinstance(value, str) else value
     except RecursionError:
         raise ValueError("the JSON is nested too deeply") from None
 

@@ -113,11 +113,13 @@ def _print_all(outcomes: Iterable["Outcome"], sources: Sequence["Source"], as_js
 
 
 def _regions(flags: list[str] | None) -> dict[str, list[list[str]]]:
-    regions = {}
+    regions: dict[str, list[list[str]]] = {}
     for flag in flags or ():
         name, _, points = flag.rpartition("=")
         if not name:
             raise OptionError(f"expected {POINTS.rstrip('.')}; got {flag[:50]!r}")
+        if name in regions:
+            raise OptionError(f"the name {name[:50]!r} is given twice")
         numbers = points.split(",")
         regions[name] = [numbers[start : start + 2] for start in range(0, len(numbers), 2)]
     return regions

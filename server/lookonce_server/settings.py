@@ -5,12 +5,12 @@ from typing import Annotated, Self
 
 from pydantic import AfterValidator, BaseModel, Field, PositiveInt, TypeAdapter, model_validator
 
+from lookonce_client.options import by_name
 from lookonce_models import embedded
 from lookonce_models.backends.backend import Device
 from lookonce_models.imaging.formats import MAX_PIXELS
 from lookonce_models.video.locations import WITH_TLS, scheme_of
 from lookonce_server.cameras.settings import (
-    CAMERA_NAME,
     CameraName,
     CameraSettings,
     CameraUrl,
@@ -39,10 +39,16 @@ def _filled(key: str) -> str:
 
 def _named(camera: str) -> str:
     name, _, url = camera.partition("=")
-    if not (url and re.fullmatch(CAMERA_NAME, name)):
+    if not url or "/" in name:
         raise ValueError("expected NAME=URL, with a name of letters, digits, `_` and `-`")
+    TypeAdapter(CameraName).validate_python(name)
     TypeAdapter(CameraUrl).validate_python(url)
     return camera
+
+
+def _each_once(cameras: tuple[str, ...]) -> tuple[str, ...]:
+    by_name([camera.split("=", 1) for camera in cameras])
+    return cameras
 
 
 class ModelSettings(BaseModel, frozen=True, extra="forbid"):
@@ -75,7 +81,9 @@ class Settings(BaseModel, frozen=True, extra="forbid", validate_by_name=True):
         min_length=1,
         description=f"{MODEL} Repeat it to serve several.",
     )
-    camera: tuple[Annotated[str, AfterValidator(_named)], ...] = Field(
+    camera: Annotated[
+        tuple[Annotated[str, AfterValidator(_named)], ...], AfterValidator(_each_once)
+    ] = Field(
         (), repr=False, description="NAME=URL: a camera to watch. Repeat it to watch several."
     )
     host: str = Field("127.0.0.1", description="0.0.0.0 listens on every interface.")

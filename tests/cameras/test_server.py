@@ -15,7 +15,7 @@ from lookonce_loadtest import servers
 from lookonce_loadtest.cameras.rtsp import Feed
 from lookonce_models.errors import OptionError
 from lookonce_server.process.configuration import read_settings
-from tests.support import cli_process, eventually, metric
+from tests.support import cli, cli_process, eventually, metric
 
 REGIONS = {
     "lines": {"gate": [[0.5, 0], [0.5, 1]]},
@@ -143,10 +143,29 @@ def test_each_kind_of_http_camera_works_and_bad_ones_harm_no_other(serve, http_c
         ("cameras:\n  a: rtsp://me:$PASSWORD@cam", "2: a: a variable is written"),
         ("cameras:\n  a:\n    url: rtsps://a\n    trust: abc", "4: trust: .*neither a PEM file"),
         (f"cameras:\n  a:\n    url: rtsp://a\n    trust: {'a' * 64}", "2: a: `trust` needs"),
-        ("cameras:\n  a/b: rtsp://x", "2: a/b: String should match"),
+        ("cameras:\n  a/b: rtsp://x", "2: a/b: a camera's name has up to 64 letters"),
+        ("cameras:\n  front door: rtsp://x", "2: front door: .* cannot have a space"),
+        ("cameras:\n  door:\n  url: rtsp://x", "2: door: it is empty; give it a url"),
+        (
+            "cameras:\n  a:\n    url: a\n    lines:\n      gate:",
+            "5: gate: it is empty; give it points",
+        ),
+        ("cameras:\n  a: rtsp://x\n  a: rtsp://y", "3: a: the name is given twice"),
+        ("camera: [a=0, a=1]", "1: camera: the name 'a' is given twice"),
+        ("cameras:\n  a: {url: a, skip-still: no, skip_still: no}", "2: skip_still: .*twice"),
+        (f"cameras:\n  a: me:{SECRET}@cam/live", "2: a: .*begins with its scheme"),
+        ("cameras:\n  a: 192.0.2.1:554/live", "2: a: .*begins with its scheme"),
+        (f"cameras:\n  a: cam.example/a.mp4?p={SECRET}", "2: a: .*begins with its scheme"),
+        ("cameras:\n  a: cam.example", "2: a: .*begins with its scheme"),
+        ("cameras:\n  a: rtsp:/cam/live", "2: a: .*begins with its scheme"),
+        ("cameras:\n\u00a0 a: rtsp://x", r"2: it has a non-breaking .*U\+00A0"),
+        ("cameras:\n  a:\u00a0rtsp://x", "2: it has a non-breaking"),
+        ("cameras:\n  a: {<<: 5}", "2: `<<` takes keys and values"),
+        ("cameras: &a\n  a: {<<: *a}", "an anchor is used inside itself"),
+        ("a: &a\n  fsp: 1\ncameras:\n  a: {<<: *a, url: a}", "2: fsp: no such key"),
         (
             "cameras:\n  a:\n    url: a\n    lines:\n      b: [[5, 0], [0, 1]]",
-            "5: b: .*less than or",
+            "5: b: .*less than or equal to 1, and not pixels",
         ),
         (
             f"notify:\n  mqtt: tcp://me:{SECRET}@a",
@@ -176,6 +195,44 @@ def test_a_variable_in_a_url_needs_no_escaping(tmp_path, monkeypatch, written, r
     monkeypatch.setenv("BASE", "http://cam/a")
     (tmp_path / "a.yaml").write_text(f"cameras:\n  a: {written}")
     assert read_settings({}, tmp_path / "a.yaml").cameras["a"].url == read
+
+
+def test_cameras_share_defaults_and_keys_take_dashes(tmp_path):
+    (tmp_path / "a.yaml").write_text("""
+defaults: &defaults  # A comment may hold\u00a0anything.
+  fps: 2
+  skip-still: false
+strict: &strict {fps: 3, max-detections: 7}
+models: [{source: default, max-batch: 2}]
+cameras:
+  front-door: {<<: [*defaults, *strict], url: missing/clip.mp4}
+  yard:
+    skip_still: true
+    <<: *defaults
+    url: rtsp://cam
+    lines: {side-gate: [[0, 0], [1, 1]]}
+""")
+    settings = read_settings({}, tmp_path / "a.yaml")
+    assert {
+        name: (each.fps, each.skip_still, each.max_detections, list(each.lines))
+        for name, each in settings.cameras.items()
+    } == {"front-door": (2, False, 7, []), "yard": (2, True, 300, ["side-gate"])}
+    assert settings.models[0].max_batch == 2
+
+
+@pytest.mark.parametrize(
+    ("command", "cause"),
+    [
+        ("serve --camera a=0 --camera a=1", "--camera: the name 'a' is given twice"),
+        ("serve --camera a=192.0.2.1/live", "--camera: .*begins with its scheme"),
+        ("detect 192.0.2.1/live", "begins with its scheme"),
+        ("detect a.mp4 --line a=0,0,1,1 --line a=0,1,1,0", "the name 'a' is given twice"),
+        ("detect a.mp4 --line a=320,0,320,480", "not pixels"),
+    ],
+)
+def test_a_mistake_in_a_flag_names_its_cause(command, cause):
+    with pytest.raises(OptionError, match=cause):
+        cli(*command.split())
 
 
 def test_without_the_key_the_metrics_do_not_change_with_what_a_camera_sees(rig, http_camera):

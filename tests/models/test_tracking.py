@@ -245,6 +245,7 @@ def test_a_line_that_stays_keeps_its_counts():
         ({"lines": '{"a": [[NaN, 0], [1, 1]]}'}, "lines: a"),
         ({"zones": {"a": [[0, 0], [1, 1]]}}, "at least 3"),
         ({"zones": {"a": [[0, 0], [0.5, 0.5], [1, 1]]}}, "on one line"),
+        ({"lines": '{"a": [[0, 0], [1, 1]], "a": [[0, 1], [1, 0]]}'}, "given twice"),
         ({"zones": "[" * 5000}, "nested too deeply"),
     ],
 )

@@ -20,6 +20,8 @@ SUFFIXES = (
 DEVICE = re.compile(r"/dev/(video\d+|v4l/.+)")
 # A login without its `rtsp://`, which would otherwise be printed as a file's name.
 LOGIN = re.compile(r"[^/\\]*:.*@")
+ADDRESS = re.compile(r"\d+(\.\d+){3}([:/]|$)|[\w.-]+:\d+/|(rtsps?|https?)(:/|//)")
+NEEDS_SCHEME = "a camera's URL begins with its scheme, such as rtsp://"
 
 
 def locate(source: str | int | Path) -> Location:
@@ -28,8 +30,8 @@ def locate(source: str | int | Path) -> Location:
         return source
     if os.path.exists(source):  # noqa: PTH110 (Path's raises for a long name)
         return Path(source)
-    if LOGIN.match(source):
-        raise OptionError("a camera's URL begins with its scheme, such as rtsp://")
+    if LOGIN.match(source) or ADDRESS.match(source):
+        raise OptionError(NEEDS_SCHEME)
     return int(source) if source.isdecimal() else Path(source)
 
 

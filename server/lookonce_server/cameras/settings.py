@@ -1,6 +1,9 @@
 """What an operator can set for a camera, and for the receivers of its events."""
 
+import os
+import re
 from collections.abc import Callable
+from pathlib import Path
 from typing import Annotated, Self
 
 from pydantic import AfterValidator, BaseModel, Field, model_validator
@@ -9,6 +12,8 @@ from lookonce_client.options import StreamQuery
 from lookonce_models.errors import OptionError
 from lookonce_models.video.certificates import read_trust
 from lookonce_models.video.locations import (
+    NEEDS_SCHEME,
+    SUFFIXES,
     TRUST,
     WITH_TLS,
     Location,
@@ -18,8 +23,15 @@ from lookonce_models.video.locations import (
 )
 
 # It becomes part of a route and of MQTT's topics.
-CAMERA_NAME = r"^\w[\w-]{0,63}$"
-CameraName = Annotated[str, Field(pattern=CAMERA_NAME)]
+CAMERA_NAME = re.compile(r"\w[\w-]{0,63}")
+
+
+def _camera_name(name: str) -> str:
+    if re.search(r"\s", name):
+        raise ValueError("a camera's name cannot have a space; use `_` or `-`")
+    if not CAMERA_NAME.fullmatch(name):
+        raise ValueError("a camera's name has up to 64 letters, digits, `_` and `-`")
+    return name
 
 
 def _url_of(*schemes: str) -> AfterValidator:
@@ -51,12 +63,22 @@ def _checked_by(check: Callable[[str], str]) -> AfterValidator:
     return AfterValidator(validate)
 
 
+def _is_like_an_address(path: Path) -> bool:
+    """As `10.0.0.5/live`. A video file that is missing now may still come."""
+    first, *others = path.parts or [""]
+    is_video = path.suffix.lower() in SUFFIXES and not (others and re.search("[.:]", first))
+    is_local = is_video or path.is_absolute() or os.path.exists(path)  # noqa: PTH110
+    return not is_local and bool(others or re.search("[.:]", first))
+
+
 def _camera_url(url: str) -> str:
-    locate(url)
+    if isinstance(path := locate(url), Path) and _is_like_an_address(path):
+        raise ValueError(f"there is no such file, and {NEEDS_SCHEME}")
     split_trust(url)
     return url
 
 
+CameraName = Annotated[str, AfterValidator(_camera_name)]
 CameraUrl = Annotated[str, Field(min_length=1), _checked_by(_camera_url)]
 HttpUrl = Annotated[str, _url_of("http", "https")]
 MqttUrl = Annotated[str, _url_of("mqtt", "mqtts")]

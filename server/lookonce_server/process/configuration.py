@@ -26,6 +26,10 @@ PLAIN_IN_PARAMETER = "!$'()*,/:=?@"
 # Variables of ours that are no setting.
 OTHER_VARIABLES = ("LOOKONCE_CONFIG", "LOOKONCE_FONT")
 SECRET_WORDS = {"KEY", "KEYS", "APIKEY", "TOKEN", "SECRET", "PASSWORD"}
+# Text that is copied from a web page or a document brings these along.
+INVISIBLE = re.compile("[\u00a0\u2000-\u200b\u202f\u2060\u3000\ufeff]")
+QUOTED_OR_COMMENT = re.compile(r""""[^"]*"|'[^']*'|(?:^| )#.*""")
+MERGE_TAG = "tag:yaml.org,2002:merge"
 MIN_LIKENESS, MIN_PREFIX_LIKENESS = 0.8, 0.85
 # A field's flag, with underscores. In the file, either that or the field's name is its key.
 FLAG_OF = {
@@ -100,8 +104,9 @@ class ConfigurationFile:
         self._lines: dict[Place, int] = {}
         # The names of those that it reads.
         self.variables: set[str] = set()
+        self._refuse_invisible(text := read_text(path))
         try:
-            root = yaml.compose(read_text(path), yaml.SafeLoader)
+            root = yaml.compose(text, yaml.SafeLoader)
         except yaml.MarkedYAMLError as error:  # Its own text quotes the line, which may be a key.
             line = error.problem_mark.line + 1 if error.problem_mark else 1
             raise OptionError(f"{path}:{line}: {error.problem}") from None
@@ -109,9 +114,15 @@ class ConfigurationFile:
             raise OptionError(f"{path}: {error}") from None
         if root and not isinstance(root, yaml.MappingNode):
             raise OptionError(f"{path}:1: expected keys and values, such as `port: 8000`")
-        self.values: dict[str, Any] = (
-            self._mapping(root, ()) if isinstance(root, yaml.MappingNode) else {}
-        )
+        self._anchored_at = {
+            event.start_mark.index
+            for event in yaml.parse(text, yaml.SafeLoader)
+            if isinstance(event, yaml.CollectionStartEvent) and event.anchor and event.start_mark
+        }
+        try:
+            self.values: dict[str, Any] = self._mapping(root, ()) if root else {}
+        except RecursionError:
+            raise OptionError(f"{path}: an anchor is used inside itself") from None
         for field, value in self.values.items():
             if field in REPEATABLE:
                 self.values[field] = value if isinstance(value, list) else [value]
@@ -123,16 +134,43 @@ class ConfigurationFile:
         key = next(part for part in reversed(place) if isinstance(part, str))
         return f"{self._path}:{self._lines[place]}: {key}"
 
-    def _mapping(self, node: yaml.MappingNode, place: Place) -> dict[str, Any]:
-        values: dict[str, Any] = {}
+    def _refuse_invisible(self, text: str) -> None:
+        for number, line in enumerate(text.split("\n"), 1):
+            if found := INVISIBLE.search(QUOTED_OR_COMMENT.sub("", line)):
+                raise OptionError(
+                    f"{self._path}:{number}: it has a non-breaking or invisible space "
+                    f"(U+{ord(found[0]):04X}); type an ordinary one"
+                )
+
+    def _entries(self, node: yaml.Node, place: Place) -> dict[str, tuple[yaml.Node, yaml.Node]]:
+        """Each key's two nodes. A mapping's own outrank those of `<<`, and there the first wins."""
+        if not isinstance(node, yaml.MappingNode):
+            line = node.start_mark.line + 1
+            raise OptionError(f"{self._path}:{line}: `<<` takes keys and values, as `<<: *name`")
+        merged: dict[str, tuple[yaml.Node, yaml.Node]] = {}
+        own: dict[str, tuple[yaml.Node, yaml.Node]] = {}
         for key_node, value_node in node.value:
+            if key_node.tag == MERGE_TAG:
+                is_list = isinstance(value_node, yaml.SequenceNode)
+                for each in value_node.value if is_list else [value_node]:
+                    merged = self._entries(each, place) | merged
+                continue
             key = str(key_node.value)
-            key = key if place else FIELD_OF.get(key.replace("-", "_"), key)
-            is_repeated = (*place, key) in self._lines
+            key = key if _holds_names(place) else key.replace("-", "_")
+            key = key if place else FIELD_OF.get(key, key)
+            if key in own:
+                line, kind = key_node.start_mark.line + 1, "name" if _holds_names(place) else "key"
+                raise OptionError(f"{self._path}:{line}: {key}: the {kind} is given twice")
+            own[key] = key_node, value_node
+        return merged | own
+
+    def _mapping(self, node: yaml.Node, place: Place) -> dict[str, Any]:
+        values: dict[str, Any] = {}
+        for key, (key_node, value_node) in self._entries(node, place).items():
             self._lines[(*place, key)] = key_node.start_mark.line + 1
-            if is_repeated:
-                raise OptionError(f"{self.describe((*place, key))}: the key is given twice")
             if not place and key not in FIELD_OF:
+                if value_node.start_mark.index in self._anchored_at:  # As `defaults: &defaults`.
+                    continue
                 advice = "".join(
                     f"; did you mean {each}?" for each in get_close_matches(key, FIELD_OF, 1)
                 )
@@ -140,6 +178,12 @@ class ConfigurationFile:
             # A key with no value is unset. That must not happen to the API key by accident.
             if not value_node.tag.endswith(":null"):
                 values[key] = self._value(value_node, (*place, key))
+            elif _holds_names(place):
+                missing = "a url" if len(place) == 1 else "points"
+                raise OptionError(
+                    f"{self.describe((*place, key))}: it is empty; give it {missing}, indented "
+                    "under it, or remove it"
+                )
             elif key == "api_key":
                 values[key] = ""
         return values
@@ -170,6 +214,14 @@ class ConfigurationFile:
                 self.variables.add(name)
                 done += _escaped(os.environ[name], done, text[end:])
         return done + text[end:]
+
+
+def _holds_names(place: Place) -> bool:
+    """Whether the keys there are the user's own names, and not those of settings."""
+    match place:
+        case ("cameras",) | ("cameras", _, "zones" | "lines"):
+            return True
+    return False
 
 
 def _escaped(value: str, before: str, after: str) -> str:
