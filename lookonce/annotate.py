@@ -41,6 +41,7 @@ class Annotator:
     find: "Find"
     query: StreamQuery
     threads: int
+    fps: float | None = None
     _stop: Event = field(default_factory=Event)
 
     def run(self, sources: Sequence[Source]) -> Generator[Outcome, None, None]:
@@ -77,7 +78,12 @@ class Annotator:
         return [self._image(each, picture, target)]
 
     def _image(self, each: Source, image: ImageLike, target: Path | None) -> Outcome:
-        result = self.find(image, self.query.for_images).result()
+        findings = self.find(image, self.query.for_images)
+        if self.query.leaves_boxes_out:
+            from lookonce_models.watching.scene import Scene  # Other photos need no OpenCV.
+
+            findings = Scene(self.query).select(findings)
+        result = findings.result()
         if target:
             from lookonce_models.imaging.decoding import open_any  # Only a copy needs OpenCV.
 
@@ -92,8 +98,16 @@ class Annotator:
 
         video = Video(each.location, with_sound=bool(each.target))
         answers = follow_source(
-            each.name, each.location, video, self.find, self.query, self.threads, self._stop
+            each.name,
+            each.location,
+            video,
+            self.find,
+            self.query,
+            self.threads,
+            self._stop,
+            self.fps,
         )
+        frames = round(video.seconds * min(video.rate, self.fps or video.rate))
         with ExitStack() as stack:
             source = None if video.is_live else video
             # What a camera showed cannot be read again, so no earlier copy is replaced.
@@ -102,4 +116,4 @@ class Annotator:
             for frame, pixels, result in stack.enter_context(closing(answers)):
                 if copy:
                     copy.write(np.asarray(result.draw(pixels)), frame)
-                yield Outcome(each, result, pixels, round(video.seconds * video.rate) or None)
+                yield Outcome(each, result, pixels, frames or None)

@@ -16,6 +16,7 @@ from lookonce_client.results import StreamResult
 from lookonce_models.errors import UnavailableError
 from lookonce_models.findings import Findings
 from lookonce_models.utils.parallel import SECONDS_TO_NOTICE
+from lookonce_models.watching.classes import with_labels
 
 pillow_heif.register_heif_opener(thumbnails=False)  # For `Result.draw`.
 
@@ -31,6 +32,7 @@ class Client(clients.Client):
     def _follow(self, source: str | int | Path, query: StreamQuery) -> Iterator[StreamResult]:
         from lookonce_models.video.following import follow  # Only video needs FFmpeg.
 
+        query = with_labels(query, self.labels(query.model)) if query.names_classes else query
         return follow(source, self.find, query, self.max_in_flight)
 
 
@@ -44,6 +46,7 @@ class AsyncClient(clients.AsyncClient):
         """The video is read on a thread, whose requests come back to this loop."""
         from lookonce_models.video.following import follow  # Only video needs FFmpeg.
 
+        query = with_labels(query, await self.labels(query.model)) if query.names_classes else query
         loop, reader, stop = asyncio.get_running_loop(), ThreadPoolExecutor(1), Event()
 
         def find(image: ImageLike, options: Query) -> Findings:

@@ -183,6 +183,11 @@ class AsyncClient(BaseClient[httpx.AsyncClient]):
         notebook.remember(result, image)
         return result
 
+    async def labels(self, model: str = "") -> tuple[str, ...]:
+        with protocol.reaching(self._url):
+            response = await self._http.get("models", params={"model": model})
+        return protocol.read_reply(protocol.Cards, response).models[0].labels
+
     @cached_property
     def _places(self) -> asyncio.Semaphore:
         return asyncio.Semaphore(self.max_in_flight)

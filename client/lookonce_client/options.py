@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from difflib import get_close_matches
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
@@ -13,6 +13,8 @@ from pydantic import (
     Field,
     ValidationError,
     field_validator,
+    model_serializer,
+    model_validator,
 )
 
 from lookonce_client.errors import OptionError, explain
@@ -84,8 +86,48 @@ Polygon = Annotated[
     list[Point], Field(min_length=3, max_length=MAX_CORNERS), AfterValidator(_with_area)
 ]
 Segment = Annotated[tuple[Point, Point], AfterValidator(_with_length)]
-Zones = Annotated[dict[Name, Polygon], Field(max_length=MAX_REGIONS), BeforeValidator(_from_json)]
-Lines = Annotated[dict[Name, Segment], Field(max_length=MAX_REGIONS), BeforeValidator(_from_json)]
+
+
+def _as_names(value: object) -> list[str]:
+    values = value if isinstance(value, list | tuple | set) else [value]
+    names = [str(each) for each in values if each is not None]
+    if len(",".join(names)) > MAX_CLASSES_LENGTH:
+        raise ValueError(f"expected at most {MAX_CLASSES_LENGTH} characters in all")
+    return names
+
+
+Classes = Annotated[list[str], BeforeValidator(_as_names)]
+Anchor = Literal["bottom", "centre"]
+
+
+class Region(BaseModel, frozen=True, extra="forbid"):
+    """A zone or a line. One that counts every class is written as its points alone."""
+
+    points: Sequence[Point]
+    classes: Classes = []
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_points(cls, given: object) -> object:
+        return given if isinstance(given, Mapping | Region) else {"points": given}
+
+    @model_serializer
+    def _as_written(self) -> Any:
+        points = list(self.points)
+        return {"points": points, "classes": self.classes} if self.classes else points
+
+
+class ZoneShape(Region, frozen=True):
+    points: Polygon
+
+
+class LineShape(Region, frozen=True):
+    points: Segment
+
+
+Zones = Annotated[dict[Name, ZoneShape], Field(max_length=MAX_REGIONS), BeforeValidator(_from_json)]
+Lines = Annotated[dict[Name, LineShape], Field(max_length=MAX_REGIONS), BeforeValidator(_from_json)]
+Polygons = Annotated[list[Polygon], Field(max_length=MAX_REGIONS), BeforeValidator(_from_json)]
 
 
 class Options(BaseModel, frozen=True, extra="forbid"):
@@ -95,7 +137,7 @@ class Options(BaseModel, frozen=True, extra="forbid"):
     iou: float = Field(
         0.5, ge=0, le=1, description="Overlap above which the weaker box of a class is dropped."
     )
-    classes: list[str] = Field(
+    classes: Classes = Field(
         [], description="Labels or class ids to keep, repeated or comma-separated. Default: all."
     )
     max_detections: int = Field(300, ge=1, le=MAX_DETECTIONS, description="Most boxes to report.")
@@ -116,15 +158,6 @@ class Options(BaseModel, frozen=True, extra="forbid"):
                 f"expected auto, or columns and rows such as 4x3, up to {MAX_TILES} tiles"
             )
         return text
-
-    @field_validator("classes", mode="before")
-    @classmethod
-    def _as_list(cls, value: object) -> object:
-        values = value if isinstance(value, list | tuple | set) else [value]
-        names = [str(each) for each in values if each is not None]
-        if len(",".join(names)) > MAX_CLASSES_LENGTH:
-            raise ValueError(f"expected at most {MAX_CLASSES_LENGTH} characters in all")
-        return names
 
     @classmethod
     def parse(cls, values: Mapping[str, object]) -> Self:
@@ -165,6 +198,30 @@ class StreamQuery(Query, frozen=True):
     track: bool = Field(False, description="Give each object a lasting `track_id`.")
     zones: Zones = Field({}, description="Polygons, by name, in which objects are counted.")
     lines: Lines = Field({}, description="Segments, by name, whose crossings are counted.")
+    anchor: Anchor = Field("bottom", description="The point of its box at which an object stands.")
+    ignore: Polygons = Field([], description="Polygons in which objects are left out.")
+    min_area: float = Field(0, ge=0, le=1, description="Smallest box, as a share of the picture.")
+    max_area: float = Field(1, ge=0, le=1, description="Largest box, as a share of the picture.")
+
+    @field_validator("anchor", mode="before")
+    @classmethod
+    def _in_either_spelling(cls, value: object) -> object:
+        return "centre" if value == "center" else value
+
+    @model_validator(mode="after")
+    def _with_room_for_a_box(self) -> Self:
+        if self.min_area >= self.max_area:
+            raise ValueError("min_area must be less than max_area")
+        return self
+
+    @property
+    def leaves_boxes_out(self) -> bool:
+        return bool(self.ignore) or (self.min_area, self.max_area) != (0, 1)
+
+    @property
+    def names_classes(self) -> bool:
+        regions = (*self.zones.values(), *self.lines.values())
+        return bool(self.classes) or any(each.classes for each in regions)
 
     @property
     def is_tracking(self) -> bool:

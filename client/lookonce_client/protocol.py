@@ -90,8 +90,9 @@ def key_header(api_key: str | None) -> dict[str, str]:
 def parameters(query: Query) -> httpx.QueryParams:
     """A query string of the options that are set."""
     values = query.model_dump(exclude_unset=True).items()
+    nested = ("zones", "lines", "ignore")
     return httpx.QueryParams(
-        {name: json.dumps(value) if isinstance(value, dict) else value for name, value in values}
+        {name: json.dumps(value) if name in nested else value for name, value in values}
     )
 
 

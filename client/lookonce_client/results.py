@@ -17,8 +17,12 @@ if TYPE_CHECKING:
 
 NOTEBOOK_PIXELS = 1024
 
-EventType = Literal["appeared", "left", "entered", "exited", "crossed", "camera_up", "camera_down"]
+EventType = Literal[
+    "appeared", "left", "entered", "exited", "crossed", "too_many_objects",
+    "camera_up", "camera_down", "camera_slow", "camera_recovered",
+]  # fmt: skip
 Direction = Literal["in", "out"]
+Ways = dict[Direction, int]
 
 
 def _is_none(value: object) -> bool:
@@ -146,7 +150,14 @@ class Event(BaseModel):
     zone: str | None = Field(None, exclude_if=_is_none)
     line: str | None = Field(None, exclude_if=_is_none)
     direction: Direction | None = Field(None, exclude_if=_is_none)
-    detail: str | None = Field(None, description="Why a camera is down.", exclude_if=_is_none)
+    detail: str | None = Field(None, description="What is wrong.", exclude_if=_is_none)
+
+
+class Totals(BaseModel):
+    """What has gone in and out so far, by zone or line, and then by label."""
+
+    zones: dict[str, dict[str, Ways]] = Field(examples=[{"till": {"person": {"in": 2, "out": 1}}}])
+    lines: dict[str, dict[str, Ways]] = Field(examples=[{"gate": {"person": {"in": 3, "out": 1}}}])
 
 
 class StreamResult(Result):
@@ -163,4 +174,5 @@ class StreamResult(Result):
     lines: dict[str, dict[Direction, int]] | None = Field(
         None, description="Each line's crossings so far.", exclude_if=_is_none
     )
+    totals: Totals | None = Field(None, exclude_if=_is_none)
     events: list[Event] | None = Field(None, description="This frame's.", exclude_if=_is_none)

@@ -61,6 +61,12 @@ groups:
         annotations:
           summary: "Camera {{ $labels.camera }} is over a second behind; the server is too busy"
 
+      - alert: LookonceCameraSlow
+        expr: avg_over_time(lookonce_camera_slow[5m]) > 0.2
+        labels: {severity: warning}
+        annotations:
+          summary: "Camera {{ $labels.camera }} gets too few looks, and may miss crossings"
+
       - alert: LookonceEventsUndelivered
         expr: increase(lookonce_camera_undelivered_events_total[10m]) > 0
         labels: {severity: warning}

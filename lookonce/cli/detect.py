@@ -4,6 +4,7 @@ import json
 import signal
 import sys
 import threading
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -14,20 +15,23 @@ from typer import Argument, Exit, Option
 
 from lookonce.cli.flags import ApiKey, AsJson, Labels, OfFamily, OnDevice, Size, with_flags_of
 from lookonce_client.options import StreamQuery
-from lookonce_client.results import Result, StreamResult
+from lookonce_client.results import Direction, Result, StreamResult, Totals, Ways
 from lookonce_models import embedded
 from lookonce_models.errors import OptionError
+from lookonce_models.watching.classes import with_labels
 
 if TYPE_CHECKING:
     from lookonce.annotate import Outcome
     from lookonce.sources import Source
+    from lookonce_models.video.following import Find
 
 REQUESTS_IN_FLIGHT = 4
 POINTS = "NAME=x,y,x,y and so on, in fractions of the picture."
+OF_CLASSES = "End it with :car,bus for only those classes."
 ROW = "{:<{width}}  {:<18}  {:>10}  {:>7} {:>7} {:>7} {:>7}"
 
 
-@with_flags_of(StreamQuery, without=("model", "grid", "zones", "lines"))
+@with_flags_of(StreamQuery, without=("model", "grid", "zones", "lines", "ignore"))
 def detect(
     sources: Annotated[
         list[str], Argument(help="Images, folders, videos, camera numbers or URLs.")
@@ -35,8 +39,18 @@ def detect(
     model: Annotated[
         str | None, Option(help="As for `serve`, or one of the server's models.")
     ] = None,
-    zone: Annotated[list[str] | None, Option(help=f"Count objects inside. {POINTS}")] = None,
-    line: Annotated[list[str] | None, Option(help=f"Count crossings. {POINTS}")] = None,
+    zone: Annotated[
+        list[str] | None, Option(help=f"Count objects inside. {POINTS} {OF_CLASSES}")
+    ] = None,
+    line: Annotated[
+        list[str] | None, Option(help=f"Count crossings. {POINTS} {OF_CLASSES}")
+    ] = None,
+    ignore: Annotated[
+        list[str] | None, Option(help="Leave out the objects in this polygon: x,y,x,y,x,y.")
+    ] = None,
+    fps: Annotated[
+        float | None, Option(help="Frames to look at each second. Default: all.", min=0.01)
+    ] = None,
     out: Annotated[
         Path | None, Option(help="A folder for annotated copies.", file_okay=False)
     ] = None,
@@ -61,6 +75,7 @@ def detect(
         raise OptionError("--save needs --out, the folder to save in")
     given = {name: value for name, value in options.items() if value is not None}
     regions = {"zones": _regions(zone), "lines": _regions(line)}
+    given["ignore"] = [_points(each) for each in ignore or ()]
     query = StreamQuery.parse({**given, **regions, "model": model or ""})
     found = find_sources(sources, None if save else out)
     if server:
@@ -69,16 +84,17 @@ def detect(
         from lookonce.clients import Client
 
         client = Client(server, api_key=api_key)
-        annotator = Annotator(client.find, query, REQUESTS_IN_FLIGHT)
-        names = client.labels(query.model) if save else ()
+        find: Find = client.find
+        threads = REQUESTS_IN_FLIGHT
+        names = client.labels(query.model) if save or query.names_classes else ()
     else:
         from lookonce_models.detector import Detector
 
         detector = Detector(
             model or embedded.NAME, device=device, size=size, family=family, labels=labels
         )
-        annotator = Annotator(detector.find, query, detector.backend.concurrency)
-        names = detector.card.labels
+        find, threads, names = detector.find, detector.backend.concurrency, detector.card.labels
+    annotator = Annotator(find, with_labels(query, names), threads, fps)
 
     if threading.current_thread() is threading.main_thread():
         signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that copies are finished.
@@ -98,7 +114,13 @@ def _print_all(outcomes: Iterable["Outcome"], sources: Sequence["Source"], as_js
     width, is_well = max(len(each.name) + 7 * each.is_video for each in sources), True
     if not as_json:
         print(_heading(width))
-    with tqdm(total=len(sources), unit="image", leave=False, delay=0.5, disable=None) as progress:
+    totals: dict[str, Totals] = {}
+    with ExitStack() as stack:
+        if not as_json:  # A camera is ended by Ctrl-C, and has totals too.
+            stack.callback(_print_totals, totals, width)
+        progress = stack.enter_context(
+            tqdm(total=len(sources), unit="image", leave=False, delay=0.5, disable=None)
+        )
         for outcome in outcomes:
             if isinstance(outcome.result, Exception):
                 is_well = False
@@ -106,22 +128,43 @@ def _print_all(outcomes: Iterable["Outcome"], sources: Sequence["Source"], as_js
             else:
                 tqdm.write("\n".join(_lines(outcome.source.name, outcome.result, as_json, width)))
                 sys.stdout.flush()
+            if isinstance(outcome.result, StreamResult) and outcome.result.totals:
+                totals[outcome.source.name] = outcome.result.totals
             if getattr(outcome.result, "frame", None) == 0:
                 progress.total = (progress.total or 0) + (outcome.frames or float("inf")) - 1
             progress.update()
     return is_well
 
 
-def _regions(flags: list[str] | None) -> dict[str, list[list[str]]]:
-    regions: dict[str, list[list[str]]] = {}
+def _print_totals(totals: dict[str, Totals], width: int) -> None:
+    for source, each in totals.items():
+        for name, by_label in (*each.lines.items(), *each.zones.items()):
+            in_all = sum(map(Counter, by_label.values()), Counter[Direction]())
+            parts = "; ".join(f"{label} {_told(by_label[label])}" for label in sorted(by_label))
+            print(
+                f"{source:<{width}}  total {name}: {_told(in_all)}", *[f"({parts})"] * bool(parts)
+            )
+
+
+def _told(ways: Ways) -> str:
+    return f"{ways['in']} in, {ways['out']} out"
+
+
+def _points(text: str) -> list[list[str]]:
+    numbers = text.split(",")
+    return [numbers[start : start + 2] for start in range(0, len(numbers), 2)]
+
+
+def _regions(flags: list[str] | None) -> dict[str, object]:
+    regions: dict[str, object] = {}
     for flag in flags or ():
         name, _, points = flag.rpartition("=")
         if not name:
             raise OptionError(f"expected {POINTS.rstrip('.')}; got {flag[:50]!r}")
         if name in regions:
             raise OptionError(f"the name {name[:50]!r} is given twice")
-        numbers = points.split(",")
-        regions[name] = [numbers[start : start + 2] for start in range(0, len(numbers), 2)]
+        points, _, classes = points.partition(":")
+        regions[name] = {"points": _points(points), "classes": classes or None}
     return regions
 
 
@@ -149,7 +192,8 @@ def _events(result: StreamResult) -> Iterator[str]:
     for event in result.events or ():
         subject = f"at {event.time:.1f} s, {event.label} #{event.track_id} {event.type}"
         if event.line:
-            counts = ", ".join(f"{count} {way}" for way, count in lines[event.line].items())
-            yield f"{subject} {event.line} {event.direction}: {counts}"
+            yield f"{subject} {event.line} {event.direction}: {_told(lines[event.line])}"
         elif event.zone:
             yield f"{subject} {event.zone}: {sum(zones[event.zone].values())} inside"
+        elif event.detail:
+            yield f"at {event.time:.1f} s, {event.detail}"

@@ -20,6 +20,7 @@ from lookonce_models.labels import read_labels
 from lookonce_models.loading.identify import Hints
 from lookonce_models.loading.loader import load
 from lookonce_models.utils.parallel import in_groups
+from lookonce_models.watching.classes import with_labels
 from lookonce_models.watching.scene import Scene
 
 
@@ -73,7 +74,7 @@ class Detector:
 
         The options are those of `WS /stream`.
         """
-        query = StreamQuery.parse(options)
+        query = with_labels(StreamQuery.parse(options), self.card.labels)
         if query.model:
             raise OptionError("a Detector has one model, which is chosen when it is made")
         if isinstance(source, str | int | Path):

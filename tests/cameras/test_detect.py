@@ -14,7 +14,7 @@ from PIL import Image
 
 from lookonce import Client
 from lookonce_loadtest.cameras.rtsp import Feed
-from lookonce_models.errors import ImageError
+from lookonce_models.errors import ImageError, OptionError
 from tests.support import cli
 from tests.videos import frames_of, pixels_of
 
@@ -51,6 +51,37 @@ def test_a_file_a_stream_and_python_count_alike(there_and_back, detector, server
             "in",
             "out",
         ]
+
+
+def test_detect_looks_at_fps_and_ends_with_its_totals(there_and_back):
+    flags = ["--fps", 5, "--line", "gate=0.5,0,0.5,1:person", "--zone", "bay=0,0,1,0,1,1:cat,dog"]
+    *rows, gate, bay = cli("detect", there_and_back, *flags).stdout.splitlines()
+    numbers = {int(row.split()[0].rpartition(":")[2]) for row in rows[1:]}
+    assert numbers == set(range(0, 135, 3))
+    assert gate.endswith("  total gate: 1 in, 1 out (person 1 in, 1 out)")
+    assert bay.endswith("  total bay: 0 in, 0 out")
+
+
+@pytest.mark.parametrize(
+    ("classes", "cause"),
+    [("person", "gate counts car, which `classes` leaves out"), ("x", "no class 'x'")],
+)
+def test_a_lines_class_must_be_one_that_is_detected(detector, classes, cause):
+    with pytest.raises(OptionError, match=cause):
+        detector.stream(
+            [], classes=classes, lines={"gate": {"points": GATE["gate"], "classes": "car"}}
+        )
+
+
+def test_a_stream_and_a_photo_take_ignore(server, jpeg, photos, free_model):
+    everywhere = [[0, 0], [1, 0], [1, 1], [0, 1]]
+    with Client(server.url) as client:
+        [kept], [ignored] = (
+            client.stream([jpeg], model="free", ignore=each) for each in ([], [everywhere])
+        )
+    assert (len(kept.detections), ignored.detections) == (3, [])
+    flags = ["--model", free_model, "--ignore", "0,0,1,0,1,1,0,1"]
+    assert cli("detect", photos / "cat.jpg", *flags).stdout.endswith("(nothing)\n")
 
 
 def test_a_snapshot_url_is_a_picture_and_no_password_is_shown(http_camera, tmp_path):

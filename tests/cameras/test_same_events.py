@@ -2,7 +2,7 @@
 
 import json
 import threading
-from contextlib import closing
+from contextlib import ExitStack, closing
 from itertools import islice
 from types import SimpleNamespace
 
@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from onnx import helper
 
-from lookonce import Detector
+from lookonce import Client, Detector
 from lookonce_models.errors import CameraLostError, ImageError
 from lookonce_models.video.camera import Camera
 from lookonce_models.video.reading import Frame, Video
@@ -34,7 +34,7 @@ EXPECTED = [
 ]  # fmt: skip
 
 
-def write_follower(path, label):
+def write_follower(path, *labels):
     """A model that reports one box, as far to the right as the image is bright."""
     nodes = [
         helper.make_node("ReduceMean", ["images"], ["planes"], axes=[1], keepdims=0),
@@ -43,7 +43,7 @@ def write_follower(path, label):
         helper.make_node("Add", ["shifted", "box"], ["output"]),
     ]
     shift, box = np.float32([64, 0, 64, 0, 0, 0]), np.float32([-10, 20, 10, 50, 0.9, 0])
-    metadata = {"names": repr([label]), "end2end": "True"}
+    metadata = {"names": repr(list(labels)), "end2end": "True"}
     return write_model(path, nodes, ["output"], (1, 3, 64, 64), metadata, shift=shift, box=box)
 
 
@@ -95,10 +95,10 @@ def film(monkeypatch):
     return begin
 
 
-def reload(server, model):
+def reload(server, model, *other_labels):
     registry = server.service.registry
     before = registry.revision
-    write_follower(model, "b")
+    write_follower(model, "b", *other_labels)
     eventually(lambda: registry.revision != before)
 
 
@@ -168,6 +168,45 @@ def test_a_lost_camera_and_a_new_model_give_the_same_events(watch, model, film, 
     assert [each["box"]["x1"] for each in events] == [15.6] * 4 + [28.4] * 2 + [15.6] * 3 + [
         28.4
     ] * 2
+
+
+@pytest.mark.parametrize("way", ["camera", "remote camera", "stream", "client"])
+def test_a_class_id_keeps_its_meaning_over_a_reload(way, model, rig, http_camera, jpeg):
+    """The model only ever finds its class 0. That is `a` at first, and `b` afterwards."""
+    door = {"url": f"{http_camera.url}/snapshot", "classes": [0], "skip_still": False, "fps": 20}
+    server = rig(models=[str(model)], cameras={"door": door} if way == "camera" else {})
+    with ExitStack() as stack:
+        if way == "stream":
+            stream = stack.enter_context(server.stream("?classes=0"))
+            looks = iter(lambda: stream.send(jpeg) or json.loads(stream.recv(60)), None)
+        elif way == "client":
+            results = stack.enter_context(Client(server.url)).stream(door["url"], classes=[0])
+            looks = (each.model_dump() for each in stack.enter_context(closing(results)))
+        else:
+            host = (
+                server if way == "camera" else rig(cameras={"door": door | {"server": server.url}})
+            )
+            [watcher] = host.service.cameras.watchers
+
+            def after_two_looks():
+                due = watcher.frames + 2
+                eventually(lambda: watcher.frames >= due)
+                return host.http.get("/cameras").json()["cameras"][0]
+
+            looks = iter(after_two_looks, None)
+        assert [each["label"] for each in next(looks)["detections"]] == ["a"]
+        reload(server, model, "a")
+        assert next(looks)["detections"] == []
+
+
+def test_a_reload_to_a_model_without_a_lines_class_names_it(model, rig, http_camera):
+    lines = {"gate": {"points": REGIONS["lines"]["gate"], "classes": ["a"]}}
+    door = {"url": f"{http_camera.url}/snapshot", "lines": lines}
+    server = rig(models=[str(model)], cameras={"door": door})
+    assert server.http.get("/cameras").json()["cameras"][0]["shapes"]["lines"] == lines
+    reload(server, model)
+    [watcher] = server.service.cameras.watchers
+    assert "the model has no class 'a'" in eventually(lambda: watcher.fault)
 
 
 def test_a_loss_is_told_even_if_the_camera_is_back_before_the_next_look(http_camera, monkeypatch):

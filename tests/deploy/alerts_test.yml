@@ -20,6 +20,8 @@ tests:
       - {series: 'lookonce_camera_lag_seconds{instance="late", camera="door"}', values: 2x20}
       - {series: 'lookonce_camera_undelivered_events_total{instance="unheard"}', values: 0+1x20}
       - {series: 'lookonce_metrics_withheld{instance="keyless"}', values: 1x20}
+      - {series: 'lookonce_camera_slow{instance="starved"}', values: 1x20}
+      - {series: 'lookonce_camera_slow{instance="well"}', values: 0x20}
     promql_expr_test:
       - expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
         eval_time: 15m
@@ -33,3 +35,4 @@ tests:
           - {labels: '{alertname="LookonceCameraLagging", instance="late"}', value: 1}
           - {labels: '{alertname="LookonceEventsUndelivered", instance="unheard"}', value: 1}
           - {labels: '{alertname="LookonceMetricsWithheld", instance="keyless"}', value: 1}
+          - {labels: '{alertname="LookonceCameraSlow", instance="starved"}', value: 1}

@@ -63,7 +63,7 @@ def test_the_kubernetes_objects_fit_their_schemas():
 
 
 def test_the_alert_rules_pass_promtool_and_fire():
-    assert "9 rules found" in output("promtool", "check", "config", PROMETHEUS / "prometheus.yml")
+    assert "10 rules found" in output("promtool", "check", "config", PROMETHEUS / "prometheus.yml")
     assert "SUCCESS" in output("promtool", "test", "rules", "tests/deploy/alerts_test.yml")
 
 

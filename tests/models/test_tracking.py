@@ -12,7 +12,7 @@ from lookonce_models.postprocess.detections import NO_TRACK
 from lookonce_models.watching.regions import clearance_of
 from lookonce_models.watching.scene import Scene
 from lookonce_models.watching.tracking import Tracker
-from tests.scripted import frame
+from tests.scripted import frame, frame_of_boxes
 
 GATE, TILL = {"gate": [[0.5, 0], [0.5, 1]]}, {"till": [[0.4, 0.5], [0.7, 0.5], [0.7, 1], [0.4, 1]]}
 
@@ -105,9 +105,125 @@ def test_rare_frames_are_still_tracked(seconds):
     assert ids(frames, [seconds * number for number in range(4)]) == [(None,), (1,), (), (1,)]
 
 
-def test_classes_never_share_a_track():
-    followed = ids([frame((class_id, 100, 400, 0.9)) for class_id in (0, 0, 1, 1)])
-    assert (followed[1], followed[3]) == ((1,), (2,))
+def watched(frames, fps=5, **options):
+    """The replies to these frames, and each of their events as a kind and a label."""
+    scene = Scene(StreamQuery.parse(options))
+    replies = [scene.answer(each, number / fps, number) for number, each in enumerate(frames)]
+    events = [event for reply in replies for event in reply.events or ()]
+    return replies, [(each.direction or each.type, each.label) for each in events]
+
+
+@pytest.mark.parametrize("step", [30, 110])
+@pytest.mark.parametrize("has_both", [True, False])
+def test_an_object_with_two_labels_has_one_track_and_its_usual_label(has_both, step):
+    frames = [
+        frame((int(n % 3 == 1), x, y, 0.9), *[(int(n % 3 != 1), x + 5, y, 0.8)] * has_both)
+        for n, (x, y) in enumerate(path(100, 900, step))
+    ]
+    replies, events = watched(frames, lines=GATE)
+    assert events == [("appeared", "x"), ("in", "x")]
+    seen = [
+        (each.label, each.class_id, each.track_id) for r in replies[1:] for each in r.detections
+    ]
+    assert seen == [("x", 0, 1)] * (len(frames) - 1)
+
+
+def test_a_rider_and_a_bicycle_stay_two_even_if_each_is_missed_in_turn():
+    def riding(x, number):
+        both = [(0, (x - 60, 450, x + 60, 750), 0.9), (1, (x - 100, 550, x + 100, 800), 0.8)]
+        return frame_of_boxes(*{4: both[:1], 5: both[1:]}.get(number, both))
+
+    replies, _ = watched([riding(x, n) for n, (x, _) in enumerate(path(200, 800))], lines=GATE)
+    assert replies[-1].totals.lines == {"gate": {label: {"in": 1, "out": 0} for label in "xy"}}
+    assert {each.track_id for reply in replies[1:] for each in reply.detections} == {1, 2}
+
+
+@pytest.mark.parametrize(
+    ("parked", "hidden", "visits"), [(3, 4, 1), (40, 25, 1), (40, 35, 2), (1, 3, 2)]
+)
+def test_what_has_stood_still_outlasts_an_occlusion(parked, hidden, visits):
+    def car(left=450, right=650):
+        return frame_of_boxes((0, (left, 700, right, 800), 0.9))
+
+    covered = [car(left=left) for left in (490, 530, 570, 610)]
+    uncovered = [car(right=right) for right in (490, 530, 570, 610, 650)]
+    frames = [*[car()] * 5 * parked, *covered, *[frame()] * 5 * hidden, *uncovered]
+    replies, _ = watched(frames, zones=TILL)
+    assert replies[-1].totals.zones == {"till": {"x": {"in": visits, "out": visits - 1}}}
+
+
+def test_what_stood_still_and_then_left_ends_as_soon_as_any_other():
+    _, events = story([(500, 800)] * 50 + path(500, 700), zones=TILL)
+    assert events == ["appeared", "entered", "exited", "left"]
+
+
+@pytest.mark.parametrize(("people", "counted"), [(400, 400), (1100, 1000)])
+def test_a_zone_counts_a_crowd_and_says_when_it_cannot(people, counted):
+    corners = [(n % 40 * 25, n // 40 * 25) for n in range(people)]
+    crowd = frame_of_boxes(*[(0, (x, y, x + 20, y + 20), 0.9) for x, y in corners])
+    everywhere = {"all": [[0, 0], [1, 0], [1, 1], [0, 1]]}
+    assert Scene(StreamQuery(zones=everywhere)).options.max_detections >= counted
+    replies, events = watched([crowd] * 2, zones=everywhere)
+    assert (replies[-1].zones, len(replies[-1].detections)) == ({"all": {"x": counted}}, 300)
+    assert events.count(("too_many_objects", None)) == (people > counted)
+
+
+def test_each_zone_and_line_counts_its_own_classes():
+    frames = [
+        frame((0, x, 900, 0.9), (1, x, 550, 0.9), labels=("car", "motorbike"))
+        for x, _ in path(200, 900)
+    ]
+    lines = GATE | {"bikes": {"points": GATE["gate"], "classes": ["motorcycle"]}}
+    zones = {"cars": {"points": TILL["till"], "classes": "car"}}
+    replies, _ = watched([*frames, *frames[-1:] * 3], lines=lines, zones=zones)
+    once = {"in": 1, "out": 0}
+    assert replies[-1].totals.model_dump() == {
+        "lines": {"gate": {"car": once, "motorbike": once}, "bikes": {"motorbike": once}},
+        "zones": {"cars": {"car": {"in": 1, "out": 1}}},
+    }
+    assert replies[-1].lines == {"gate": {"in": 2, "out": 0}, "bikes": once}
+
+
+@pytest.mark.parametrize(
+    ("options", "is_kept"),
+    [
+        ({"ignore": [TILL["till"]]}, False),
+        ({"ignore": [TILL["till"]], "anchor": "centre"}, True),
+        ({"min_area": 0.05}, False),
+        ({"max_area": 0.04}, False),
+        ({"min_area": 0.04, "max_area": 0.05}, True),
+    ],
+)
+@pytest.mark.parametrize("track", [True, False])
+def test_boxes_are_left_out_by_place_and_size(options, is_kept, track):
+    replies, _ = watched([frame((0, 500, 600, 0.9))] * 2, track=track, **options)
+    assert len(replies[-1].detections) == is_kept
+
+
+@pytest.mark.parametrize(("anchor", "inside"), [("bottom", {"x": 1}), ("center", {})])
+def test_the_anchor_is_where_an_object_stands(anchor, inside):
+    replies, _ = watched([frame((0, 500, 600, 0.9))] * 2, zones=TILL, anchor=anchor)
+    assert replies[-1].zones == {"till": inside}
+
+
+def test_a_camera_that_gets_too_few_looks_says_so_once_and_again_when_it_recovers():
+    scene, time, changes = Scene(StreamQuery(track=True), fps=5), 0, []
+    for fps in (5, 4, 1, 4, 5):
+        for _ in range(10 * fps):
+            scene.hold(time := time + 1 / fps)
+        changes.append((told(scene), scene.pace.is_slow))
+    slow, recovered = (["camera_slow"], True), (["camera_recovered"], False)
+    assert changes == [([], False), ([], False), slow, ([], True), recovered]
+
+
+@pytest.mark.parametrize(
+    ("x", "looks", "is_urgent"), [(400, 1, True), (100, 1, False), (400, 15, False)]
+)
+def test_only_what_may_soon_cross_a_line_is_urgent(x, looks, is_urgent):
+    scene = Scene(StreamQuery(lines=GATE))
+    for number in range(looks):
+        scene.observe(frame((0, x, 800, 0.9)), number / 5)
+    assert scene.is_urgent == is_urgent
 
 
 def test_boxes_under_the_confidence_keep_a_track_but_are_not_reported():
@@ -246,6 +362,7 @@ def test_a_line_that_stays_keeps_its_counts():
         ({"zones": {"a": [[0, 0], [1, 1]]}}, "at least 3"),
         ({"zones": {"a": [[0, 0], [0.5, 0.5], [1, 1]]}}, "on one line"),
         ({"lines": '{"a": [[0, 0], [1, 1]], "a": [[0, 1], [1, 0]]}'}, "given twice"),
+        ({"min_area": 0.5, "max_area": 0.1}, "less than max_area"),
         ({"zones": "[" * 5000}, "nested too deeply"),
     ],
 )

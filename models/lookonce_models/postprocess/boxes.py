@@ -9,14 +9,20 @@ def area(xyxy: Floats) -> Floats:
     return (xyxy[..., 2] - xyxy[..., 0]) * (xyxy[..., 3] - xyxy[..., 1])
 
 
-def pairwise_iou(first: Floats, second: Floats) -> Floats:
-    """Intersection over union of [n, 4] and [m, 4] boxes, as [n, m]."""
+def pairwise_intersection(first: Floats, second: Floats) -> Floats:
+    """The areas that [n, 4] and [m, 4] boxes share, as [n, m]."""
     top_left = np.maximum(first[:, None, :2], second[:, :2])
     bottom_right = np.minimum(first[:, None, 2:], second[:, 2:])
     sides = np.maximum(bottom_right - top_left, 0)
-    overlap = sides[..., 0] * sides[..., 1]
-    iou: Floats = overlap / np.maximum(area(first)[:, None] + area(second) - overlap, 1e-12)
-    return iou
+    shared: Floats = sides[..., 0] * sides[..., 1]
+    return shared
+
+
+def pairwise_iou(first: Floats, second: Floats) -> Floats:
+    """Intersection over union of [n, 4] and [m, 4] boxes, as [n, m]."""
+    overlap = pairwise_intersection(first, second)
+    union = np.maximum(area(first)[:, None] + area(second) - overlap, 1e-12)
+    return np.asarray(overlap / union)
 
 
 def clip(xyxy: Floats, width: float, height: float) -> Floats:

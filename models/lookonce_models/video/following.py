@@ -1,10 +1,12 @@
 """Detect and track through a video or a camera's frames, on the caller's side."""
 
 import logging
-from collections.abc import Callable, Generator
+import math
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
 from pathlib import Path
 from threading import Event
+from time import monotonic
 
 from lookonce_client import notebook
 from lookonce_client.images import ImageLike
@@ -25,6 +27,8 @@ Answer = tuple[Frame, Pixels, StreamResult]
 
 SECONDS_TO_NOTICE = 0.2
 SNAPSHOTS_A_SECOND = 5
+# Some files keep their times in whole milliseconds.
+ROUNDING_SECONDS = 0.001
 
 log = logging.getLogger("lookonce")
 
@@ -54,34 +58,45 @@ def follow_source(
     query: StreamQuery,
     threads: int,
     stop: Event | None = None,
+    fps: float | None = None,
 ) -> Generator[Answer, None, None]:
-    """Answer all of a file's frames, or a camera's newest. It takes over the open `video`."""
+    """Answer a file's frames, or a camera's newest, at up to `fps`. It takes over the `video`."""
     if video and not video.is_live:
-        return _follow_file(video, find, Scene(query), threads)
-    camera = Camera(location, SNAPSHOTS_A_SECOND, video)
-    return _follow_camera(name, camera, find, Scene(query), stop or Event())
+        return _follow_file(video, find, Scene(query), threads, fps)
+    camera, interval = Camera(location, fps or SNAPSHOTS_A_SECOND, video), 1 / fps if fps else 0
+    return _follow_camera(name, camera, find, Scene(query), stop or Event(), interval)
+
+
+def at_rate(frames: Iterable[Frame], fps: float | None) -> Iterator[tuple[int, Frame]]:
+    """The first frame in each 1 / `fps` of a second, or else all, with their numbers."""
+    last_period = -1
+    for number, frame in enumerate(frames):
+        period = math.floor((frame.time + ROUNDING_SECONDS) * fps) if fps else number
+        if period > last_period:
+            last_period = period
+            yield number, frame
 
 
 def _follow_file(
-    video: Video, find: Find, scene: Scene, threads: int
+    video: Video, find: Find, scene: Scene, threads: int, fps: float | None
 ) -> Generator[Answer, None, None]:
-    def look_at(frame: Frame) -> tuple[Frame, Pixels, Findings]:
-        pixels = frame.pixels()
-        return frame, pixels, find(pixels, scene.options)
+    def look_at(numbered: tuple[int, Frame]) -> tuple[int, Frame, Pixels, Findings]:
+        pixels = numbered[1].pixels()
+        return *numbered, pixels, find(pixels, scene.options)
 
     with video:
-        answers = in_order(look_at, video.frames(), threads)
-        for number, (frame, pixels, findings) in enumerate(answers):
-            yield frame, pixels, scene.answer(findings, frame.time, number)
+        answers = in_order(look_at, at_rate(video.frames(), fps), threads)
+        for answered, (number, frame, pixels, findings) in enumerate(answers):
+            yield frame, pixels, scene.answer(findings, frame.time, number, number - answered)
 
 
 def _follow_camera(
-    name: str, camera: Camera, find: Find, scene: Scene, stop: Event
+    name: str, camera: Camera, find: Find, scene: Scene, stop: Event, interval: float
 ) -> Generator[Answer, None, None]:
     """Answer the newest frame, each time the caller is ready for one, until `stop`."""
-    answered, is_lost = 0, False
+    answered, is_lost, due = 0, False, monotonic()
     with camera:
-        while not stop.is_set():
+        while not stop.wait(due - monotonic()):
             try:
                 frame = camera.look(SECONDS_TO_NOTICE)
             except CameraLostError as error:
@@ -90,6 +105,7 @@ def _follow_camera(
                     scene.lose(error.time)
                 frame, is_lost = None, True
             if frame:
+                due = max(due + interval, monotonic())
                 pixels, number, is_lost = frame.pixels(), camera.received - 1, False
                 findings = find(pixels, scene.options)
                 yield frame, pixels, scene.answer(findings, frame.time, number, number - answered)

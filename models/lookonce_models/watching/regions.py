@@ -7,8 +7,9 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from lookonce_client.options import Point
-from lookonce_client.results import Direction
+from lookonce_client.options import Anchor, Point, Region
+from lookonce_client.results import Direction, Ways
+from lookonce_models.labels import canonical
 from lookonce_models.utils.arrays import Floats
 
 # A box jitters, so its object has passed an edge only once it is clear of it: by this share of the
@@ -19,10 +20,11 @@ SECONDS_TO_EXIT = 0.5
 INSET = 1e-4
 
 
-def foot_of(xyxy: Floats) -> Point:
-    """Where an object stands: the middle of its box's bottom edge."""
-    x1, _, x2, y2 = xyxy.tolist()
-    return min(max((x1 + x2) / 2, INSET), 1 - INSET), min(max(y2, INSET), 1 - INSET)
+def place_of(xyxy: Floats, anchor: Anchor) -> Point:
+    """Where an object stands: the middle of its box, or of that box's bottom edge."""
+    x1, y1, x2, y2 = xyxy.tolist()
+    x, y = (x1 + x2) / 2, y2 if anchor == "bottom" else (y1 + y2) / 2
+    return min(max(x, INSET), 1 - INSET), min(max(y, INSET), 1 - INSET)
 
 
 def clearance_of(xyxy: Floats) -> float:
@@ -32,32 +34,89 @@ def clearance_of(xyxy: Floats) -> float:
     )
 
 
-class Zone:
-    def __init__(self, corners: list[Point]) -> None:
-        self.shape, self._contour = corners, np.array(corners, np.float32)
-        # The label of each track that counts as inside, and when it last really was.
-        self._inside: dict[int, tuple[str, float]] = {}
+def depth_in(corners: Floats, point: Point) -> float:
+    """How far inside a polygon the point is. Outside, that is negative."""
+    return cv2.pointPolygonTest(corners, point, True)
+
+
+@dataclass(frozen=True, slots=True)
+class Position:
+    """Where a track stands now, and how far it must be from an edge to be clear of it."""
+
+    track_id: int
+    label: str
+    point: Point
+    clearance: float
+
+
+class Tally:
+    """A zone or a line, with what has gone in and out so far."""
+
+    def __init__(self, shape: Region) -> None:
+        self.shape, self._points = shape, np.array(shape.points, np.float32)
+        self._classes = set(map(canonical, shape.classes))
+        self._totals: dict[str, Ways] = {}
+
+    @property
+    def totals(self) -> dict[str, Ways]:
+        """By label."""
+        return {label: dict(ways) for label, ways in self._totals.items()}
+
+    def distance_to(self, point: Point) -> float:
+        """From the nearest edge."""
+        return abs(depth_in(self._points, point))
+
+    def counts_label(self, label: str) -> bool:
+        return not self._classes or canonical(label) in self._classes
+
+    def _add(self, label: str, direction: Direction) -> None:
+        self._totals.setdefault(label, {"in": 0, "out": 0})[direction] += 1
+
+
+@dataclass(slots=True)
+class _Visit:
+    label: str
+    # When the track last really was inside.
+    time: float
+
+
+class Zone(Tally):
+    def __init__(self, shape: Region) -> None:
+        super().__init__(shape)
+        self._inside: dict[int, _Visit] = {}
 
     @property
     def counts(self) -> dict[str, int]:
-        return dict(Counter(label for label, _ in self._inside.values()))
+        return dict(Counter(visit.label for visit in self._inside.values()))
 
-    def move(self, track_id: int, label: str, xyxy: Floats, time: float) -> bool | None:
+    def move(self, position: Position, time: float) -> bool | None:
         """True if the track has now entered, and False if it has exited."""
-        depth = cv2.pointPolygonTest(self._contour, foot_of(xyxy), True)
-        was_inside = track_id in self._inside
+        track_id, label = position.track_id, position.label
+        if not self.counts_label(label):
+            return False if self.forget(track_id) else None
+        depth = depth_in(self._points, position.point)
+        if not (visit := self._inside.get(track_id)):
+            if depth < 0:
+                return None
+            self._inside[track_id] = _Visit(label, time)
+            self._add(label, "in")
+            return True
+        if visit.label != label:  # Its entry moves along, so that entries and exits agree.
+            self._totals[visit.label]["in"] -= 1
+            self._add(label, "in")
+            visit.label = label
         if depth >= 0:
-            self._inside[track_id] = label, time
-            return None if was_inside else True
-        is_clear = was_inside and -depth > clearance_of(xyxy)
-        if is_clear and time - self._inside[track_id][1] >= SECONDS_TO_EXIT:
-            del self._inside[track_id]
+            visit.time = time
+        elif -depth > position.clearance and time - visit.time >= SECONDS_TO_EXIT:
+            self.forget(track_id)
             return False
         return None
 
     def forget(self, track_id: int) -> bool:
         """Return whether the track was inside."""
-        return self._inside.pop(track_id, None) is not None
+        if visit := self._inside.pop(track_id, None):
+            self._add(visit.label, "out")
+        return visit is not None
 
 
 @dataclass(slots=True)
@@ -71,35 +130,43 @@ class _Passage:
     went_through: bool = False
 
 
-class Line:
+class Line(Tally):
     """Over a line drawn from top to bottom, `in` is from the picture's left to its right."""
 
-    def __init__(self, ends: tuple[Point, Point]) -> None:
-        self.shape = ends
-        self.counts: dict[Direction, int] = {"in": 0, "out": 0}
+    def __init__(self, shape: Region) -> None:
+        super().__init__(shape)
         self._passages: dict[int, _Passage] = {}
 
-    def move(self, track_id: int, xyxy: Floats) -> Direction | None:
+    @property
+    def counts(self) -> Ways:
+        totals = self._totals.values()
+        return {
+            "in": sum(each["in"] for each in totals),
+            "out": sum(each["out"] for each in totals),
+        }
+
+    def move(self, position: Position) -> Direction | None:
         """The direction in which the track has now crossed, if it has."""
-        along, across = self._place(foot_of(xyxy))
-        passage = self._passages.setdefault(track_id, _Passage(along, across))
+        along, across = self._place(position.point)
+        passage = self._passages.setdefault(position.track_id, _Passage(along, across))
         if (across > 0) != (passage.across > 0):
             share = passage.across / (passage.across - across)
             passage.went_through = 0 <= passage.along + share * (along - passage.along) <= 1
         passage.along, passage.across = along, across
-        if abs(across) < clearance_of(xyxy):
+        if abs(across) < position.clearance:
             return None
         came_from, passage.side = passage.side, "in" if across > 0 else "out"
-        if came_from in (None, passage.side) or not passage.went_through:
+        has_crossed = came_from not in (None, passage.side) and passage.went_through
+        if not (has_crossed and self.counts_label(position.label)):
             return None
-        self.counts[passage.side] += 1
+        self._add(position.label, passage.side)
         return passage.side
 
     def forget(self, track_id: int) -> None:
         self._passages.pop(track_id, None)
 
     def _place(self, point: Point) -> tuple[float, float]:
-        (x1, y1), (x2, y2) = self.shape
+        (x1, y1), (x2, y2) = self.shape.points
         x, y, dx, dy = point[0] - x1, point[1] - y1, x2 - x1, y2 - y1
         length = math.hypot(dx, dy)
         return (x * dx + y * dy) / length / length, (x * dy - y * dx) / length

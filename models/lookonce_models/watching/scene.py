@@ -5,21 +5,32 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, TypeVar
 
-from lookonce_client.options import StreamQuery
-from lookonce_client.results import Direction, Event, EventType, StreamResult
+import numpy as np
+
+from lookonce_client.options import Region, StreamQuery
+from lookonce_client.results import Event, EventType, StreamResult, Totals, Ways
 from lookonce_models.findings import Findings, described
-from lookonce_models.postprocess.boxes import corner
-from lookonce_models.utils.arrays import Pixels
+from lookonce_models.postprocess.boxes import area, corner
+from lookonce_models.utils.arrays import Floats, Pixels
 from lookonce_models.watching.motion import MotionDetector
-from lookonce_models.watching.regions import Line, Zone
-from lookonce_models.watching.tracking import MIN_CONFIDENCE, START_CONFIDENCE, Track, Tracker
+from lookonce_models.watching.pace import Pace
+from lookonce_models.watching.regions import Line, Position, Zone, clearance_of, depth_in, place_of
+from lookonce_models.watching.tracking import (
+    MAX_OBJECTS,
+    MIN_CONFIDENCE,
+    START_CONFIDENCE,
+    Track,
+    Tracker,
+)
 
 # However still a picture is, the network sees it this often.
 MAX_SECONDS_UNSEEN = 4.0
 # An object that stands still and was missed gets a few more chances before it is lost.
 MAX_SECONDS_WHILE_MISSING = 0.5
+# An object this near a line, as a share of the picture, may cross it within a few looks.
+NEAR_A_LINE = 0.25
 
-Region = TypeVar("Region", Zone, Line)
+Kind = TypeVar("Kind", Zone, Line)
 
 
 class Scene:
@@ -29,7 +40,9 @@ class Scene:
     that it `can_skip`. The events gather until they are taken.
     """
 
-    def __init__(self, query: StreamQuery) -> None:
+    def __init__(self, query: StreamQuery, fps: float = 0) -> None:
+        """`fps` is how often a camera should be looked at, if its rate is to be watched."""
+        self.pace, self._is_crowded = Pace(fps), False
         # What is in view, with track ids. None until a frame is observed, and after a loss.
         self.findings: Findings | None = None
         self._tracker, self._motion = Tracker(), MotionDetector()
@@ -44,11 +57,14 @@ class Scene:
     def change(self, query: StreamQuery) -> None:
         """A zone or line that stays as it was keeps its counts."""
         self._query = query
-        # A tracker also wants the boxes that are too weak to report.
-        confidence = (
-            min(query.confidence, MIN_CONFIDENCE) if query.is_tracking else query.confidence
-        )
-        self.options = query.for_images.model_copy(update={"confidence": confidence})
+        self.options = query.for_images
+        if query.is_tracking:  # A tracker also wants the boxes that are not reported.
+            more = {
+                "confidence": min(query.confidence, MIN_CONFIDENCE),
+                "max_detections": MAX_OBJECTS,
+            }
+            self.options = self.options.model_copy(update=more)
+        self._ignored = [np.array(corners, np.float32) for corners in query.ignore]
         self._tracker.start_confidence = max(START_CONFIDENCE, query.confidence)
         self._zones = _kept_or_new(Zone, self._zones, query.zones)
         self._lines = _kept_or_new(Line, self._lines, query.lines)
@@ -58,8 +74,25 @@ class Scene:
         return {name: zone.counts for name, zone in self._zones.items()}
 
     @property
-    def lines(self) -> dict[str, dict[Direction, int]]:
-        return {name: dict(line.counts) for name, line in self._lines.items()}
+    def lines(self) -> dict[str, Ways]:
+        return {name: line.counts for name, line in self._lines.items()}
+
+    @property
+    def totals(self) -> Totals:
+        return Totals(
+            zones={name: zone.totals for name, zone in self._zones.items()},
+            lines={name: line.totals for name, line in self._lines.items()},
+        )
+
+    @property
+    def is_urgent(self) -> bool:
+        """Whether a late look might miss a crossing."""
+        return any(
+            line.distance_to(place_of(track.xyxy, self._query.anchor)) < NEAR_A_LINE
+            for track in self._tracker.tracks
+            for line in self._lines.values()
+            if not track.has_rested and line.counts_label(track.label)
+        )
 
     def can_skip(self, brightness: Pixels, time: float) -> bool:
         """Whether nothing moves in this frame, no track is in doubt, and no check is due."""
@@ -72,22 +105,38 @@ class Scene:
         """Take a frame in which nothing has changed."""
         self._tracker.hold(time)
         self._note_events(time)
+        self._note_pace(time)
 
     def observe(self, findings: Findings, time: float) -> Findings:
         """Take a frame's findings, and return those to report, with their track ids."""
         if self._is_another_model(findings):  # Its class ids mean other things.
-            self.lose(time)
+            self._end_tracks(time)
         if self._query.is_tracking:
-            findings = self._track(findings, time)
+            self._note_crowding(findings, time)
+            findings = self._track(self.select(findings), time)
+        else:
+            findings = self.select(findings)
+        self._note_pace(time)
         self.findings, self._observed_at = findings, time
         self._motion.accept(time, (track.xyxy for track in self._tracker.tracks))
         return findings
 
+    def select(self, findings: Findings) -> Findings:
+        """Leave out the boxes that `ignore` and the limits on size rule out."""
+        query, found = self._query, findings.detections
+        if not query.leaves_boxes_out:
+            return findings
+        boxes = found.xyxy / corner(*findings.size)
+        is_kept = (query.min_area <= area(boxes)) & (area(boxes) <= query.max_area)
+        for row, box in enumerate(boxes):
+            point = place_of(box, query.anchor)
+            is_kept[row] &= all(depth_in(corners, point) < 0 for corners in self._ignored)
+        return replace(findings, detections=found[is_kept])
+
     def lose(self, time: float) -> None:
         """End every track, so that nothing is counted across a gap. Lines keep their counts."""
-        self.findings = None
-        self._tracker.reset()
-        self._note_events(time)
+        self.findings, self.pace = None, Pace(self.pace.wanted)
+        self._end_tracks(time)
 
     def take_events(self) -> list[Event]:
         events, self._events = self._events, []
@@ -97,14 +146,19 @@ class Scene:
         """Observe a frame, and make its reply. That has all events since the last reply."""
         fields, events = self.observe(findings, time).fields(), self.take_events()
         if self._zones or self._lines:
-            fields |= {"zones": self.zones, "lines": self.lines, "events": events}
+            fields |= {
+                "zones": self.zones,
+                "lines": self.lines,
+                "totals": self.totals,
+                "events": events,
+            }
         return StreamResult(**fields, time=round(time, 6), frame=frame, dropped=dropped)
 
     def _is_another_model(self, findings: Findings) -> bool:
         if self.findings and self.findings.model_identity != findings.model_identity:
             return True
         # Another server keeps a model's name when it replaces it. Only the labels can show that.
-        known = {track.latest.class_id[0]: _label(track) for track in self._tracker.tracks}
+        known = {track.latest.class_id[0]: track.label for track in self._tracker.tracks}
         found = zip(findings.detections.class_id, findings.detections.data["label"], strict=True)
         return any(known.get(class_id, label) != label for class_id, label in found)
 
@@ -116,8 +170,32 @@ class Scene:
             replace(found, xyxy=fractions, data={**found.data, "pixels": found.xyxy}), time
         )
         self._note_events(time)
-        found = replace(found, track_id=tracked.track_id)
-        return replace(findings, detections=found[found.confidence >= self._query.confidence])
+        data = {name: tracked.data[name] for name in found.data}
+        found = replace(tracked, xyxy=tracked.data["pixels"], data=data)
+        reported = found[found.confidence >= self._query.confidence][: self._query.max_detections]
+        return replace(findings, detections=reported)
+
+    def _end_tracks(self, time: float) -> None:
+        self._tracker.reset()
+        self._note_events(time)
+
+    def _note_crowding(self, findings: Findings, time: float) -> None:
+        could_start = findings.detections.confidence >= self._tracker.start_confidence
+        was_crowded, self._is_crowded = self._is_crowded, bool(could_start.sum() >= MAX_OBJECTS)
+        if self._is_crowded and not was_crowded:
+            detail = f"only the {MAX_OBJECTS:,} most confident objects in a frame are counted"
+            self._events.append(Event(time=round(time, 3), type="too_many_objects", detail=detail))
+
+    def _note_pace(self, time: float) -> None:
+        pace = self.pace
+        if pace.wanted and pace.look(time):
+            kind: EventType = "camera_slow" if pace.is_slow else "camera_recovered"
+            detail = f"it gets {pace.fps:.2g} of its {pace.wanted:g} looks a second"
+            self._events.append(Event(time=round(time, 3), type=kind, detail=detail))
+
+    def _position(self, track_id: int, track: Track, xyxy: Floats) -> Position:
+        point = place_of(xyxy, self._query.anchor)
+        return Position(track_id, track.label, point, clearance_of(xyxy))
 
     def _note_events(self, time: float) -> None:
         tracks = {track.id: track for track in self._tracker.tracks if track.id}
@@ -129,15 +207,16 @@ class Scene:
             if track_id not in announced:
                 self._note("appeared", track, time)
                 for line in self._lines.values():
-                    line.move(track_id, track.first_xyxy)
+                    line.move(self._position(track_id, track, track.first_xyxy))
             self._move(track_id, track, time)
 
     def _move(self, track_id: int, track: Track, time: float) -> None:
+        position = self._position(track_id, track, track.xyxy)
         for name, line in self._lines.items():
-            if direction := line.move(track_id, track.xyxy):
+            if direction := line.move(position):
                 self._note("crossed", track, time, line=name, direction=direction)
         for name, zone in self._zones.items():
-            if (is_in := zone.move(track_id, _label(track), track.xyxy, time)) is not None:
+            if (is_in := zone.move(position, time)) is not None:
                 self._note("entered" if is_in else "exited", track, time, zone=name)
 
     def _leave(self, track_id: int, track: Track, time: float) -> None:
@@ -155,13 +234,9 @@ class Scene:
         self._events.append(event)
 
 
-def _label(track: Track) -> str:
-    return str(track.latest.data["label"][0])
-
-
 def _kept_or_new(
-    kind: type[Region], old: dict[str, Region], shapes: Mapping[str, Any]
-) -> dict[str, Region]:
+    kind: type[Kind], old: dict[str, Kind], shapes: Mapping[str, Region]
+) -> dict[str, Kind]:
     return {
         name: old[name] if name in old and old[name].shape == shape else kind(shape)
         for name, shape in shapes.items()

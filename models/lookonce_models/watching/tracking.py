@@ -1,14 +1,14 @@
 """Follow objects from frame to frame: ByteTrack, on a clock in place of a count of frames."""
 
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from lookonce_models.postprocess.boxes import pairwise_iou
+from lookonce_models.postprocess.boxes import area, pairwise_intersection, pairwise_iou
 from lookonce_models.postprocess.detections import NO_TRACK, Detections
-from lookonce_models.utils.arrays import Flags, Floats
+from lookonce_models.utils.arrays import Flags, Floats, Tensor
 
 # The Kalman filter's variances, in box heights and seconds: ByteTrack's own, at 30 frames a second.
 OF_MEASUREMENT, OF_FIRST_POSITION, OF_FIRST_SPEED = 0.0025, 0.01, 3.5
@@ -21,8 +21,14 @@ SECONDS_UNTIL_LOST, FRAMES_UNTIL_LOST = 2.0, 3.5
 # Between distant frames an object leaves its own box, so boxes are matched with a margin: this
 # many times their size for each second, up to a limit.
 MARGIN_A_SECOND, WIDE_MARGIN_A_SECOND, MAX_MARGIN = 1.5, 5.0, 0.5
-# A threshold of 0 would otherwise bring thousands.
-MAX_OBJECTS = 100
+# Boxes that overlap this much show one object, whatever their labels. A rider and a bicycle
+# overlap less.
+SAME_OBJECT_IOU = 0.7
+# An object is at rest while this share of its box lies where it stopped. What has rested for the
+# least of these times outlasts an occlusion for as long again, up to the most.
+MIN_SHARE_AT_REST, MIN_SECONDS_AT_REST, MAX_SECONDS_HIDDEN = 0.8, 2.0, 30.0
+# Matching takes time and memory by the square of this.
+MAX_OBJECTS = 1000
 
 
 class BoxFilter:
@@ -49,18 +55,52 @@ class BoxFilter:
 
 
 class Track:
-    """One object. `latest` is the one detection in which it was last seen."""
+    """One object. `latest` is the one detection in which it was last seen, with its own class."""
 
     def __init__(self, first: Detections, time: float) -> None:
         # It is given on the second sighting, so a false alarm in one frame has none.
         self.id: int | None = None
-        self.latest, self.first_xyxy, self.seen_at = first, first.xyxy[0], time
-        self.filter = BoxFilter(self.xyxy)
+        self.first_xyxy, self.filter = first.xyxy[0], BoxFilter(first.xyxy[0])
+        # Each class that it has been seen as: how often, and under which label.
+        self.votes: Counter[int] = Counter()
+        self._labels: dict[int, Tensor] = {}
+        self.rest_xyxy, self._stopped_at, self.seconds_at_rest = first.xyxy[0], time, 0.0
+        self.see(first, time)
 
     @property
     def xyxy(self) -> Floats:
         box: Floats = self.latest.xyxy[0]
         return box
+
+    @property
+    def label(self) -> str:
+        return str(self.latest.data["label"][0])
+
+    @property
+    def has_rested(self) -> bool:
+        return self.seconds_at_rest >= MIN_SECONDS_AT_REST
+
+    def see(self, sighting: Detections, time: float) -> None:
+        seen_as = int(sighting.class_id[0])
+        self.votes[seen_as] += 1
+        self._labels[seen_as] = sighting.data["label"]
+        if (usual := max(self.votes, key=self.votes.__getitem__)) != seen_as:
+            data = {**sighting.data, "label": self._labels[usual]}
+            sighting = replace(sighting, class_id=np.array([usual], np.intp), data=data)
+        self.latest = sighting
+        self.stay(time)
+
+    def stay(self, time: float) -> None:
+        """It is at `xyxy` then. Something that passes in front of it only shrinks its box."""
+        self.seen_at = time
+        (x1, y1, x2, y2), (left, top, right, bottom) = self.xyxy.tolist(), self.rest_xyxy.tolist()
+        shared = max(min(x2, right) - max(x1, left), 0) * max(min(y2, bottom) - max(y1, top), 0)
+        if shared < MIN_SHARE_AT_REST * (x2 - x1) * (y2 - y1):
+            self.rest_xyxy, self._stopped_at, self.seconds_at_rest = self.xyxy, time, 0.0
+        elif shared >= SAME_OBJECT_IOU * (right - left) * (bottom - top):
+            self.seconds_at_rest = time - self._stopped_at
+        elif not self.has_rested:
+            self.rest_xyxy, self._stopped_at, self.seconds_at_rest = self.xyxy, time, 0.0
 
 
 class Tracker:
@@ -71,7 +111,7 @@ class Tracker:
         self.start_confidence = START_CONFIDENCE
         self._time: float | None = None
         self._gaps: deque[float] = deque(maxlen=4)
-        self._last_id = 0
+        self._last_id, self._patience = 0, SECONDS_UNTIL_LOST
 
     @property
     def has_new(self) -> bool:
@@ -91,26 +131,79 @@ class Tracker:
         """Take a frame that is the same as the last: whatever was seen then stands still."""
         for track in self.tracks:
             if track.seen_at == self._time:
-                track.seen_at, track.filter = time, BoxFilter(track.xyxy)
+                track.filter = BoxFilter(track.xyxy)
+                track.stay(time)
         self._advance(time)
 
     def update(self, detections: Detections, time: float) -> Detections:
-        """The same detections with `track_id`. They must come most confident first."""
-        elapsed, alive = self._advance(time), self.tracks
+        """The detections with `track_id`, one for each object, and with its track's class.
+
+        They must come most confident first, and have `data["label"]`.
+        """
+        previous, elapsed = self._time, self._advance(time)
+        alive, found = self.tracks, _one_for_each_object(detections[:MAX_OBJECTS])
         for track in alive:
             track.filter.predict(elapsed)
-        found = detections[:MAX_OBJECTS]
         is_sure = found.confidence >= self.start_confidence
-        same_class = np.equal.outer([track.latest.class_id[0] for track in alive], found.class_id)
-        pairs = _match([fits * same_class for fits in _rounds(alive, found.xyxy, is_sure, elapsed)])
+        pairs = _match(self._rounds(found, is_sure, elapsed, previous))
 
-        track_ids = np.full(len(detections), NO_TRACK)
+        track_ids = np.full(len(found), NO_TRACK)
+        class_ids, labels = found.class_id.copy(), found.data["label"].copy()
         for row, column in pairs.items():
-            track_ids[column] = self._continue(alive[row], found[column : column + 1], time)
-        unmatched = np.flatnonzero(is_sure & (track_ids[: len(found)] == NO_TRACK))
+            track = alive[row]
+            track_ids[column] = self._continue(track, found[column : column + 1], time)
+            class_ids[column], labels[column] = track.latest.class_id[0], track.label
+        unmatched = np.flatnonzero(is_sure & (track_ids == NO_TRACK))
         self.tracks = [track for track in alive if track.id]
         self.tracks += [Track(found[column : column + 1], time) for column in unmatched]
-        return replace(detections, track_id=track_ids)
+        data = {**found.data, "label": labels}
+        return replace(found, class_id=class_ids, track_id=track_ids, data=data)
+
+    def _rounds(
+        self, found: Detections, is_sure: Flags, elapsed: float, previous: float | None
+    ) -> list[Floats]:
+        """How well each track fits each box, as [tracks, boxes], in each round of matching."""
+        tracks, xyxy = self.tracks, found.xyxy
+        if not (tracks and len(found)):
+            return []
+        expected = np.array([track.filter.xyxy for track in tracks])
+        last_seen = np.array([track.xyxy for track in tracks])
+        at_rest = np.array([track.rest_xyxy for track in tracks])
+        has_id = np.array([[track.id is not None] for track in tracks])
+        has_rested = np.array([[track.has_rested] for track in tracks])
+        was_in_view = np.array([[track.seen_at == previous] for track in tracks])
+        # What is hidden for long has stayed where it was, and takes no box of a passer-by.
+        may_move = np.array([[not self._is_overdue(track.seen_at)] for track in tracks])
+        classes, columns = np.unique(found.class_id, return_inverse=True)
+        is_known = np.array(
+            [[each in track.votes for each in classes.tolist()] for track in tracks]
+        )
+        is_known = is_known[:, columns]
+
+        margin = min(MARGIN_A_SECOND * elapsed, MAX_MARGIN)
+        wide_margin = min(WIDE_MARGIN_A_SECOND * elapsed, 2 * MAX_MARGIN)
+        overlap, is_free = pairwise_iou(expected, xyxy), is_known & may_move
+        near = _overlaps(expected, xyxy, margin) * is_sure * is_free
+        nearby = _overlaps(last_seen, xyxy, wide_margin) * is_sure
+        share_at_rest = pairwise_intersection(at_rest, xyxy) / np.maximum(area(xyxy), 1e-12)
+        is_alike = pairwise_iou(_centred(last_seen), _centred(xyxy)) >= SAME_OBJECT_IOU
+        resting = pairwise_iou(at_rest, xyxy) * has_rested
+        return [
+            near * has_id,
+            overlap * (overlap >= MIN_WEAK_IOU) * has_id * ~is_sure * is_free,
+            near * ~has_id,
+            # Beyond ByteTrack: what was hidden comes out bit by bit, where it stood.
+            resting * (share_at_rest >= MIN_SHARE_AT_REST) * is_known,
+            # An object may stop or turn unseen, and a new one has no speed yet.
+            nearby * is_free,
+            # Last, it may have another label.
+            overlap * (overlap >= SAME_OBJECT_IOU) * may_move * (has_id | is_sure),
+            resting * (resting >= SAME_OBJECT_IOU),
+            nearby * is_alike * was_in_view,
+        ]
+
+    def _is_overdue(self, seen_at: float) -> bool:
+        return (self._time or 0) - seen_at > self._patience
 
     def _advance(self, time: float) -> float:
         """End the tracks that are lost by then, and return the seconds since the last frame."""
@@ -119,39 +212,42 @@ class Tracker:
         interval = min(gap, max(self._gaps, default=gap))
         if gap:
             self._gaps.append(gap)
-        patience = max(SECONDS_UNTIL_LOST, FRAMES_UNTIL_LOST * interval)
-        self.tracks = [each for each in self.tracks if time - each.seen_at <= patience]
+        self._patience = max(SECONDS_UNTIL_LOST, FRAMES_UNTIL_LOST * interval)
+        self.tracks = [
+            each
+            for each in self.tracks
+            if not self._is_overdue(
+                each.seen_at + each.has_rested * min(each.seconds_at_rest, MAX_SECONDS_HIDDEN)
+            )
+        ]
         return gap
 
     def _continue(self, track: Track, sighting: Detections, time: float) -> int:
         if track.id is None:
             track.id = self._last_id = self._last_id + 1
-        track.latest, track.seen_at = sighting, time
+        track.see(sighting, time)
         track.filter.correct(track.xyxy)
         return track.id
 
 
-def _rounds(tracks: Sequence[Track], xyxy: Floats, is_sure: Flags, elapsed: float) -> list[Floats]:
-    """How well each track fits each box, as [tracks, boxes], in each round of matching."""
-    has_id = np.array([track.id is not None for track in tracks], bool)[:, None]
-    expected, last_seen = [track.filter.xyxy for track in tracks], [track.xyxy for track in tracks]
-    margin = min(MARGIN_A_SECOND * elapsed, MAX_MARGIN)
-    wide_margin = min(WIDE_MARGIN_A_SECOND * elapsed, 2 * MAX_MARGIN)
-    near = _overlaps(expected, xyxy, margin, MIN_IOU) * is_sure
-    return [
-        near * has_id,
-        _overlaps(expected, xyxy, 0, MIN_WEAK_IOU) * has_id * ~is_sure,
-        near * ~has_id,
-        # Beyond ByteTrack: an object may stop or turn unseen, and a new one has no speed yet.
-        _overlaps(last_seen, xyxy, wide_margin, MIN_IOU) * is_sure,
-    ]
+def _one_for_each_object(found: Detections) -> Detections:
+    """NMS is by class, so it leaves a box for each label that an object may have."""
+    if not (is_other := found.class_id[:, None] != found.class_id).any():
+        return found
+    is_same_object = is_other & (pairwise_iou(found.xyxy, found.xyxy) >= SAME_OBJECT_IOU)
+    return found[~np.triu(is_same_object).any(axis=0)]
 
 
-def _overlaps(first: Sequence[Floats], second: Floats, margin: float, least: float) -> Floats:
-    boxes = np.array(first, np.float32).reshape(-1, 4)
-    overlaps = pairwise_iou(_widened(boxes, margin), _widened(second, margin))
-    overlaps[overlaps < least] = 0
+def _overlaps(first: Floats, second: Floats, margin: float) -> Floats:
+    overlaps = pairwise_iou(_widened(first, margin), _widened(second, margin))
+    overlaps[overlaps < MIN_IOU] = 0
     return overlaps
+
+
+def _centred(xyxy: Floats) -> Floats:
+    """The same boxes around one point, so that only their shapes differ."""
+    halves = (xyxy[:, 2:] - xyxy[:, :2]) / 2
+    return np.hstack([-halves, halves])
 
 
 def _widened(xyxy: Floats, margin: float) -> Floats:

@@ -2,26 +2,24 @@
 
 import asyncio
 from contextlib import suppress
-from functools import partial
 
-from lookonce_client.clients import AsyncClient
-from lookonce_client.options import Query
-from lookonce_models.errors import LookonceError, OptionError, UnavailableError, UnknownCameraError
-from lookonce_models.findings import Findings
-from lookonce_models.video.reading import Frame
+from lookonce_models.errors import LookonceError, OptionError, UnknownCameraError
 from lookonce_server.cameras import mqtt, webhook
 from lookonce_server.cameras.events import EventLog, Receiver
+from lookonce_server.cameras.finders import Finder, LocalFinder, RemoteFinder
 from lookonce_server.cameras.settings import CameraSettings
-from lookonce_server.cameras.watcher import FindInFrame, Watcher
+from lookonce_server.cameras.turns import Turns
+from lookonce_server.cameras.watcher import Watcher
 from lookonce_server.inference.registry import ModelRegistry
 from lookonce_server.settings import Settings
 
-SECONDS_TO_FLUSH, SECONDS_TO_ANSWER = 2.0, 5.0
+SECONDS_TO_FLUSH = 2.0
 
 
 class Cameras:
     def __init__(self, settings: Settings, registry: ModelRegistry) -> None:
         self._notify, self._registry, self.events = settings.notify, registry, EventLog()
+        self._turns: dict[str, Turns] = {}
         self.watchers = [
             Watcher(name, camera, self._finder_for(name, camera), self.events)
             for name, camera in settings.all_cameras.items()
@@ -64,25 +62,17 @@ class Cameras:
             task.cancel()
         await asyncio.gather(*self._watching, *self._delivering.values(), return_exceptions=True)
 
-    def _finder_for(self, name: str, camera: CameraSettings) -> FindInFrame:
+    def _finder_for(self, name: str, camera: CameraSettings) -> Finder:
         if camera.server:
-            # Nothing is tried again: by then there is a newer frame.
-            client = AsyncClient(
-                camera.server, api_key=camera.api_key, timeout=SECONDS_TO_ANSWER, retries=0
-            )
-            return partial(_find_remotely, client)
+            return RemoteFinder(camera, camera.server)
         try:
-            self._registry.choose(camera)
+            return LocalFinder(camera, self._registry, self._turns_at(camera.model))
         except LookonceError as error:
             raise OptionError(f"camera {name}: {error}") from None
-        return self._find_here
 
-    async def _find_here(self, frame: Frame, query: Query) -> Findings:
-        return await self._registry.choose(query).submit(frame.pixels, query, is_frame=True)
-
-
-async def _find_remotely(client: AsyncClient, frame: Frame, query: Query) -> Findings:
-    try:
-        return Findings.from_result(await client.run(await asyncio.to_thread(frame.pixels), query))
-    except LookonceError as error:
-        raise UnavailableError(f"its server failed: {error}") from None
+    def _turns_at(self, model: str) -> Turns:
+        """A model takes enough frames to keep it busy: those that run, and as many to decode."""
+        pipeline = self._registry.find(model).pipeline
+        backend = pipeline.backend
+        running = backend.concurrency * (1 if backend.shares_cores else backend.max_batch)
+        return self._turns.setdefault(pipeline.card.name, Turns(2 * running))

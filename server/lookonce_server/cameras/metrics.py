@@ -25,6 +25,7 @@ class CameraCollector(Collector):
             )
 
         up = gauge("up", "1 while frames arrive and are answered.")
+        slow = gauge("slow", "1 while it gets too few of its looks.")
         rate = gauge("frames_per_second", "Frames looked at in a second.")
         lag = gauge("lag_seconds", "The last frame's time from arrival to counts.")
         received = counter("received_frames", "Frames that arrived.")
@@ -36,7 +37,8 @@ class CameraCollector(Collector):
         for each in self._watchers:
             name = [each.name]
             up.add_metric(name, each.is_up)
-            rate.add_metric(name, each.frames_per_second)
+            slow.add_metric(name, each.scene.pace.is_slow)
+            rate.add_metric(name, each.scene.pace.fps)
             received.add_metric(name, each.camera.received)
             frames.add_metric(name, each.frames)
             skipped.add_metric(name, each.frames - each.inferences)
@@ -49,4 +51,15 @@ class CameraCollector(Collector):
                     crossings.add_metric([*name, line, direction], count)
             for kind in RECEIVERS:
                 undelivered.add_metric([*name, kind], self._events.undelivered[each.name, kind])
-        yield from (up, rate, lag, received, frames, skipped, occupancy, crossings, undelivered)
+        yield from (
+            up,
+            slow,
+            rate,
+            lag,
+            received,
+            frames,
+            skipped,
+            occupancy,
+            crossings,
+            undelivered,
+        )

@@ -92,7 +92,9 @@ class Publisher:
         self._receiver.waiting.task_done()
 
     async def _publish_state(self, client: aiomqtt.Client, watcher: Watcher) -> None:
-        state = {"up": watcher.is_up, "zones": watcher.scene.zones, "lines": watcher.scene.lines}
+        scene = watcher.scene
+        state = {"up": watcher.is_up, "slow": scene.pace.is_slow, "zones": scene.zones}
+        state |= {"lines": scene.lines, "totals": scene.totals.model_dump()}
         await client.publish(f"{self._topic}/{watcher.name}/state", json.dumps(state), retain=True)
 
     async def _publish_status(self, client: aiomqtt.Client, status: str) -> None:

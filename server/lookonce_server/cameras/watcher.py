@@ -4,25 +4,26 @@ import asyncio
 import logging
 import time
 from collections import deque
-from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 
-from lookonce_client.options import Query
 from lookonce_client.results import Event
 from lookonce_models.errors import CameraLostError, LookonceError, drop_traceback
-from lookonce_models.findings import Findings
 from lookonce_models.video.camera import Camera
 from lookonce_models.video.locations import SECONDS_UNTIL_STALLED
 from lookonce_models.video.reading import Frame
 from lookonce_models.watching.scene import Scene
 from lookonce_server.cameras.events import EventLog
+from lookonce_server.cameras.finders import Finder
 from lookonce_server.cameras.settings import CameraSettings
-
-FindInFrame = Callable[[Frame, Query], Awaitable[Findings]]
 
 # A camera with a low `fps` is still checked for faults this often.
 SECONDS_BETWEEN_CHECKS = 0.5
-RATE_LOOKS, LATEST_EVENTS = 25, 5
+LATEST_EVENTS = 5
+LOGGED = {
+    "camera_slow": (logging.WARNING, "Camera %s is slow, and may miss crossings: %s"),
+    "camera_recovered": (logging.INFO, "Camera %s keeps its rate again: %s"),
+    "too_many_objects": (logging.WARNING, "Camera %s sees too many objects: %s"),
+}
 
 log = logging.getLogger("lookonce")
 
@@ -31,12 +32,12 @@ class Watcher:
     """A camera is up while its frames arrive and are answered. What it shows is then current."""
 
     def __init__(
-        self, name: str, settings: CameraSettings, find: FindInFrame, events: EventLog
+        self, name: str, settings: CameraSettings, finder: Finder, events: EventLog
     ) -> None:
-        self.name, self.settings, self._find, self._events = name, settings, find, events
+        self.name, self.settings, self._finder, self._events = name, settings, finder, events
         self._interval = 1 / settings.fps
         self._short_wait = min(self._interval, SECONDS_BETWEEN_CHECKS)
-        self.scene = Scene(settings)
+        self.scene = Scene(settings, settings.fps)
         # The last frame looked at. It is None while the camera is down.
         self.frame: Frame | None = None
         self.fault: str | None = None
@@ -44,18 +45,12 @@ class Watcher:
         self.frames = self.inferences = 0
         self.camera = Camera(settings.location, settings.fps)
         self.latest_events: deque[Event] = deque(maxlen=LATEST_EVENTS)
-        self._answered_at: deque[float] = deque(maxlen=RATE_LOOKS)
         self._fresh_at, self.lag = time.monotonic(), 0.0
         self._decoder = ThreadPoolExecutor(1, "lookonce-camera")
 
     @property
     def is_up(self) -> bool:
         return self.frame is not None
-
-    @property
-    def frames_per_second(self) -> float:
-        times = self._answered_at
-        return (len(times) - 1) / (times[-1] - times[0]) if len(times) > 1 else 0
 
     async def run(self, phase: float) -> None:
         """`phase`, from 0 to 1, spreads the cameras' looks over their interval."""
@@ -94,6 +89,7 @@ class Watcher:
         return False
 
     async def _look(self) -> bool:
+        await self._finder.prepare(self.scene)
         frame, can_skip = await asyncio.get_running_loop().run_in_executor(
             self._decoder, self._decode
         )
@@ -102,7 +98,7 @@ class Watcher:
         if can_skip and self.is_up:
             self.scene.hold(frame.time)
         else:
-            findings = await self._find(frame, self.scene.options)
+            findings = await self._finder.find(frame, self.scene)
             if self.camera.fault:
                 return False
             self.scene.observe(findings, frame.time)
@@ -113,7 +109,6 @@ class Watcher:
         self.frame, self.fault, self._has_told = frame, None, False
         self.frames += 1
         self._fresh_at, self.lag = time.monotonic(), time.time() - frame.time
-        self._answered_at.append(self._fresh_at)
         self._publish(self.scene.take_events())
         return True
 
@@ -128,10 +123,12 @@ class Watcher:
         if not self._has_told:
             log.warning("Camera %s is down: %s", self.name, fault)
             self.frame, self._has_told, now = None, True, time.time()
-            self._answered_at.clear()
             self.scene.lose(now)
             down = Event(time=round(now, 3), type="camera_down", detail=fault)
             self._publish([*self.scene.take_events(), down])
 
     def _publish(self, events: list[Event]) -> None:
+        for event in events:
+            if event.type in LOGGED:
+                log.log(*LOGGED[event.type], self.name, event.detail)
         self.latest_events += [self._events.publish(self.name, event) for event in events]

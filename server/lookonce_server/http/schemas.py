@@ -5,7 +5,7 @@ from typing import Any
 from pydantic import BaseModel, Field
 
 from lookonce_client.options import Lines, Query, Zones
-from lookonce_client.results import Detection, Direction, Event, ImageSize
+from lookonce_client.results import Detection, Direction, Event, ImageSize, Totals
 from lookonce_models.card import Card
 
 
@@ -38,10 +38,13 @@ class CameraState(BaseModel):
     name: str = Field(examples=["door"])
     up: bool
     detail: str | None = Field(description="Why it is down.")
+    slow: bool = Field(description="Whether it gets too few looks, and so may miss crossings.")
+    fps: float = Field(description="The looks that it gets in a second.")
     frames: int = Field(description="Frames looked at.")
     inferences: int = Field(description="Frames that the network ran on.")
     zones: dict[str, dict[str, int]] = Field(examples=[{"till": {"person": 1}}])
     lines: dict[str, dict[Direction, int]] = Field(examples=[{"gate": {"in": 3, "out": 1}}])
+    totals: Totals
     time: float | None = Field(description="When the newest frame arrived, in seconds from 1970.")
     image: ImageSize | None
     detections: list[Detection] = Field(description="What is in that frame.")

@@ -22,6 +22,7 @@ from lookonce_models.labels import class_ids, read_labels, relabelled
 from lookonce_models.loading.identify import Hints
 from lookonce_models.loading.loader import load
 from lookonce_models.pipeline import Pipeline
+from lookonce_models.watching.classes import Watched, with_labels
 from lookonce_server.inference.batcher import Batcher
 from lookonce_server.inference.watchdog import Watchdog
 from lookonce_server.metrics import Metrics
@@ -101,6 +102,10 @@ class ModelRegistry:
         batcher = self.find(query.model)
         class_ids(query.classes, batcher.pipeline.card.labels)
         return batcher
+
+    def name_classes(self, query: Watched) -> Watched:
+        """The query with labels for its classes, which keep their meaning over a reload."""
+        return with_labels(query, self.find(query.model).pipeline.card.labels)
 
     async def reload_changed(self) -> None:
         for entry in self._entries.values():

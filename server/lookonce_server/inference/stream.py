@@ -45,8 +45,7 @@ class Stream:
     def change(self, options: Mapping[str, object]) -> None:
         """Change some options for later frames. If one is wrong, none changes."""
         query = StreamQuery.parse({**dict(self._query), **options})
-        self._registry.choose(query)
-        self._query = query
+        self._query = self._registry.name_classes(query)
 
     def add(self, data: bytes) -> None:
         """Take a frame, and drop the one that was waiting."""
@@ -65,7 +64,7 @@ class Stream:
         try:
             if isinstance(data := frame.data, LookonceError):
                 raise data
-            batcher = self._registry.choose(frame.query)
+            batcher = self._registry.choose(self._registry.name_classes(frame.query))
             self._scene.change(frame.query)
             findings = await self._find(batcher, data, self._scene.options)
         except LookonceError as error:

@@ -21,7 +21,8 @@ watch(
     cameras.forEach((camera, index) => {
       const [card, snapshot] = [byId("cards").children[index], snapshots[camera.name]];
       paint(card.querySelector("canvas"), { image: snapshot?.image, result: snapshot?.camera, regions: camera.shapes });
-      say(card.querySelector(".fault"), camera.up ? "" : `Down: ${camera.detail ?? "connecting"}`);
+      const slow = camera.slow ? `Slow: ${camera.fps} looks a second, so it may miss crossings` : "";
+      say(card.querySelector(".fault"), camera.up ? slow : `Down: ${camera.detail ?? "connecting"}`);
       card.querySelector(".counts").replaceChildren(...countRows(camera.up ? camera : { lines: camera.lines }));
       card.querySelector(".events").replaceChildren(...eventRows(camera.events));
     }),

@@ -34,8 +34,8 @@ export function paint(canvas, { image, result, regions, classes = [], draft }) {
 
   const painter = new Painter(pen, width, height);
   if (result?.grid) painter.grid(result.grid, classes);
-  for (const [name, points] of Object.entries(regions.zones)) painter.zone(points, name);
-  for (const [name, points] of Object.entries(regions.lines)) painter.line(points, name);
+  for (const [name, zone] of Object.entries(regions.zones)) painter.zone(zone.points ?? zone, name);
+  for (const [name, line] of Object.entries(regions.lines)) painter.line(line.points ?? line, name);
   if (result?.image) painter.detections(result);
   if (draft?.points.length) painter.zone(draft.points);
 }

@@ -1,0 +1,70 @@
+"""Run the network on a camera's frames: on this server, or on another."""
+
+import asyncio
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Protocol
+
+from lookonce_client.clients import AsyncClient
+from lookonce_models.errors import LookonceError, UnavailableError
+from lookonce_models.findings import Findings
+from lookonce_models.video.reading import Frame
+from lookonce_models.watching.classes import with_labels
+from lookonce_models.watching.scene import Scene
+from lookonce_server.cameras.settings import CameraSettings
+from lookonce_server.cameras.turns import Turns
+from lookonce_server.inference.registry import ModelRegistry
+
+SECONDS_TO_ANSWER = 5.0
+
+
+class Finder(Protocol):
+    async def prepare(self, scene: Scene) -> None:
+        """Before each look, see that the scene names its classes by labels that the model has."""
+
+    async def find(self, frame: Frame, scene: Scene) -> Findings: ...
+
+
+class LocalFinder(Finder):
+    def __init__(self, camera: CameraSettings, registry: ModelRegistry, turns: Turns) -> None:
+        self._camera, self._registry, self._turns = registry.name_classes(camera), registry, turns
+        self._revision = ""
+
+    async def prepare(self, scene: Scene) -> None:
+        if self._revision != self._registry.revision:
+            scene.change(self._registry.name_classes(self._camera))
+            self._revision = self._registry.revision
+
+    async def find(self, frame: Frame, scene: Scene) -> Findings:
+        async with self._turns.take(scene.is_urgent):
+            batcher = self._registry.choose(scene.options)
+            return await batcher.submit(frame.pixels, scene.options, is_frame=True)
+
+
+class RemoteFinder(Finder):
+    def __init__(self, camera: CameraSettings, server: str) -> None:
+        self._camera, self._needs_labels = camera, camera.names_classes
+        # Nothing is tried again: by then there is a newer frame.
+        self._client = AsyncClient(
+            server, api_key=camera.api_key, timeout=SECONDS_TO_ANSWER, retries=0
+        )
+
+    async def prepare(self, scene: Scene) -> None:
+        if self._needs_labels:
+            with _blaming_the_server():
+                labels = await self._client.labels(self._camera.model)
+            scene.change(with_labels(self._camera, labels))
+            self._needs_labels = False
+
+    async def find(self, frame: Frame, scene: Scene) -> Findings:
+        pixels = await asyncio.to_thread(frame.pixels)
+        with _blaming_the_server():
+            return Findings.from_result(await self._client.run(pixels, scene.options))
+
+
+@contextmanager
+def _blaming_the_server() -> Iterator[None]:
+    try:
+        yield
+    except LookonceError as error:
+        raise UnavailableError(f"its server failed: {error}") from None
