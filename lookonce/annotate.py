@@ -85,10 +85,8 @@ class Annotator:
             findings = Scene(self.query).select(findings)
         result = findings.result()
         if target:
-            from lookonce_models.imaging.decoding import open_any  # Only a copy needs OpenCV.
-
             target.parent.mkdir(parents=True, exist_ok=True)
-            result.draw(open_any(image).decode().pixels).save(target, quality=90)
+            result.draw(image).save(target, quality=90)
         return Outcome(each, result, image)
 
     def _video(self, each: Source) -> Iterator[Outcome]:
