@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from difflib import get_close_matches
 from typing import Annotated, Any, Literal, Self
 
@@ -21,6 +22,7 @@ from lookonce_client.errors import OptionError, explain
 
 MAX_CLASSES_LENGTH, MAX_DETECTIONS = 2000, 10_000
 MAX_TILES, MAX_REGIONS, MAX_CORNERS = 64, 32, 100
+MIN_FOCUS = 0.001
 
 Name = Annotated[str, Field(min_length=1, max_length=64)]
 
@@ -58,6 +60,16 @@ def by_name(pairs: Iterable[Sequence[Any]]) -> dict[str, Any]:
             raise ValueError(f"the name {name[:50]!r} is given twice")
         values[name] = value
     return values
+
+
+def window_of(focus: str) -> tuple[float, float, float, float]:
+    """The four numbers of the `focus` option."""
+    with suppress(ValueError):
+        left, top, right, bottom = map(float, focus.split(",", 4))
+        is_inside = all(0 <= edge <= 1 for edge in (left, top, right, bottom))
+        if is_inside and min(right - left, bottom - top) >= MIN_FOCUS:
+            return left, top, right, bottom
+    raise ValueError(f"expected left,top,right,bottom from 0 to 1, and at least {MIN_FOCUS} apart")
 
 
 def _with_area(corners: list[Point]) -> list[Point]:
@@ -145,6 +157,15 @@ class Options(BaseModel, frozen=True, extra="forbid"):
     tiles: str = Field(
         "", description="Also look in overlapping tiles: `auto`, or columns and rows, as `4x3`."
     )
+    focus: str = Field(
+        "", description="Look only at this part: left,top,right,bottom, in fractions of the image."
+    )
+
+    @field_validator("focus", mode="before")
+    @classmethod
+    def _as_window(cls, value: object) -> str:
+        text = ",".join(map(str, value)) if isinstance(value, list | tuple) else str(value or "")
+        return text and ",".join(f"{edge:g}" for edge in window_of(text))
 
     @field_validator("tiles", mode="before")
     @classmethod
@@ -230,4 +251,5 @@ class StreamQuery(Query, frozen=True):
     @property
     def for_images(self) -> Query:
         """The options that apply to one image alone."""
-        return Query.model_construct(**{name: getattr(self, name) for name in Query.model_fields})
+        values = {name: getattr(self, name) for name in Query.model_fields}
+        return Query.model_construct(self.model_fields_set & values.keys(), **values)

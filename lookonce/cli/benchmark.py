@@ -6,7 +6,8 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option, Typer
 
-from lookonce.cli.flags import OnDevice, plot_file
+from lookonce.cli.flags import Model, OnDevice, plot_file
+from lookonce_models import embedded
 from lookonce_models.errors import OptionError
 
 Images = Annotated[Path, Option(help="A folder of photos about 500 pixels wide.", exists=True)]
@@ -83,6 +84,30 @@ def cameras(images: Images, seconds: Seconds = 10) -> None:
     from lookonce_loadtest.benchmarks.cameras import compare
 
     compare(images, seconds)
+
+
+@app.command()
+def counting(
+    clips: Annotated[
+        Path,
+        Option(help="Videos, each with its MOTChallenge .txt.", exists=True, file_okay=False),
+    ],
+    model: Model = embedded.NAME,
+    level_lines: Annotated[
+        list[str] | None, Option(help="A clip that also gets lines from left to right.")
+    ] = None,
+    fps: Annotated[float, Option(help="Frames to look at each second.", min=0.01)] = 5,
+    one_line_each: Annotated[
+        bool, Option("--one-line-each", help="Watch each clip once for each of its lines.")
+    ] = False,
+    focus: Annotated[str, Option(help="As for `detect`.", show_default=False)] = "",
+) -> None:
+    """Count the people in labelled clips, beside Roboflow's trackers and LineZone."""
+    from lookonce_loadtest.benchmarks.counting import compare
+    from lookonce_loadtest.cameras.labelled import clips_in
+    from lookonce_models.detector import Detector
+
+    compare(clips_in(clips, level_lines or []), Detector(model), fps, focus, one_line_each)
 
 
 @app.command()

@@ -15,7 +15,7 @@ from lookonce_models.errors import ModelError
 from lookonce_models.families import family_of
 from lookonce_models.families.family import Selection
 from lookonce_models.findings import Findings
-from lookonce_models.imaging import tiling
+from lookonce_models.imaging import focusing, tiling
 from lookonce_models.imaging.decoding import OpenedImage, open_any
 from lookonce_models.imaging.fitting import Input
 from lookonce_models.imaging.formats import MAX_PIXELS
@@ -87,20 +87,26 @@ class Pipeline:
 
     def open(self, image: ImageLike, options: Options) -> OpenedImage:
         """Read the image's header, and check it against the limits."""
-        return open_any(image, tiling.detail_for(options.tiles, self.card), self.max_pixels)
+        return open_any(image, focusing.detail_for(options, self.card), self.max_pixels)
 
     def preprocess(self, task: Task, opened: OpenedImage) -> None:
         """Decode the image, and make the network's inputs of it."""
         image, feed = opened.decode(), family_of(self.card).feed
         task.size = image.width, image.height
+        whole: Window = 0.0, 0.0, float(image.width), float(image.height)
+        if focus := task.options.focus:
+            image, whole = focusing.part_of(image, focus, self.card)
         task.inputs = feed(image, self.card)
-        if (layout := tiling.layout_of(task.options.tiles, task.size, self.card)) != (1, 1):
-            parts = [(each, (0.0, 0.0, *map(float, task.size))) for each in task.inputs]
+        if (layout := focusing.layout_of(task.options, image, self.card)) != (1, 1):
+            parts = [(each, whole) for each in task.inputs]
             for tile, window in tiling.cut(image, layout):
+                in_whole = tiling.moved(window, image, whole)
                 parts += [
-                    (tiling.placed(each, tile, window), window) for each in feed(tile, self.card)
+                    (tiling.placed(each, tile, window), in_whole) for each in feed(tile, self.card)
                 ]
             task.inputs, task.tiles = zip(*parts, strict=True)
+        if focus:
+            task.inputs = [tiling.placed(each, image, whole) for each in task.inputs]
         task.stopwatch.lap("decode")
 
     def infer(self, tasks: Sequence[Task], *, alone: bool = False) -> Sequence[Task]:

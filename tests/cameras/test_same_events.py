@@ -121,7 +121,7 @@ def from_a_stream(model, film, rig, monkeypatch):
     server, events = rig(models=[str(model)]), []
     with server.stream() as stream:
         stream.send(json.dumps(REGIONS))
-        for pixels, time in play(lambda: reload(server, model), seconds_lost=2):
+        for pixels, time in play(lambda: reload(server, model), seconds_lost=3):
             if isinstance(pixels, np.ndarray):
                 clock = SimpleNamespace(time=lambda time=time: time)
                 monkeypatch.setattr("lookonce_server.inference.stream.time", clock)

@@ -33,7 +33,7 @@ def told(scene):
 def story(places, **options):
     """The scene and its events, for one object that stands at each place in turn, or is unseen."""
     scene = Scene(StreamQuery(**options))
-    for number, place in enumerate([*places, *[None] * 11]):
+    for number, place in enumerate([*places, *[None] * 16]):
         scene.observe(frame((0, *place, 0.9)) if place else frame(), number / 5)
     return scene, told(scene)
 
@@ -65,14 +65,41 @@ def test_an_object_that_stops_while_it_is_hidden_keeps_its_id():
     assert ids([*walking, *(frame() for _ in range(8)), frame((0, 350, 800, 0.9))])[-1] == (1,)
 
 
+def test_an_id_does_not_jump_to_a_box_of_a_very_different_size():
+    near, far = (0, (400, 500, 550, 800), 0.9), (0, (410, 620, 540, 770), 0.9)
+    assert ids([frame_of_boxes(each) for each in (near, near, far, far)]) == [
+        (None,),
+        (1,),
+        (None,),
+        (2,),
+    ]
+
+
+def test_a_second_box_of_one_object_starts_no_track():
+    whole, shifted = (0, 400, 800, 0.9), (0, 460, 800, 0.5)
+    assert ids([frame(whole)] * 2 + [frame(whole, shifted)] * 3)[-1] == (1, None)
+
+
+@pytest.mark.parametrize("fps", [5, 30])
+@pytest.mark.parametrize("way", [1, -1])
+def test_a_car_that_comes_or_goes_along_a_road_keeps_its_id(way, fps):
+    """It does 50 km/h, between 35 m and 7 m from the camera."""
+    metres = np.linspace(35, 7, 2 * fps + 1)[::way]
+    cars = [
+        (0, (500 - 900 / m, 200 + 3500 / m, 500 + 900 / m, 200 + 5500 / m), 0.9) for m in metres
+    ]
+    _, events = watched(map(frame_of_boxes, cars), fps, lines={"a": [[0, 0.55], [1, 0.55]]})
+    assert [kind for kind, _ in events].count("out" if way == 1 else "in") == 1
+
+
 def test_neighbours_whose_boxes_overlap_keep_their_ids():
     frames = [frame((0, 400, 800, 0.9), (0, 460, 800, 0.8)) for _ in range(5)]
     assert set(ids(frames)[1:]) in ({(1, 2)}, {(2, 1)})
 
 
 def test_a_weak_box_starts_no_track_and_continues_only_one_that_it_fits_well():
-    assert ids([frame((0, 100, 400, 0.3)) for _ in range(3)]) == [(None,)] * 3
-    frames = [frame((0, 100, 400, 0.9)), frame((0, 100, 400, 0.9)), frame((0, 190, 400, 0.3))]
+    assert ids([frame((0, 100, 400, 0.22)) for _ in range(3)]) == [(None,)] * 3
+    frames = [frame((0, 100, 400, 0.9)), frame((0, 100, 400, 0.9)), frame((0, 190, 400, 0.15))]
     assert ids(frames)[-1] == (None,)
 
 
@@ -89,7 +116,7 @@ def test_a_false_alarm_in_single_frames_never_has_an_id():
     }
 
 
-@pytest.mark.parametrize(("gap", "rate", "last"), [(1.9, 100, 1), (2.1, 5, 2), (60, 0, 2)])
+@pytest.mark.parametrize(("gap", "rate", "last"), [(2.9, 100, 1), (3.1, 5, 2), (60, 0, 2)])
 def test_a_track_is_forgotten_by_time_whatever_the_rate(gap, rate, last):
     unseen = [0.1 + step / rate for step in range(1, int(gap * rate))]
     times = [0, 0.1, *unseen, 0.1 + gap, 0.2 + gap]
@@ -139,7 +166,7 @@ def test_a_rider_and_a_bicycle_stay_two_even_if_each_is_missed_in_turn():
 
 
 @pytest.mark.parametrize(
-    ("parked", "hidden", "visits"), [(3, 4, 1), (40, 25, 1), (40, 35, 2), (1, 3, 2)]
+    ("parked", "hidden", "visits"), [(3, 4, 1), (40, 25, 1), (40, 35, 2), (1, 4, 2)]
 )
 def test_what_has_stood_still_outlasts_an_occlusion(parked, hidden, visits):
     def car(left=450, right=650):
@@ -301,7 +328,7 @@ def test_an_object_stands_on_the_bottom_of_its_box():
     assert "entered" not in story([(500, 800)] * 2, zones=top)[1]
 
 
-@pytest.mark.parametrize(("side", "clearance"), [(0.01, 0.02), (0.15, 0.03), (0.9, 0.05)])
+@pytest.mark.parametrize(("side", "clearance"), [(0.01, 0.03), (0.2, 0.04), (0.9, 0.05)])
 def test_the_clearance_is_a_fifth_of_the_object_within_bounds(side, clearance):
     assert clearance_of(np.float32([0, 0, side, side])) == pytest.approx(clearance)
 

@@ -60,12 +60,15 @@ def cut(image: DecodedImage, layout: Layout) -> Iterator[tuple[DecodedImage, Win
 
 def placed(each: Input, tile: DecodedImage, window: Window) -> Input:
     """An input that was made of a tile, with its window in the original image's pixels."""
+    return Input(each.tensors, moved(each.window, tile, window))
+
+
+def moved(xyxy: Window, tile: DecodedImage, window: Window) -> Window:
+    """A box in a tile's pixels, in those of the image where the tile lies at `window`."""
     left, top, right, bottom = window
     across, down = (right - left) / tile.width, (bottom - top) / tile.height
-    x1, y1, x2, y2 = each.window
-    return Input(
-        each.tensors, (left + x1 * across, top + y1 * down, left + x2 * across, top + y2 * down)
-    )
+    x1, y1, x2, y2 = xyxy
+    return left + x1 * across, top + y1 * down, left + x2 * across, top + y2 * down
 
 
 def _span(count: int) -> float:

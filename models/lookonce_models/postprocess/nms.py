@@ -22,17 +22,17 @@ def suppress(candidates: Detections, iou: float, limit: int) -> Detections:
             break
         block = order[start : start + BLOCK]
         if len(kept):
-            block = block[~_clashes(candidates[kept], candidates[block], iou).any(axis=0)]
+            block = block[~clashes(candidates[kept], candidates[block], iou).any(axis=0)]
         remaining = candidates[block]
         survivors: list[int] = []
-        for rank, clashes in enumerate(_clashes(remaining, remaining, iou).tolist()):
-            if not any(clashes[better] for better in survivors):
+        for rank, row in enumerate(clashes(remaining, remaining, iou).tolist()):
+            if not any(row[better] for better in survivors):
                 survivors.append(rank)
         kept = np.concatenate([kept, block[survivors]])
     return candidates[kept[:limit]]
 
 
-def _clashes(first: Detections, second: Detections, iou: float) -> Flags:
+def clashes(first: Detections, second: Detections, iou: float) -> Flags:
     """[n, m]: which pairs share a class, and overlap by more than `iou`."""
     is_same_class = first.class_id[:, None] == second.class_id
     return np.asarray(is_same_class & (pairwise_iou(first.xyxy, second.xyxy) > iou))

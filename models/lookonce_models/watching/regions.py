@@ -14,7 +14,7 @@ from lookonce_models.utils.arrays import Floats
 
 # A box jitters, so its object has passed an edge only once it is clear of it: by this share of the
 # box's size, but between these shares of the picture.
-CLEARANCE, MIN_CLEARANCE, MAX_CLEARANCE = 0.2, 0.02, 0.05
+CLEARANCE, MIN_CLEARANCE, MAX_CLEARANCE = 0.2, 0.03, 0.05
 SECONDS_TO_EXIT = 0.5
 # An object at the picture's edge stands just inside it, and so meets regions that end there.
 INSET = 1e-4

@@ -12,6 +12,7 @@ from lookonce_client.results import Event, EventType, StreamResult, Totals, Ways
 from lookonce_models.findings import Findings, described
 from lookonce_models.postprocess.boxes import area, corner
 from lookonce_models.utils.arrays import Floats, Pixels
+from lookonce_models.watching.focus import focus_of
 from lookonce_models.watching.motion import MotionDetector
 from lookonce_models.watching.pace import Pace
 from lookonce_models.watching.regions import Line, Position, Zone, clearance_of, depth_in, place_of
@@ -59,10 +60,11 @@ class Scene:
         self._query = query
         self.options = query.for_images
         if query.is_tracking:  # A tracker also wants the boxes that are not reported.
-            more = {
+            more: dict[str, object] = {
                 "confidence": min(query.confidence, MIN_CONFIDENCE),
                 "max_detections": MAX_OBJECTS,
             }
+            more |= {"focus": focus} if (focus := focus_of(query)) else {}
             self.options = self.options.model_copy(update=more)
         self._ignored = [np.array(corners, np.float32) for corners in query.ignore]
         self._tracker.start_confidence = max(START_CONFIDENCE, query.confidence)

@@ -1,5 +1,6 @@
 """Follow objects from frame to frame: ByteTrack, on a clock in place of a count of frames."""
 
+import math
 from collections import Counter, deque
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,19 +9,28 @@ import numpy as np
 
 from lookonce_models.postprocess.boxes import area, pairwise_intersection, pairwise_iou
 from lookonce_models.postprocess.detections import NO_TRACK, Detections
-from lookonce_models.utils.arrays import Flags, Floats, Tensor
+from lookonce_models.postprocess.nms import clashes
+from lookonce_models.utils.arrays import Floats, Ints, Tensor
 
-# The Kalman filter's variances, in box heights and seconds: ByteTrack's own, at 30 frames a second.
-OF_MEASUREMENT, OF_FIRST_POSITION, OF_FIRST_SPEED = 0.0025, 0.01, 3.5
-OF_POSITION_A_SECOND, OF_SPEED_A_SECOND = 0.075, 1.0
-# A box this confident starts a track. A weaker one, down to the minimum, only continues one.
-START_CONFIDENCE, MIN_CONFIDENCE = 0.35, 0.1
-MIN_IOU, MIN_WEAK_IOU = 0.2, 0.4
+# The Kalman filter's variances, in box heights and seconds. It trusts a box far less than
+# ByteTrack's does: where objects pass each other, a small network's boxes slide between them.
+OF_MEASUREMENT, OF_FIRST_POSITION, OF_FIRST_SPEED = 0.06, 0.01, 3.5
+OF_POSITION_A_SECOND, OF_SPEED_A_SECOND = 0.02, 0.1
+# A box is cut short whenever something hides a part of its object, so sizes follow slowly.
+SECONDS_TO_RESIZE = 1.2
+# A box this confident starts a track. A weaker one only continues one, and under the second of
+# these only if it fits well.
+START_CONFIDENCE, SURE_CONFIDENCE, MIN_CONFIDENCE = 0.25, 0.2, 0.1
+MIN_IOU, MIN_WEAK_IOU = 0.2, 0.5
+# A box of a very different height shows another object, nearer or further away.
+MIN_HEIGHT_RATIO = 0.6
+# A box that overlaps a followed one of its class this much may be a second box of that object.
+MAX_IOU_TO_START = 0.3
 # A track outlasts this long without its object or, where frames are rare, this many frames.
-SECONDS_UNTIL_LOST, FRAMES_UNTIL_LOST = 2.0, 3.5
+SECONDS_UNTIL_LOST, FRAMES_UNTIL_LOST = 3.0, 3.5
 # Between distant frames an object leaves its own box, so boxes are matched with a margin: this
 # many times their size for each second, up to a limit.
-MARGIN_A_SECOND, WIDE_MARGIN_A_SECOND, MAX_MARGIN = 1.5, 5.0, 0.5
+MARGIN_A_SECOND, WIDE_MARGIN_A_SECOND, MAX_MARGIN = 2.5, 5.0, 0.5
 # Boxes that overlap this much show one object, whatever their labels. A rider and a bicycle
 # overlap less.
 SAME_OBJECT_IOU = 0.7
@@ -46,11 +56,14 @@ class BoxFilter:
         noise = np.diag([OF_POSITION_A_SECOND, OF_SPEED_A_SECOND]) * seconds
         self._covariance = step @ self._covariance @ step.T + noise
 
-    def correct(self, xyxy: Floats) -> None:
-        gain = self._covariance[0] / (self._covariance[0, 0] + OF_MEASUREMENT)
+    def correct(self, xyxy: Floats, confidence: float, seconds: float) -> None:
+        """Take a box that was seen this long after the one before."""
+        doubt = OF_MEASUREMENT / max(confidence, MIN_CONFIDENCE)
+        gain = self._covariance[0] / (self._covariance[0, 0] + doubt)
         error = xyxy - self.xyxy
-        self.xyxy += gain[0] * error
-        self._velocity += gain[1] * (error[:2] + error[2:]) / 2
+        shift = np.tile((error[:2] + error[2:]) / 2, 2)
+        self.xyxy += gain[0] * shift - math.expm1(-seconds / SECONDS_TO_RESIZE) * (error - shift)
+        self._velocity += gain[1] * shift[:2]
         self._covariance -= np.outer(gain, self._covariance[0])
 
 
@@ -144,24 +157,30 @@ class Tracker:
         alive, found = self.tracks, _one_for_each_object(detections[:MAX_OBJECTS])
         for track in alive:
             track.filter.predict(elapsed)
-        is_sure = found.confidence >= self.start_confidence
-        pairs = _match(self._rounds(found, is_sure, elapsed, previous))
+        pairs = _match(self._rounds(found, elapsed, previous))
 
         track_ids = np.full(len(found), NO_TRACK)
         class_ids, labels = found.class_id.copy(), found.data["label"].copy()
         for row, column in pairs.items():
             track = alive[row]
-            track_ids[column] = self._continue(track, found[column : column + 1], time)
+            track_ids[column] = self._continue(track, found[column : column + 1], time, elapsed)
             class_ids[column], labels[column] = track.latest.class_id[0], track.label
-        unmatched = np.flatnonzero(is_sure & (track_ids == NO_TRACK))
         self.tracks = [track for track in alive if track.id]
-        self.tracks += [Track(found[column : column + 1], time) for column in unmatched]
+        self.tracks += [
+            Track(found[column : column + 1], time) for column in self._new(found, track_ids)
+        ]
         data = {**found.data, "label": labels}
         return replace(found, class_id=class_ids, track_id=track_ids, data=data)
 
-    def _rounds(
-        self, found: Detections, is_sure: Flags, elapsed: float, previous: float | None
-    ) -> list[Floats]:
+    def _new(self, found: Detections, track_ids: Ints) -> Ints:
+        """Which of the boxes start a track."""
+        is_followed = track_ids != NO_TRACK
+        columns = np.flatnonzero((found.confidence >= self.start_confidence) & ~is_followed)
+        if not len(columns):
+            return columns
+        return columns[~clashes(found[is_followed], found[columns], MAX_IOU_TO_START).any(axis=0)]
+
+    def _rounds(self, found: Detections, elapsed: float, previous: float | None) -> list[Floats]:
         """How well each track fits each box, as [tracks, boxes], in each round of matching."""
         tracks, xyxy = self.tracks, found.xyxy
         if not (tracks and len(found)):
@@ -182,22 +201,34 @@ class Tracker:
 
         margin = min(MARGIN_A_SECOND * elapsed, MAX_MARGIN)
         wide_margin = min(WIDE_MARGIN_A_SECOND * elapsed, 2 * MAX_MARGIN)
-        overlap, is_free = pairwise_iou(expected, xyxy), is_known & may_move
-        near = _overlaps(expected, xyxy, margin) * is_sure * is_free
-        nearby = _overlaps(last_seen, xyxy, wide_margin) * is_sure
+        is_sure, may_start = (
+            found.confidence >= each for each in (SURE_CONFIDENCE, self.start_confidence)
+        )
+        likeness = _height_ratios(expected, xyxy)
+        is_like = np.maximum(likeness, _height_ratios(last_seen, xyxy)) >= MIN_HEIGHT_RATIO
+        overlap, weight = (
+            pairwise_iou(expected, xyxy),
+            likeness**2 * (is_like & is_known & may_move),
+        )
+        # Higher in the picture is further away, so only a track with no speed yet is sought there.
+        near = _overlaps(expected, xyxy, (margin, 0)) * weight
+        nearby = _overlaps(last_seen, xyxy, (wide_margin, 0))
+        if not has_id.all():
+            nearby = np.where(has_id, nearby, _overlaps(last_seen, xyxy, (wide_margin,) * 2))
+        nearby = nearby * may_start
         share_at_rest = pairwise_intersection(at_rest, xyxy) / np.maximum(area(xyxy), 1e-12)
         is_alike = pairwise_iou(_centred(last_seen), _centred(xyxy)) >= SAME_OBJECT_IOU
         resting = pairwise_iou(at_rest, xyxy) * has_rested
         return [
-            near * has_id,
-            overlap * (overlap >= MIN_WEAK_IOU) * has_id * ~is_sure * is_free,
-            near * ~has_id,
+            near * has_id * is_sure,
+            overlap * (overlap >= MIN_WEAK_IOU) * has_id * ~is_sure * weight,
+            near * ~has_id * may_start,
             # Beyond ByteTrack: what was hidden comes out bit by bit, where it stood.
             resting * (share_at_rest >= MIN_SHARE_AT_REST) * is_known,
             # An object may stop or turn unseen, and a new one has no speed yet.
-            nearby * is_free,
+            nearby * weight,
             # Last, it may have another label.
-            overlap * (overlap >= SAME_OBJECT_IOU) * may_move * (has_id | is_sure),
+            overlap * (overlap >= SAME_OBJECT_IOU) * may_move * (has_id | may_start),
             resting * (resting >= SAME_OBJECT_IOU),
             nearby * is_alike * was_in_view,
         ]
@@ -222,11 +253,11 @@ class Tracker:
         ]
         return gap
 
-    def _continue(self, track: Track, sighting: Detections, time: float) -> int:
+    def _continue(self, track: Track, sighting: Detections, time: float, elapsed: float) -> int:
         if track.id is None:
             track.id = self._last_id = self._last_id + 1
         track.see(sighting, time)
-        track.filter.correct(track.xyxy)
+        track.filter.correct(track.xyxy, float(sighting.confidence[0]), elapsed)
         return track.id
 
 
@@ -238,10 +269,16 @@ def _one_for_each_object(found: Detections) -> Detections:
     return found[~np.triu(is_same_object).any(axis=0)]
 
 
-def _overlaps(first: Floats, second: Floats, margin: float) -> Floats:
+def _overlaps(first: Floats, second: Floats, margin: tuple[float, float]) -> Floats:
     overlaps = pairwise_iou(_widened(first, margin), _widened(second, margin))
     overlaps[overlaps < MIN_IOU] = 0
     return overlaps
+
+
+def _height_ratios(first: Floats, second: Floats) -> Floats:
+    """The lower height over the higher, as [n, m]."""
+    heights = first[:, 3, None] - first[:, 1, None], second[:, 3] - second[:, 1]
+    return np.asarray(np.minimum(*heights) / np.maximum(np.maximum(*heights), 1e-12))
 
 
 def _centred(xyxy: Floats) -> Floats:
@@ -250,8 +287,8 @@ def _centred(xyxy: Floats) -> Floats:
     return np.hstack([-halves, halves])
 
 
-def _widened(xyxy: Floats, margin: float) -> Floats:
-    sides = margin * (xyxy[:, 2:] - xyxy[:, :2])
+def _widened(xyxy: Floats, margin: tuple[float, float]) -> Floats:
+    sides = np.array(margin, np.float32) * (xyxy[:, 2:] - xyxy[:, :2])
     return np.hstack([xyxy[:, :2] - sides, xyxy[:, 2:] + sides])
 
 
