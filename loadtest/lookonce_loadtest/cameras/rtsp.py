@@ -49,10 +49,12 @@ def rtsp_server(**changes: object) -> Iterator[str]:
 class Feed:
     """Sends the frames of these `numbers`, which wrap round the clip, until it is closed."""
 
-    def __init__(self, url: str, clip: Path, numbers: Iterable[int] | None = None) -> None:
+    def __init__(
+        self, url: str, clip: Path, numbers: Iterable[int] | None = None, transport: str = "tcp"
+    ) -> None:
         self._clip, self._output = (
             av.open(str(clip)),
-            av.open(url, "w", "rtsp", {"rtsp_transport": "tcp"}),
+            av.open(url, "w", "rtsp", {"rtsp_transport": transport}),
         )
         self._stream = self._output.add_stream_from_template(self._clip.streams.video[0])
         self._packets = [

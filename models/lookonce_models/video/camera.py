@@ -24,8 +24,8 @@ from lookonce_models.video.web import WebCamera, is_web
 
 # The wait before a new connection doubles, until one has given frames for a while.
 FIRST_WAIT, MAX_WAIT, SECONDS_OF_FRAMES = 0.5, 10.0, 3.0
-# Only a stream without key frames, which nobody looks at, gets this far.
-MAX_PENDING = 1000
+# A packet this far from its time follows a gap or a jump in the times, and sets the pace anew.
+MAX_SECONDS_OFF_PACE = 2.0
 
 
 @dataclass
@@ -40,7 +40,7 @@ class Pending:
 class Camera:
     """A thread receives, and never waits for the decoder, so a camera cannot fall behind.
 
-    Decoding is left to `look`, which skips all that came before the newest key frame.
+    Decoding is left to `look`, which skips all that the newest frame does not need.
     """
 
     def __init__(
@@ -100,7 +100,7 @@ class Camera:
             with closing(WebCamera(str(self._location))) as snapshots:
                 self._poll(snapshots)
         while not self._closed.is_set():
-            with video or Video(self._location) as opened:
+            with video or Video(self._location, is_camera=True) as opened:
                 self._stream(opened)
             if opened.is_live:
                 return
@@ -108,36 +108,47 @@ class Camera:
             video = None
 
     def _poll(self, snapshots: WebCamera) -> None:
-        """Return once the URL gives something other than a picture."""
+        """Return at once if the URL gives no picture, since it may be a stream's."""
         decode, due = partial(_decode_picture, Converter()), time.monotonic()
-        patient_until = due
+        patient_until, before = due, self.received
         while not self._closed.wait(due - time.monotonic()):
             due = time.monotonic() + self._interval
             try:
                 picture = snapshots.picture()
+                if picture is None and self.received > before:
+                    raise ImageError("it answered with something other than a picture")
             except ImageError:  # A busy camera refuses now and then.
                 if time.monotonic() > patient_until:
                     raise
                 continue
             if picture is None:
                 return
-            self._add(decode, picture, stands_alone=True)
+            self._add(decode, picture, lambda pictures: pictures[-1:])
             patient_until = time.monotonic() + SECONDS_UNTIL_STALLED
 
     def _stream(self, video: Video) -> None:
         began = time.monotonic() - video.start
         for packet in video.packets():
             # A file stands in for a camera at its own speed.
-            wait = 0 if video.is_live else began + seconds_at(packet) - time.monotonic()
+            wait = began + seconds_at(packet) - time.monotonic() if video.needs_pacing else 0
+            if video.is_live and abs(wait) > MAX_SECONDS_OFF_PACE:
+                began, wait = began - wait, 0
             if self._closed.wait(min(wait, SECONDS_UNTIL_STALLED)):
                 return
-            self._add(video.newest_frame, packet, stands_alone=packet.is_keyframe)
+            self._add(video.newest_frame, packet, video.needed)
 
-    def _add(self, decode: Callable[..., Frame | None], part: object, stands_alone: bool) -> None:
+    def _add(
+        self,
+        decode: Callable[..., Frame | None],
+        part: object,
+        needed: Callable[[list[Any]], list[Any]],
+    ) -> None:
         with self._arrival:
-            if stands_alone or not self._pending or len(self._pending.parts) >= MAX_PENDING:
+            # A file that starts again has a new decoder.
+            if not self._pending or self._pending.decode != decode:
                 self._pending = Pending(decode)
             self._pending.parts.append(part)
+            self._pending.parts = needed(self._pending.parts)
             self._pending.time, self.fault = time.time(), None
             self.received += 1
             self._arrival.notify()

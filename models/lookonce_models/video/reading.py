@@ -9,8 +9,8 @@ from fractions import Fraction
 from functools import partial
 from pathlib import Path
 from threading import Lock
-from time import monotonic
-from typing import Any, Self, TypeAlias, cast
+from time import monotonic, sleep
+from typing import Self, cast
 
 import av
 import certifi
@@ -22,6 +22,7 @@ from lookonce_models.errors import ImageError
 from lookonce_models.imaging.orientation import NO_TURN, Turn, turned
 from lookonce_models.utils.arrays import Pixels
 from lookonce_models.video.locations import DEVICE, SECONDS_UNTIL_STALLED, Location, scheme_of
+from lookonce_models.video.packets import Packet, Skipper
 from lookonce_models.video.tunnel import tunnel_to
 from lookonce_models.video.web import WebCamera, is_web
 
@@ -34,14 +35,17 @@ USUAL_RATE = 30
 # A whole file may end this many frames before the length in its header.
 FRAMES_OF_SLACK = 3
 DEVICES = {"linux": ("v4l2", "/dev/video{}"), "darwin": ("avfoundation", "{}")}
-# UDP loses packets unnoticed. By default, FFmpeg would also study a stream for five seconds.
-FOR_STREAMS = {"rtsp_transport": "tcp", "analyzeduration": "1000000", "fpsprobesize": "0"}
+# A Mac's camera refuses FFmpeg's own rate of 29.97.
+FOR_DEVICES = {"avfoundation": {"framerate": str(USUAL_RATE)}}
+SECONDS_BETWEEN_POLLS = 0.005
+# A camera may have changed its codec. A new connection gets longer, to wait for a key frame.
+MAX_SECONDS_UNDECODED, MAX_SECONDS_TO_FIRST_FRAME = SECONDS_UNTIL_STALLED, 60.0
+# UDP loses packets unnoticed, so it comes second. FFmpeg would study a stream for five seconds.
+FOR_STREAMS = {"rtsp_flags": "prefer_tcp", "analyzeduration": "1000000", "fpsprobesize": "0"}
 # For the connections that FFmpeg still makes itself, as for `rtmps`.
 FOR_STREAMS |= {"tls_verify": "1", "ca_file": certifi.where()}
-# FFmpeg can reuse only connections of its own.
-FOR_PLAYLISTS = {"http_persistent": "0", "http_multiple": "0"}
-
-Packet: TypeAlias = "av.Packet[Any]"
+# FFmpeg can reuse only connections of its own. One segment in hand covers the wait for the next.
+FOR_PLAYLISTS = {"http_persistent": "0", "http_multiple": "0", "live_start_index": "-2"}
 
 
 class Converter:
@@ -98,7 +102,10 @@ class Frame:
 class Video:
     """An open source. Its errors never hold its URL."""
 
-    def __init__(self, location: Location, *, with_sound: bool = False) -> None:
+    def __init__(
+        self, location: Location, *, with_sound: bool = False, is_camera: bool = False
+    ) -> None:
+        """With `is_camera`, even a file is decoded for its newest frame."""
         with ExitStack() as resources:
             try:
                 self._container = _open(location, resources)
@@ -113,9 +120,17 @@ class Video:
         self._stream, self._decoder = stream, stream.codec_context
         self._decoder.options = {"max_pixels": str(MAX_FRAME_PIXELS)}
         self._aspect, self._convert = stream.sample_aspect_ratio or Fraction(1), Converter()
-        self.is_live = not isinstance(location, Path) and not self._container.duration
+        # Some cameras state a length in RTSP, but the server still sets the pace.
+        is_rtsp = scheme_of(location) in ("rtsp", "rtsps")
+        self.is_live = is_rtsp or not (isinstance(location, Path) or self._container.duration)
+        # Whether packets come faster than they are due: HLS brings seconds of them at once.
+        self.needs_pacing = not self.is_live or self._container.format.name == "hls"
+        self.needed = Skipper(self._decoder).needed
+        self._patience, self._is_undecodable = MAX_SECONDS_TO_FIRST_FRAME, False
+        self._failing_since: float | None = None
         # Threads would each hold back a frame of a camera.
-        self._decoder.thread_type, self._decoder.thread_count = "AUTO", int(self.is_live)
+        threads = int(self.is_live or is_camera)
+        self._decoder.thread_type, self._decoder.thread_count = "AUTO", threads
         self.rate = float(stream.average_rate or stream.guessed_rate or USUAL_RATE)
         self.start = (self._container.start_time or 0) / av.time_base
         self.seconds = (self._container.duration or 0) / av.time_base
@@ -171,6 +186,8 @@ class Video:
             # time out, it returns the packet that it was holding back.
             if monotonic() > due:
                 raise ImageError(f"no picture came for {SECONDS_UNTIL_STALLED:g} s")
+            if self._is_undecodable:
+                raise ImageError(f"no frame could be decoded for {self._patience:g} s")
             if packet.stream is self._stream and packet.size:
                 yield packet
                 due = monotonic() + SECONDS_UNTIL_STALLED
@@ -180,13 +197,26 @@ class Video:
         frames: list[av.VideoFrame] = []
         for packet in packets:
             frames = self._decode(packet) or frames
-        return Frame(frames[-1], time, self._convert, self._aspect) if frames else None
+        if frames:
+            self._failing_since, self._patience = None, MAX_SECONDS_UNDECODED
+            return Frame(frames[-1], time, self._convert, self._aspect)
+        self._failing_since = self._failing_since or monotonic()
+        self._is_undecodable = monotonic() - self._failing_since > self._patience
+        return None
 
     def _demux(self) -> Iterator[Packet]:
-        try:
-            yield from self._container.demux()
-        except av.FFmpegError as error:
-            raise ImageError(f"it stopped giving frames: {_cause(error)}") from None
+        due = monotonic() + SECONDS_UNTIL_STALLED
+        while monotonic() < due:
+            try:
+                for packet in self._container.demux():
+                    yield packet
+                    due = monotonic() + SECONDS_UNTIL_STALLED
+                return
+            except BlockingIOError:  # A Mac's camera does not wait for its next frame.
+                sleep(SECONDS_BETWEEN_POLLS)
+            except av.FFmpegError as error:
+                raise ImageError(f"it stopped giving frames: {_cause(error)}") from None
+        raise ImageError(f"nothing came for {SECONDS_UNTIL_STALLED:g} s")
 
     def _decode(self, packet: Packet) -> list[av.VideoFrame] | None:
         try:
@@ -217,7 +247,12 @@ def _open(location: Location, resources: ExitStack) -> InputContainer:
         return av.open(location, format="v4l2", timeout=SECONDS_UNTIL_STALLED)
     if isinstance(location, int):
         kind, name = DEVICES.get(sys.platform, ("vfwcap", "{}"))
-        return av.open(name.format(location), format=kind, timeout=SECONDS_UNTIL_STALLED)
+        return av.open(
+            name.format(location),
+            format=kind,
+            container_options=FOR_DEVICES.get(kind),
+            timeout=SECONDS_UNTIL_STALLED,
+        )
     open_stream = partial(
         av.open, mode="r", metadata_errors="replace", timeout=SECONDS_UNTIL_STALLED
     )
@@ -230,8 +265,10 @@ def _open(location: Location, resources: ExitStack) -> InputContainer:
             container_options=FOR_STREAMS | FOR_PLAYLISTS,
             io_open=camera.download_part,
         )
-    url = tunnel_to(location) if scheme_of(location) == "rtsps" else location
-    return open_stream(url, container_options=FOR_STREAMS)
+    if scheme_of(location) == "rtsps":  # UDP would go round the tunnel.
+        only_tcp = FOR_STREAMS | {"rtsp_transport": "tcp"}
+        return open_stream(tunnel_to(location), container_options=only_tcp)
+    return open_stream(location, container_options=FOR_STREAMS)
 
 
 def _cause(error: Exception) -> str:

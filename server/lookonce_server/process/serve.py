@@ -80,8 +80,11 @@ def _work(
 
 def configure(app: FastAPI, settings: Settings) -> uvicorn.Config:
     max_connections()
+    # aiomqtt watches its socket with `add_reader`, which Windows' usual loop lacks.
+    needs_selector = sys.platform == "win32" and settings.notify.mqtt
     return uvicorn.Config(
         app,
+        loop="asyncio:SelectorEventLoop" if needs_selector else "auto",
         http=HttpProtocol,
         ws=partial(StreamProtocol, app.state.service.stream_bytes),  # type: ignore[arg-type]
         root_path=settings.root_path,
