@@ -14,7 +14,7 @@ import pytest
 
 from lookonce_loadtest import servers
 from lookonce_loadtest.cameras.rtsp import Feed, rtsp_server
-from lookonce_models.errors import CameraLostError, TooLargeError
+from lookonce_models.errors import CameraLostError, ImageError, TooLargeError
 from lookonce_models.video import mjpeg, reading
 from lookonce_models.video.camera import Camera
 from lookonce_models.video.reading import Video
@@ -134,6 +134,12 @@ def test_an_mjpeg_part_has_a_limit(http_camera, monkeypatch):
     http_camera.files["a"] = lambda: ("multipart/x-mixed-replace; boundary=x", endless)
     with pytest.raises(TooLargeError, match="over 100,000 bytes"):
         Video(f"{http_camera.url}/files/a")
+
+
+def test_mjpeg_that_trickles_without_a_picture_ends(monkeypatch):
+    monkeypatch.setattr(mjpeg, "monotonic", iter(range(100)).__next__)
+    with pytest.raises(ImageError, match="no picture came"):
+        list(mjpeg.tidied(repeat(b"--x\r\n\r\n", 50)))
 
 
 def test_a_busy_page_does_not_take_a_snapshot_camera_down(http_camera, jpeg):

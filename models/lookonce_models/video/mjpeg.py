@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from time import monotonic
 
-from lookonce_models.errors import TooLargeError
+from lookonce_models.errors import ImageError, TooLargeError
+from lookonce_models.video.locations import SECONDS_UNTIL_STALLED
 
 MAX_PART_BYTES = 32 * 2**20
 JPEG_START = b"\xff\xd8\xff"
@@ -16,16 +18,18 @@ HEAD = b"--part\r\nContent-Type: image/jpeg\r\nContent-Length: %d\r\n\r\n"
 
 def tidied(chunks: Iterable[bytes]) -> Iterator[bytes]:
     """The same stream in the one form that FFmpeg accepts, which sets no limit on a part."""
-    data, searched = bytearray(), 0
+    data, searched, due = bytearray(), 0, monotonic() + SECONDS_UNTIL_STALLED
     for chunk in chunks:
         data += chunk
         while picture := _first_picture(data, searched):
             yield HEAD % (picture.stop - picture.start) + data[picture] + b"\r\n"
             del data[: picture.stop]
-            searched = 0
+            searched, due = 0, monotonic() + SECONDS_UNTIL_STALLED
         searched = max(0, len(data) - MAX_BOUNDARY_BYTES)
         if len(data) > MAX_PART_BYTES:
             raise TooLargeError(f"a part of its stream has over {MAX_PART_BYTES:,} bytes")
+        if monotonic() > due:  # FFmpeg's own limit cannot interrupt a read of ours.
+            raise ImageError(f"no picture came for {SECONDS_UNTIL_STALLED:g} s")
 
 
 def _first_picture(data: bytearray, searched: int) -> slice | None:
