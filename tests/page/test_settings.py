@@ -138,7 +138,7 @@ def test_a_zone_that_is_drawn_counts_at_once_and_gives_its_yaml(page, rig, photo
     [camera] = Settings(
         **yaml.safe_load(page.evaluate("navigator.clipboard.readText()"))
     ).cameras.values()
-    assert camera.zones == {"zone1": [(0, 0.7), (0.42, 0.7), (0.42, 1), (0, 1)]}
+    assert camera.model_dump()["zones"] == {"zone1": [(0, 0.7), (0.42, 0.7), (0.42, 1), (0, 1)]}
     assert camera.lines == {"line1": ((0.5, 0), (0.5, 1))}
 
 
