@@ -139,7 +139,7 @@ def test_a_zone_that_is_drawn_counts_at_once_and_gives_its_yaml(page, rig, photo
         **yaml.safe_load(page.evaluate("navigator.clipboard.readText()"))
     ).cameras.values()
     assert camera.model_dump()["zones"] == {"zone1": [(0, 0.7), (0.42, 0.7), (0.42, 1), (0, 1)]}
-    assert camera.lines == {"line1": ((0.5, 0), (0.5, 1))}
+    assert camera.model_dump()["lines"] == {"line1": [(0.5, 0), (0.5, 1)]}
 
 
 def test_the_servers_cameras_are_shown_and_can_be_drawn_on(page, rig, cat, tmp_path):
