@@ -172,7 +172,7 @@ def test_what_has_stood_still_outlasts_an_occlusion(parked, hidden, visits):
     def car(left=450, right=650):
         return frame_of_boxes((0, (left, 700, right, 800), 0.9))
 
-    covered = [car(left=left) for left in (490, 530, 570, 610)]
+    covered = [car(left=left) for left in (490, 530, 570, 610)] + [car(625, 658)]
     uncovered = [car(right=right) for right in (490, 530, 570, 610, 650)]
     frames = [*[car()] * 5 * parked, *covered, *[frame()] * 5 * hidden, *uncovered]
     replies, _ = watched(frames, zones=TILL)

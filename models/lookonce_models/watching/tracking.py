@@ -37,6 +37,8 @@ SAME_OBJECT_IOU = 0.7
 # An object is at rest while this share of its box lies where it stopped. What has rested for the
 # least of these times outlasts an occlusion for as long again, up to the most.
 MIN_SHARE_AT_REST, MIN_SECONDS_AT_REST, MAX_SECONDS_HIDDEN = 0.8, 2.0, 30.0
+# That place reaches this share further, or the last sliver of a hidden object would jitter off it.
+SLACK_AT_REST = (0.05, 0.05)
 # Matching takes time and memory by the square of this.
 MAX_OBJECTS = 1000
 
@@ -106,11 +108,12 @@ class Track:
     def stay(self, time: float) -> None:
         """It is at `xyxy` then. Something that passes in front of it only shrinks its box."""
         self.seen_at = time
-        (x1, y1, x2, y2), (left, top, right, bottom) = self.xyxy.tolist(), self.rest_xyxy.tolist()
-        shared = max(min(x2, right) - max(x1, left), 0) * max(min(y2, bottom) - max(y1, top), 0)
-        if shared < MIN_SHARE_AT_REST * (x2 - x1) * (y2 - y1):
+        shared = pairwise_intersection(
+            _widened(self.rest_xyxy[None], SLACK_AT_REST), self.xyxy[None]
+        )
+        if shared[0, 0] < MIN_SHARE_AT_REST * area(self.xyxy):
             self.rest_xyxy, self._stopped_at, self.seconds_at_rest = self.xyxy, time, 0.0
-        elif shared >= SAME_OBJECT_IOU * (right - left) * (bottom - top):
+        elif shared[0, 0] >= SAME_OBJECT_IOU * area(self.rest_xyxy):
             self.seconds_at_rest = time - self._stopped_at
         elif not self.has_rested:
             self.rest_xyxy, self._stopped_at, self.seconds_at_rest = self.xyxy, time, 0.0
@@ -216,7 +219,8 @@ class Tracker:
         if not has_id.all():
             nearby = np.where(has_id, nearby, _overlaps(last_seen, xyxy, (wide_margin,) * 2))
         nearby = nearby * may_start
-        share_at_rest = pairwise_intersection(at_rest, xyxy) / np.maximum(area(xyxy), 1e-12)
+        shared = pairwise_intersection(_widened(at_rest, SLACK_AT_REST), xyxy)
+        share_at_rest = shared / np.maximum(area(xyxy), 1e-12)
         is_alike = pairwise_iou(_centred(last_seen), _centred(xyxy)) >= SAME_OBJECT_IOU
         resting = pairwise_iou(at_rest, xyxy) * has_rested
         return [
