@@ -41,6 +41,7 @@ class Annotator:
     find: "Find"
     query: StreamQuery
     threads: int
+    fps: float | None = None
     _stop: Event = field(default_factory=Event)
 
     def run(self, sources: Sequence[Source]) -> Generator[Outcome, None, None]:
@@ -69,15 +70,20 @@ class Annotator:
             return Outcome(each, error)
 
     def _snapshot(self, each: Source) -> list[Outcome]:
-        from lookonce_models.video.camera import Snapshots  # Photos need no httpx or FFmpeg.
+        from lookonce_models.video.web import fetch_picture  # Photos need no httpx or FFmpeg.
 
-        if (picture := Snapshots.fetch_once(each.location)) is None:
+        if (picture := fetch_picture(each.location)) is None:
             return []
         target = each.target and claim_unused(each.target.with_suffix(".jpg"))
         return [self._image(each, picture, target)]
 
     def _image(self, each: Source, image: ImageLike, target: Path | None) -> Outcome:
-        result = self.find(image, self.query.for_images).result()
+        findings = self.find(image, self.query.for_images)
+        if self.query.leaves_boxes_out:
+            from lookonce_models.watching.scene import Scene  # Other photos need no OpenCV.
+
+            findings = Scene(self.query).select(findings)
+        result = findings.result()
         if target:
             target.parent.mkdir(parents=True, exist_ok=True)
             result.draw(image).save(target, quality=90)
@@ -90,8 +96,16 @@ class Annotator:
 
         video = Video(each.location, with_sound=bool(each.target))
         answers = follow_source(
-            each.name, each.location, video, self.find, self.query, self.threads, self._stop
+            each.name,
+            each.location,
+            video,
+            self.find,
+            self.query,
+            self.threads,
+            self._stop,
+            self.fps,
         )
+        frames = round(video.seconds * min(video.rate, self.fps or video.rate))
         with ExitStack() as stack:
             source = None if video.is_live else video
             # What a camera showed cannot be read again, so no earlier copy is replaced.
@@ -100,4 +114,4 @@ class Annotator:
             for frame, pixels, result in stack.enter_context(closing(answers)):
                 if copy:
                     copy.write(np.asarray(result.draw(pixels)), frame)
-                yield Outcome(each, result, pixels, round(video.seconds * video.rate) or None)
+                yield Outcome(each, result, pixels, frames or None)

@@ -2,9 +2,10 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from difflib import get_close_matches
-from typing import Annotated, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
@@ -13,16 +14,16 @@ from pydantic import (
     Field,
     ValidationError,
     field_validator,
+    model_serializer,
+    model_validator,
 )
 
 from lookonce_client.errors import OptionError, explain
 
 MAX_CLASSES_LENGTH, MAX_DETECTIONS = 2000, 10_000
 MAX_TILES, MAX_REGIONS, MAX_CORNERS = 64, 32, 100
+MIN_FOCUS = 0.001
 
-# The points of zones and lines are fractions of the picture.
-Coordinate = Annotated[float, Field(ge=0, le=1)]
-Point = tuple[Coordinate, Coordinate]
 Name = Annotated[str, Field(min_length=1, max_length=64)]
 
 SYNONYMS = {
@@ -34,6 +35,41 @@ SYNONYMS = {
 QUALIFIERS = {"min", "minimum", "max", "maximum", "num", "k", "name", "names", "filter"}
 # Short names are near one another by chance, as `mode` is to `model`.
 SIMILAR, MIN_MISSPELT_LENGTH = 0.8, 4
+
+
+def _in_fractions(number: float) -> float:
+    if number > 1:
+        raise ValueError(
+            "points are fractions of the picture, less than or equal to 1, and not pixels; "
+            "divide them by its width and height"
+        )
+    return number
+
+
+Coordinate = Annotated[
+    float, Field(ge=0, json_schema_extra={"maximum": 1}), AfterValidator(_in_fractions)
+]
+Point = tuple[Coordinate, Coordinate]
+
+
+def by_name(pairs: Iterable[Sequence[Any]]) -> dict[str, Any]:
+    """As `dict`, which would keep only the last of a name that is given twice."""
+    values = {}
+    for name, value in pairs:
+        if name in values:
+            raise ValueError(f"the name {name[:50]!r} is given twice")
+        values[name] = value
+    return values
+
+
+def window_of(focus: str) -> tuple[float, float, float, float]:
+    """The four numbers of the `focus` option."""
+    with suppress(ValueError):
+        left, top, right, bottom = map(float, focus.split(",", 4))
+        is_inside = all(0 <= edge <= 1 for edge in (left, top, right, bottom))
+        if is_inside and min(right - left, bottom - top) >= MIN_FOCUS:
+            return left, top, right, bottom
+    raise ValueError(f"expected left,top,right,bottom from 0 to 1, and at least {MIN_FOCUS} apart")
 
 
 def _with_area(corners: list[Point]) -> list[Point]:
@@ -53,7 +89,7 @@ def _with_length(ends: tuple[Point, Point]) -> tuple[Point, Point]:
 def _from_json(value: object) -> object:
     """A URL's query can hold them only as text."""
     try:
-        return json.loads(value) if isinstance(value, str) else value
+        return json.loads(value, object_pairs_hook=by_name) if isinstance(value, str) else value
     except RecursionError:
         raise ValueError("the JSON is nested too deeply") from None
 
@@ -62,8 +98,48 @@ Polygon = Annotated[
     list[Point], Field(min_length=3, max_length=MAX_CORNERS), AfterValidator(_with_area)
 ]
 Segment = Annotated[tuple[Point, Point], AfterValidator(_with_length)]
-Zones = Annotated[dict[Name, Polygon], Field(max_length=MAX_REGIONS), BeforeValidator(_from_json)]
-Lines = Annotated[dict[Name, Segment], Field(max_length=MAX_REGIONS), BeforeValidator(_from_json)]
+
+
+def _as_names(value: object) -> list[str]:
+    values = value if isinstance(value, list | tuple | set) else [value]
+    names = [str(each) for each in values if each is not None]
+    if len(",".join(names)) > MAX_CLASSES_LENGTH:
+        raise ValueError(f"expected at most {MAX_CLASSES_LENGTH} characters in all")
+    return names
+
+
+Classes = Annotated[list[str], BeforeValidator(_as_names)]
+Anchor = Literal["bottom", "centre"]
+
+
+class Region(BaseModel, frozen=True, extra="forbid"):
+    """A zone or a line. One that counts every class is written as its points alone."""
+
+    points: Sequence[Point]
+    classes: Classes = []
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_points(cls, given: object) -> object:
+        return given if isinstance(given, Mapping | Region) else {"points": given}
+
+    @model_serializer
+    def _as_written(self) -> Any:
+        points = list(self.points)
+        return {"points": points, "classes": self.classes} if self.classes else points
+
+
+class ZoneShape(Region, frozen=True):
+    points: Polygon
+
+
+class LineShape(Region, frozen=True):
+    points: Segment
+
+
+Zones = Annotated[dict[Name, ZoneShape], Field(max_length=MAX_REGIONS), BeforeValidator(_from_json)]
+Lines = Annotated[dict[Name, LineShape], Field(max_length=MAX_REGIONS), BeforeValidator(_from_json)]
+Polygons = Annotated[list[Polygon], Field(max_length=MAX_REGIONS), BeforeValidator(_from_json)]
 
 
 class Options(BaseModel, frozen=True, extra="forbid"):
@@ -73,7 +149,7 @@ class Options(BaseModel, frozen=True, extra="forbid"):
     iou: float = Field(
         0.5, ge=0, le=1, description="Overlap above which the weaker box of a class is dropped."
     )
-    classes: list[str] = Field(
+    classes: Classes = Field(
         [], description="Labels or class ids to keep, repeated or comma-separated. Default: all."
     )
     max_detections: int = Field(300, ge=1, le=MAX_DETECTIONS, description="Most boxes to report.")
@@ -81,6 +157,15 @@ class Options(BaseModel, frozen=True, extra="forbid"):
     tiles: str = Field(
         "", description="Also look in overlapping tiles: `auto`, or columns and rows, as `4x3`."
     )
+    focus: str = Field(
+        "", description="Look only at this part: left,top,right,bottom, in fractions of the image."
+    )
+
+    @field_validator("focus", mode="before")
+    @classmethod
+    def _as_window(cls, value: object) -> str:
+        text = ",".join(map(str, value)) if isinstance(value, list | tuple) else str(value or "")
+        return text and ",".join(f"{edge:g}" for edge in window_of(text))
 
     @field_validator("tiles", mode="before")
     @classmethod
@@ -94,15 +179,6 @@ class Options(BaseModel, frozen=True, extra="forbid"):
                 f"expected auto, or columns and rows such as 4x3, up to {MAX_TILES} tiles"
             )
         return text
-
-    @field_validator("classes", mode="before")
-    @classmethod
-    def _as_list(cls, value: object) -> object:
-        values = value if isinstance(value, list | tuple | set) else [value]
-        names = [str(each) for each in values if each is not None]
-        if len(",".join(names)) > MAX_CLASSES_LENGTH:
-            raise ValueError(f"expected at most {MAX_CLASSES_LENGTH} characters in all")
-        return names
 
     @classmethod
     def parse(cls, values: Mapping[str, object]) -> Self:
@@ -143,6 +219,30 @@ class StreamQuery(Query, frozen=True):
     track: bool = Field(False, description="Give each object a lasting `track_id`.")
     zones: Zones = Field({}, description="Polygons, by name, in which objects are counted.")
     lines: Lines = Field({}, description="Segments, by name, whose crossings are counted.")
+    anchor: Anchor = Field("bottom", description="The point of its box at which an object stands.")
+    ignore: Polygons = Field([], description="Polygons in which objects are left out.")
+    min_area: float = Field(0, ge=0, le=1, description="Smallest box, as a share of the picture.")
+    max_area: float = Field(1, ge=0, le=1, description="Largest box, as a share of the picture.")
+
+    @field_validator("anchor", mode="before")
+    @classmethod
+    def _in_either_spelling(cls, value: object) -> object:
+        return "centre" if value == "center" else value
+
+    @model_validator(mode="after")
+    def _with_room_for_a_box(self) -> Self:
+        if self.min_area >= self.max_area:
+            raise ValueError("min_area must be less than max_area")
+        return self
+
+    @property
+    def leaves_boxes_out(self) -> bool:
+        return bool(self.ignore) or (self.min_area, self.max_area) != (0, 1)
+
+    @property
+    def names_classes(self) -> bool:
+        regions = (*self.zones.values(), *self.lines.values())
+        return bool(self.classes) or any(each.classes for each in regions)
 
     @property
     def is_tracking(self) -> bool:
@@ -151,4 +251,5 @@ class StreamQuery(Query, frozen=True):
     @property
     def for_images(self) -> Query:
         """The options that apply to one image alone."""
-        return Query.model_construct(**{name: getattr(self, name) for name in Query.model_fields})
+        values = {name: getattr(self, name) for name in Query.model_fields}
+        return Query.model_construct(self.model_fields_set & values.keys(), **values)

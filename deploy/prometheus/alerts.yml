@@ -40,6 +40,13 @@ groups:
         annotations:
           summary: "GPU {{ $labels.gpu }} of {{ $labels.instance }} is nearly out of memory"
 
+      - alert: LookonceMetricsWithheld
+        expr: lookonce_metrics_withheld == 1
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "Prometheus lacks the API key of {{ $labels.instance }}, so no camera's alert can fire"
+
       - alert: LookonceCameraDown
         expr: lookonce_camera_up == 0
         for: 2m
@@ -53,6 +60,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Camera {{ $labels.camera }} is over a second behind; the server is too busy"
+
+      - alert: LookonceCameraSlow
+        expr: avg_over_time(lookonce_camera_slow[5m]) > 0.2
+        labels: {severity: warning}
+        annotations:
+          summary: "Camera {{ $labels.camera }} gets too few looks, and may miss crossings"
 
       - alert: LookonceEventsUndelivered
         expr: increase(lookonce_camera_undelivered_events_total[10m]) > 0

@@ -3,12 +3,19 @@
 import re
 from typing import Annotated, Self
 
-from pydantic import AfterValidator, BaseModel, Field, PositiveInt, model_validator
+from pydantic import AfterValidator, BaseModel, Field, PositiveInt, TypeAdapter, model_validator
 
+from lookonce_client.options import by_name
 from lookonce_models import embedded
 from lookonce_models.backends.backend import Device
 from lookonce_models.imaging.formats import MAX_PIXELS
-from lookonce_server.cameras.settings import CAMERA_NAME, CameraName, CameraSettings, NotifySettings
+from lookonce_models.video.locations import WITH_TLS, scheme_of
+from lookonce_server.cameras.settings import (
+    CameraName,
+    CameraSettings,
+    CameraUrl,
+    NotifySettings,
+)
 from lookonce_server.process.logs import Level
 
 MIB = 2**20
@@ -19,19 +26,29 @@ SIZE = "Input size: a multiple of 64, or of 32 for later YOLOs. Smaller is faste
 FAMILY = "What an ONNX file from another tool is, such as yolov6, if its shapes leave doubt."
 LABELS = "Class names for a file without them: `voc`, `coco`, or a file with one a line."
 DEVICE = "`auto` takes CUDA if it works, and else the CPU, with OpenVINO if that is faster."
+UNEXPANDED = re.compile(r"\$[A-Za-z_]\w*|\$\{\w+\}|\$\(\w+\)|%\w+%")
 
 
 def _filled(key: str) -> str:
     if not key.strip():
         raise ValueError("the API key is empty; give one, or leave it unset to serve everyone")
+    if UNEXPANDED.fullmatch(key.strip()):
+        raise ValueError("the API key is a variable's name, which nothing has replaced")
     return key
 
 
 def _named(camera: str) -> str:
     name, _, url = camera.partition("=")
-    if not (url and re.fullmatch(CAMERA_NAME, name)):
+    if not url or "/" in name:
         raise ValueError("expected NAME=URL, with a name of letters, digits, `_` and `-`")
+    TypeAdapter(CameraName).validate_python(name)
+    TypeAdapter(CameraUrl).validate_python(url)
     return camera
+
+
+def _each_once(cameras: tuple[str, ...]) -> tuple[str, ...]:
+    by_name([camera.split("=", 1) for camera in cameras])
+    return cameras
 
 
 class ModelSettings(BaseModel, frozen=True, extra="forbid"):
@@ -64,7 +81,9 @@ class Settings(BaseModel, frozen=True, extra="forbid", validate_by_name=True):
         min_length=1,
         description=f"{MODEL} Repeat it to serve several.",
     )
-    camera: tuple[Annotated[str, AfterValidator(_named)], ...] = Field(
+    camera: Annotated[
+        tuple[Annotated[str, AfterValidator(_named)], ...], AfterValidator(_each_once)
+    ] = Field(
         (), repr=False, description="NAME=URL: a camera to watch. Repeat it to watch several."
     )
     host: str = Field("127.0.0.1", description="0.0.0.0 listens on every interface.")
@@ -115,7 +134,8 @@ class Settings(BaseModel, frozen=True, extra="forbid", validate_by_name=True):
         """Those of the file and of `--camera`, which outranks the file's URL for that name."""
         cameras = dict(self.cameras)
         for name, _, url in (each.partition("=") for each in self.camera):
-            cameras[name] = cameras.get(name, CameraSettings(url=url)).model_copy(
-                update={"url": url}
-            )
+            camera = cameras.get(name, CameraSettings(url=url))
+            # No other kind of URL has a certificate.
+            trust = camera.trust if scheme_of(url) in WITH_TLS else None
+            cameras[name] = camera.model_copy(update={"url": url, "trust": trust})
         return cameras
