@@ -162,3 +162,14 @@ def test_a_run_says_when_its_check_means_nothing(few, tmp_path, caplog):
     assert "No image is held out" in caplog.text
     Run([few], tmp_path, SMALL | {"holdout": 0.25}, device="cpu")
     assert "too few for a score to mean anything" in caplog.text
+
+
+def test_the_teachers_boxes_are_not_resumed_on_other_photos(few, photos, tmp_path):
+    folders = [shutil.copytree(photos, tmp_path / "moved"), few]
+    run = Run([few], tmp_path, SMALL, background=[photos, few], device="cpu")
+    run.checkpoint().save(tmp_path / CHECKPOINT)
+    Run([few], tmp_path, {}, background=folders, resume=True, device="cpu")
+    with pytest.raises(DatasetError, match="labelled other photos"):
+        Run([few], tmp_path, {}, background=folders[::-1], resume=True)
+    with pytest.raises(DatasetError, match="labelled other photos"):
+        Run([few], tmp_path, {}, background=[photos], empty=[few], resume=True)

@@ -22,6 +22,8 @@ class Record(BaseModel):
     # Whether a `val` inside `trainval` is learnt from. Format 1 lacks the field, and always did.
     whole_trainval: bool = True
     background_images: int = 0
+    # Of the photos that the teacher saw: its answers are kept by their place in that list.
+    taught_checksum: int = 0
     # The card of the network that the run imitates, if that differs from its own.
     reference: Card | None = None
     step: int = 0

@@ -11,7 +11,7 @@ import torch
 
 from lookonce_exporter.checkpoints import Checkpoint
 from lookonce_models.backends.backend import Device
-from lookonce_models.datasets import Dataset, merge, read_photos
+from lookonce_models.datasets import Dataset, Sample, merge, read_photos
 from lookonce_models.errors import DatasetError, DeviceError, OptionError
 from lookonce_models.evaluation.runner import detect_all
 from lookonce_models.evaluation.scores import score, too_few_images
@@ -27,7 +27,7 @@ from lookonce_trainer.losses import REACH
 from lookonce_trainer.resuming import Record, recipe_for, saved_run
 from lookonce_trainer.schedule import Schedule
 from lookonce_trainer.shrinking import lighten_stem, shrink
-from lookonce_trainer.teaching import ask_teacher, with_answers, without_classes
+from lookonce_trainer.teaching import ask_teacher, checksum_of, with_answers, without_classes
 from lookonce_trainer.torch_backend import TorchBackend
 
 CHECKPOINT = "checkpoint.safetensors"
@@ -110,8 +110,8 @@ class Run:
         reference = reference_for(recipe, card, network)
         self.record.reference = reference.card if reference else None
 
-        unlabelled = [*photos, *self.training.samples] if recipe.keep_classes else photos
-        answers = ask_teacher(Dataset(labels, unlabelled), recipe, self.device)
+        self.record.taught_checksum = checksum_of(self._for_teacher)
+        answers = ask_teacher(Dataset(labels, self._for_teacher), recipe, self.device)
         class_ids = [index_of(label, labels) or 0 for label in labelled_classes]
         self._answers = without_classes(answers, class_ids, first_image=len(photos))
         batches = self._batches()
@@ -134,11 +134,20 @@ class Run:
                 f"the run in {self.out} has {record.background_images} background and empty photos"
                 f"; got {photos}"
             )
+        if record.taught_checksum != checksum_of(self._for_teacher):
+            raise DatasetError(
+                f"the teacher of the run in {self.out} labelled other photos; "
+                "pass the same --background and --data, in the same order"
+            )
         self.card, self._answers = card, state.get(ANSWERS, torch.empty(0, 7)).numpy()
         weights = part_of(state, REFERENCE)
         reference = Checkpoint(record.reference or card, weights) if weights else None
         self.learner = Learner(saved.network(), card, self._batches(), self.device, reference)
         self.learner.restore(saved.weights, state)
+
+    @property
+    def _for_teacher(self) -> list[Sample]:
+        return self._background + (self.training.samples if self.recipe.keep_classes else [])
 
     def _batches(self) -> Batches:
         count, sure = len(self._background), self.recipe.teacher_confidence

@@ -1,6 +1,7 @@
 """Have a teacher model label what nobody has: background photos, and the classes to keep."""
 
 import logging
+import zlib
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -48,6 +49,12 @@ def ask_teacher(photos: Dataset, recipe: Recipe, device: str) -> Floats:
             columns = np.full(len(found), index), found.xyxy, found.confidence, found.class_id
             rows.append(np.column_stack(columns).astype(np.float32))
     return np.concatenate(rows)
+
+
+def checksum_of(photos: Sequence[Sample]) -> int:
+    """Changes with the photos and their order, but not when they are moved."""
+    sizes = [(each.width, each.height, each.path.stat().st_size) for each in photos]
+    return zlib.crc32(np.array(sizes, "<i8").tobytes())
 
 
 def without_classes(answers: Floats, class_ids: Sequence[int], first_image: int) -> Floats:
