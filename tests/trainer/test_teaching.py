@@ -173,3 +173,11 @@ def test_the_teachers_boxes_are_not_resumed_on_other_photos(few, photos, tmp_pat
         Run([few], tmp_path, {}, background=folders[::-1], resume=True)
     with pytest.raises(DatasetError, match="labelled other photos"):
         Run([few], tmp_path, {}, background=[photos], empty=[few], resume=True)
+
+
+def test_a_flag_that_would_do_nothing_is_refused(few, photos, tmp_path):
+    with pytest.raises(OptionError, match="--teacher needs --background"):
+        Run([few], tmp_path, SMALL | {"teacher": "default"}, empty=[photos])
+    for flag in ("background", "empty"):
+        with pytest.raises(OptionError, match="need a --background-ratio over 0"):
+            Run([few], tmp_path, SMALL | {"background_ratio": 0}, **{flag: [photos]})

@@ -24,6 +24,7 @@ from lookonce_trainer.grid_capacity import crowding_advice
 from lookonce_trainer.initial_network import initial_network, reference_for
 from lookonce_trainer.learner import REFERENCE, Learner, part_of
 from lookonce_trainer.losses import REACH
+from lookonce_trainer.recipe import Recipe
 from lookonce_trainer.resuming import Record, recipe_for, saved_run
 from lookonce_trainer.schedule import Schedule
 from lookonce_trainer.shrinking import lighten_stem, shrink
@@ -57,11 +58,7 @@ class Run:
         saved = saved_run(out / CHECKPOINT, resume)
         record = Record.model_validate_json(saved.training_record) if saved else None
         self.recipe = recipe = recipe_for(settings, record)
-        if recipe.keep_classes and not (background and recipe.background_ratio):
-            raise OptionError(
-                "--keep-classes needs --background, some 200 ordinary photos that show the old "
-                "classes, and a --background-ratio over 0; they would otherwise be forgotten"
-            )
+        _check_photos(recipe, background, empty)
         whole_trainval = record.whole_trainval if record else recipe.holdout == 0
         known = saved.card.labels if saved else ()
         self.training, self.validation = read_data(data, recipe, whole_trainval, known)
@@ -198,6 +195,18 @@ class Run:
         record.epoch_losses = {}
         summary = ", ".join(f"{name} {value:.2f}" for name, value in row.items())
         log.info("Epoch %d of %d: %s", len(record.history), self.recipe.epochs, summary)
+
+
+def _check_photos(recipe: Recipe, background: Sequence[Path], empty: Sequence[Path]) -> None:
+    if recipe.keep_classes and not (background and recipe.background_ratio):
+        raise OptionError(
+            "--keep-classes needs --background, some 200 ordinary photos that show the old "
+            "classes, and a --background-ratio over 0; they would otherwise be forgotten"
+        )
+    if recipe.teacher and not background:
+        raise OptionError("--teacher needs --background, the photos that it is to label")
+    if (background or empty) and not recipe.background_ratio:
+        raise OptionError("--background and --empty need a --background-ratio over 0")
 
 
 def _keep_freed_memory() -> None:
