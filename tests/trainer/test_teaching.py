@@ -148,6 +148,8 @@ def test_what_cannot_be_taught_says_so(few, photos, tmp_path):
         Run([few], tmp_path, {"keep_classes": True})
     with pytest.raises(OptionError, match="--keep-classes needs --background"):
         Run([few], tmp_path, KEEP)
+    with pytest.raises(OptionError, match="cannot take --distil"):
+        Run([few], tmp_path, KEEP | {"distil": "default"}, background=[photos])
     with pytest.raises(OptionError, match="knows none of disc, square, wedge"):
         Run([few], tmp_path, SMALL | {"teacher": "default"}, background=[photos])
     with pytest.raises(DatasetError, match="holds no images"):

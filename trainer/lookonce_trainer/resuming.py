@@ -59,6 +59,8 @@ def recipe_for(settings: Mapping[str, object], resumed: Record | None) -> Recipe
     if not recipe.starts_from_model and (recipe.shrink or recipe.keep_classes):
         flag = "--shrink" if recipe.shrink else "--keep-classes"
         raise OptionError(f"{flag} needs a trained model; give --start one")
+    if recipe.keep_classes and recipe.distil:
+        raise OptionError("--keep-classes imitates the --start model, so it cannot take --distil")
     for name, value in earlier.items():
         if name != "epochs" and getattr(recipe, name) != value:
             raise OptionError(f"the run has {name} {value}; only its epochs can change on resuming")
