@@ -183,3 +183,9 @@ def test_a_flag_that_would_do_nothing_is_refused(few, photos, tmp_path):
     for flag in ("background", "empty"):
         with pytest.raises(OptionError, match="need a --background-ratio over 0"):
             Run([few], tmp_path, SMALL | {"background_ratio": 0}, **{flag: [photos]})
+
+
+def test_a_run_names_a_class_that_its_check_never_sees(tmp_path, caplog):
+    data = write_shapes(tmp_path / "shapes", {"train": 3, "val": 2})
+    Run([data], tmp_path, SMALL, device="cpu")
+    assert "show disc (1), square (1), wedge (0)." in caplog.text

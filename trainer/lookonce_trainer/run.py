@@ -90,9 +90,10 @@ class Run:
             self._begin(" + ".join(path.resolve().name for path in data), labelled_classes)
         self._backend = TorchBackend(self.learner.average, self.device)
         reach = REACH[recipe.loss_for(self.card)]
+        learnt = {class_id for each in self.training.samples for class_id in each.class_id}
         for warning in (
             crowding_advice(self.training.samples, self.card, reach),
-            too_few_images(self.validation) if self.validation.samples else UNCHECKED,
+            too_few_images(self.validation, learnt) if self.validation.samples else UNCHECKED,
         ):
             if warning:
                 log.warning("%s", warning)

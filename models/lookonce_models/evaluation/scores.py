@@ -1,7 +1,7 @@
 """Average precision, precision and recall, false alarms, and the report that holds them."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from statistics import fmean
 
 import numpy as np
@@ -104,11 +104,15 @@ def count_false_alarms(found: Sequence[Detections]) -> list[FalseAlarms]:
     return alarms
 
 
-def too_few_images(dataset: Dataset) -> str | None:
-    """A warning, if some class is in too few of the images for its score to be believed."""
+def too_few_images(dataset: Dataset, expected: Iterable[int] = ()) -> str | None:
+    """A warning, if some class is in too few of the images for its score to be believed.
+
+    A class that is in none counts only if its id is `expected`.
+    """
     images = Counter(
         class_id for each in dataset.samples for class_id in set(each.class_id[~each.difficult])
     )
+    images.update(dict.fromkeys(expected, 0))
     rare = [f"{dataset.labels[each]} ({n})" for each, n in sorted(images.items()) if n < MIN_IMAGES]
     if not rare:
         return None
