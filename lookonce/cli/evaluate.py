@@ -27,8 +27,11 @@ def evaluate(
         Option(help="A split, or `held-out`. Default: test, or else val, or else held-out."),
     ] = None,
     empty: Annotated[
-        Path | None,
-        Option(help="A folder of photos with none of the data's classes, to count false alarms."),
+        list[Path] | None,
+        Option(
+            help="A folder of photos with none of the data's classes, to count false alarms. "
+            "Repeat it to join several."
+        ),
     ] = None,
     model: Model = embedded.NAME,
     family: OfFamily = None,
@@ -54,7 +57,7 @@ def evaluate(
     tiles = Options.parse({"tiles": tiles}).tiles
     detector = Detector(model, device=device, size=size, family=family, labels=labels)
     dataset = read_for_scoring(data, split, Path(model).absolute())
-    photos = read_photos(empty) if empty else []
+    photos = [photo for folder in empty or () for photo in read_photos(folder)]
     log.info(
         "Scoring %s (%s) on %d images", detector.card.name, detector.choice, len(dataset.samples)
     )

@@ -1,5 +1,6 @@
 import csv
 import json
+import shutil
 
 import pytest
 import torch
@@ -36,6 +37,15 @@ def test_a_fine_tuned_model_leaves_ordinary_photos_alone(fine_tuned, shared):
     assert (report["empty_images"], sure["confidence"]) == (696, 0.5)
     assert sure["images"] < 70
     assert "Images, of 696 with no object" in cli("eval", *flags).stdout
+
+
+def test_eval_joins_folders_of_empty_photos(photos, few, tmp_path):
+    shutil.copy(photos / "cat.jpg", tmp_path)
+    (tmp_path / "classes.txt").write_text("cat\n")
+    (tmp_path / "cat.txt").write_text("0 0.5 0.5 0.5 0.5\n")
+    flags = ["--data", tmp_path, "--device", "cpu", "--json"]
+    report = json.loads(cli("eval", *flags, "--empty", photos, "--empty", few).stdout)
+    assert report["empty_images"] == 3 + 4
 
 
 def test_fine_tuning_raises_map_and_ends_with_a_model_to_serve(fine_tuned):
