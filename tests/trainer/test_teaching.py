@@ -66,10 +66,11 @@ def test_background_is_labelled_but_empty_photos_are_not(few, photos, tmp_path):
     assert not any(len(each.xyxy) or each.ignored for each in background[half:])
 
 
-def test_kept_classes_are_labelled_in_the_datas_own_images(photos, tmp_path):
+@pytest.mark.parametrize("names", ["sticker\n", "sticker\nmotorbike\n"])
+def test_kept_classes_are_labelled_in_the_datas_own_images(names, photos, tmp_path):
     (data := tmp_path / "data").mkdir()
     shutil.copy(photos / "motorbike.jpg", data)
-    (data / "classes.txt").write_text("sticker\n")
+    (data / "classes.txt").write_text(names)
     (data / "motorbike.txt").write_text("0 0.1 0.1 0.1 0.1\n")
     run = Run([data], tmp_path, KEEP, background=[photos], device="cpu")
     found = classes_by_photo(run.learner.batches.samples, run.card.labels)

@@ -15,7 +15,6 @@ from lookonce_models.datasets import Dataset, Sample, merge, read_photos
 from lookonce_models.errors import DatasetError, DeviceError, OptionError
 from lookonce_models.evaluation.runner import detect_all
 from lookonce_models.evaluation.scores import score, too_few_images
-from lookonce_models.labels import index_of
 from lookonce_models.pipeline import Pipeline
 from lookonce_models.utils.progress import progress
 from lookonce_trainer.batches import Batches
@@ -62,7 +61,6 @@ class Run:
         whole_trainval = record.whole_trainval if record else recipe.holdout == 0
         known = saved.card.labels if saved else ()
         self.training, self.validation = read_data(data, recipe, whole_trainval, known)
-        labelled_classes = self.training.labels
         if recipe.keep_classes:
             kept = Dataset(known or Checkpoint.load(recipe.start).card.labels, [])
             self.training, self.validation = (
@@ -72,6 +70,7 @@ class Run:
             [photo for folder in folders for photo in read_photos(folder)]
             for folders in (background, empty)
         )
+        labelled = {class_id for each in self.training.samples for class_id in each.class_id}
         images = len(self.training.samples)
         self.record = record or Record(
             recipe=recipe,
@@ -87,18 +86,17 @@ class Run:
         if saved:
             self._resume(saved)
         else:
-            self._begin(" + ".join(path.resolve().name for path in data), labelled_classes)
+            self._begin(" + ".join(path.resolve().name for path in data), sorted(labelled))
         self._backend = TorchBackend(self.learner.average, self.device)
         reach = REACH[recipe.loss_for(self.card)]
-        learnt = {class_id for each in self.training.samples for class_id in each.class_id}
         for warning in (
             crowding_advice(self.training.samples, self.card, reach),
-            too_few_images(self.validation, learnt) if self.validation.samples else UNCHECKED,
+            too_few_images(self.validation, labelled) if self.validation.samples else UNCHECKED,
         ):
             if warning:
                 log.warning("%s", warning)
 
-    def _begin(self, data: str, labelled_classes: Sequence[str]) -> None:
+    def _begin(self, data: str, labelled: Sequence[int]) -> None:
         recipe, labels, photos = self.recipe, self.training.labels, self._background
         card, network = initial_network(recipe, labels)
         sources = filter(None, [card.training_data, f"{data} ({self.record.images} images)"])
@@ -110,8 +108,7 @@ class Run:
 
         self.record.taught_checksum = checksum_of(self._for_teacher)
         answers = ask_teacher(Dataset(labels, self._for_teacher), recipe, self.device)
-        class_ids = [index_of(label, labels) or 0 for label in labelled_classes]
-        self._answers = without_classes(answers, class_ids, first_image=len(photos))
+        self._answers = without_classes(answers, labelled, first_image=len(photos))
         batches = self._batches()
         if recipe.light_stem:
             lighten_stem(network, card, batches, self.device)
