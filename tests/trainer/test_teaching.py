@@ -13,6 +13,7 @@ from lookonce_models.pipeline import Pipeline
 from lookonce_trainer import run as run_module
 from lookonce_trainer.grid import IGNORED
 from lookonce_trainer.outputs import calibration_photos
+from lookonce_trainer.resuming import recipe_for
 from lookonce_trainer.run import CHECKPOINT, Run
 from lookonce_trainer.teaching import with_answers, without_classes
 from lookonce_trainer.torch_backend import TorchBackend
@@ -190,3 +191,10 @@ def test_a_run_names_a_class_that_its_check_never_sees(tmp_path, caplog):
     data = write_shapes(tmp_path / "shapes", {"train": 3, "val": 2})
     Run([data], tmp_path, SMALL, device="cpu")
     assert "show disc (1), square (1), wedge (0)." in caplog.text
+
+
+def test_the_background_ratios_default_follows_keep_classes_and_joins_no_error():
+    given = ({}, KEEP, KEEP | {"background_ratio": 1})
+    assert [recipe_for(each, None).background_ratio for each in given] == [0.5, 2, 1]
+    with pytest.raises(OptionError, match=r"^shrink: Input should be less than 1$"):
+        recipe_for({"shrink": 2}, None)

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, BeforeValidator, Field, PositiveFloat, PositiveInt
+from pydantic import BaseModel, BeforeValidator, Field, PositiveFloat, PositiveInt, model_validator
 
 from lookonce_models.card import Card
 from lookonce_models.errors import OptionError
@@ -33,10 +33,10 @@ class Recipe(BaseModel, frozen=True, extra="forbid"):
         0.5, gt=0, le=1, description="From which the teacher's boxes are labels."
     )
     background_ratio: float = Field(
-        default_factory=lambda fields: 2 if fields["keep_classes"] else 0.5,
+        0.5,
         ge=0,
         le=10,
-        description="Background images for each labelled one. Default: 0.5, or 2 to keep classes.",
+        description="Background images for each labelled one; 2 with --keep-classes.",
     )
     labels: Annotated[tuple[str, ...] | None, BeforeValidator(read_labels)] = Field(
         None, description="Learn only these classes: `voc`, `coco` or a file."
@@ -51,6 +51,14 @@ class Recipe(BaseModel, frozen=True, extra="forbid"):
     holdout: float = Field(0.1, ge=0, lt=1, description="Share to check on, if there is no val.")
     check_every: PositiveInt = Field(1, description="Epochs between checks on held-out images.")
     seed: int = Field(0, ge=0, description="For the weights and augmentation.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _more_background_to_keep_classes(cls, fields: object) -> object:
+        # A default factory would add an error of its own to that of any earlier field.
+        if isinstance(fields, dict) and fields.get("keep_classes"):
+            return {"background_ratio": 2} | fields
+        return fields
 
     @property
     def starts_from_model(self) -> bool:
