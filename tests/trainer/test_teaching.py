@@ -6,7 +6,7 @@ import torch
 
 from lookonce_exporter.checkpoints import Checkpoint
 from lookonce_models.datasets import Dataset, Sample, read_photos
-from lookonce_models.errors import DatasetError, OptionError
+from lookonce_models.errors import DatasetError, ModelError, OptionError
 from lookonce_models.evaluation.runner import detect_all
 from lookonce_models.labels import VOC
 from lookonce_models.pipeline import Pipeline
@@ -198,3 +198,9 @@ def test_the_background_ratios_default_follows_keep_classes_and_joins_no_error()
     assert [recipe_for(each, None).background_ratio for each in given] == [0.5, 2, 1]
     with pytest.raises(OptionError, match=r"^shrink: Input should be less than 1$"):
         recipe_for({"shrink": 2}, None)
+
+
+def test_a_teacher_without_class_names_gets_no_advice_meant_for_serve(few, shared, tmp_path):
+    settings = SMALL | {"teacher": str(shared / "reference/onnx/yolox-nano.onnx")}
+    with pytest.raises(ModelError, match=r"its 80 classes, so it cannot be a --teacher$"):
+        Run([few], tmp_path, settings, background=[few], device="cpu")

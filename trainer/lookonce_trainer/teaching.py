@@ -12,7 +12,7 @@ from lookonce_exporter.checkpoints import Checkpoint
 from lookonce_models import embedded
 from lookonce_models.datasets import Dataset, Sample
 from lookonce_models.detector import Detector
-from lookonce_models.errors import OptionError
+from lookonce_models.errors import ModelError, OptionError
 from lookonce_models.evaluation.runner import detect_all
 from lookonce_models.labels import index_of
 from lookonce_models.pipeline import Pipeline
@@ -91,6 +91,13 @@ def _are_other_objects(answers: Floats, xyxy: Floats) -> Flags:
 def _load_teacher(recipe: Recipe, device: str) -> Pipeline:
     source = recipe.teacher or (recipe.start if recipe.starts_from_model else embedded.NAME)
     if source == embedded.NAME or (recipe.teacher and Path(source).suffix != ".safetensors"):
-        return Detector(source, device="cpu" if device == "cpu" else "auto").pipeline
+        try:
+            return Detector(source, device="cpu" if device == "cpu" else "auto").pipeline
+        except ModelError as error:
+            # The flags that it advises are `serve`'s. This command's `--labels` means otherwise.
+            fault, advice, _ = str(error).partition("; pass --")
+            if advice:
+                raise ModelError(f"{fault}, so it cannot be a --teacher") from None
+            raise
     checkpoint = Checkpoint.load(source)
     return Pipeline(checkpoint.card, TorchBackend(checkpoint.network().to(device), device))
