@@ -204,3 +204,22 @@ def test_a_teacher_without_class_names_gets_no_advice_meant_for_serve(few, share
     settings = SMALL | {"teacher": str(shared / "reference/onnx/yolox-nano.onnx")}
     with pytest.raises(ModelError, match=r"its 80 classes, so it cannot be a --teacher$"):
         Run([few], tmp_path, settings, background=[few], device="cpu")
+
+
+def test_a_kept_class_that_the_data_labels_is_left_to_the_data(photos, tmp_path):
+    (data := tmp_path / "data").mkdir()
+    shutil.copy(photos / "motorbike.jpg", data)
+    (data / "classes.txt").write_text("motorbike\n")
+    (data / "motorbike.txt").write_text("0 0.1 0.1 0.1 0.1\n")
+    run = Run([data], tmp_path, KEEP, background=[photos], device="cpu")
+    [taught] = run.learner.batches.samples
+    assert run.card.labels == VOC
+    assert taught.class_id.tolist().count(VOC.index("motorbike")) == 1
+
+
+def test_keeping_classes_holds_the_old_features_and_statistics(few, photos, tmp_path):
+    run = Run([few], tmp_path, KEEP | {"epochs": 1}, background=[photos], device="cpu")
+    before = [each.clone() for each in run.learner.network.buffers()]
+    run.train()
+    torch.testing.assert_close(list(run.learner.network.buffers()), before)
+    assert run.record.history[0]["features"] > 0
