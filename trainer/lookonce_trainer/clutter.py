@@ -18,7 +18,7 @@ SHADING_SPOTS, MAX_SHADING = (8, 32, 128), 15
 
 
 def clutter(size: int, random: np.random.Generator) -> Pixels:
-    count = random.integers(*SHAPES)
+    count = int(random.integers(*SHAPES))
     greys = random.uniform(20, 235, (COLOURS, 1))
     palette = random.normal(greys, random.uniform(5, 60), (COLOURS, 3))
     colours = random.choice(palette, count) + random.normal(0, 20, (count, 1))
@@ -38,4 +38,4 @@ def _outlines(count: int, random: np.random.Generator) -> NDArray[np.float64]:
     ring = np.stack([np.cos(angles), np.sin(angles)], axis=-1)
     ring *= random.uniform(0.7, 1.3, (count, CORNERS, 1))
     stretched = ring @ random.normal(0, 0.7, (count, 2, 2))
-    return random.random((count, 1, 2)) + radii[:, None, None] * stretched
+    return np.asarray(random.random((count, 1, 2)) + radii[:, None, None] * stretched)
