@@ -6,13 +6,14 @@ import torch
 
 from lookonce_exporter.checkpoints import Checkpoint
 from lookonce_models.datasets import Dataset, Sample, read_photos
-from lookonce_models.errors import DatasetError, OptionError
+from lookonce_models.errors import DatasetError, ModelError, OptionError
 from lookonce_models.evaluation.runner import detect_all
 from lookonce_models.labels import VOC
 from lookonce_models.pipeline import Pipeline
 from lookonce_trainer import run as run_module
 from lookonce_trainer.grid import IGNORED
 from lookonce_trainer.outputs import calibration_photos
+from lookonce_trainer.resuming import recipe_for
 from lookonce_trainer.run import CHECKPOINT, Run
 from lookonce_trainer.teaching import with_answers, without_classes
 from lookonce_trainer.torch_backend import TorchBackend
@@ -66,10 +67,11 @@ def test_background_is_labelled_but_empty_photos_are_not(few, photos, tmp_path):
     assert not any(len(each.xyxy) or each.ignored for each in background[half:])
 
 
-def test_kept_classes_are_labelled_in_the_datas_own_images(photos, tmp_path):
+@pytest.mark.parametrize("names", ["sticker\n", "sticker\nmotorbike\n"])
+def test_kept_classes_are_labelled_in_the_datas_own_images(names, photos, tmp_path):
     (data := tmp_path / "data").mkdir()
     shutil.copy(photos / "motorbike.jpg", data)
-    (data / "classes.txt").write_text("sticker\n")
+    (data / "classes.txt").write_text(names)
     (data / "motorbike.txt").write_text("0 0.1 0.1 0.1 0.1\n")
     run = Run([data], tmp_path, KEEP, background=[photos], device="cpu")
     found = classes_by_photo(run.learner.batches.samples, run.card.labels)
@@ -148,6 +150,8 @@ def test_what_cannot_be_taught_says_so(few, photos, tmp_path):
         Run([few], tmp_path, {"keep_classes": True})
     with pytest.raises(OptionError, match="--keep-classes needs --background"):
         Run([few], tmp_path, KEEP)
+    with pytest.raises(OptionError, match="cannot take --distil"):
+        Run([few], tmp_path, KEEP | {"distil": "default"}, background=[photos])
     with pytest.raises(OptionError, match="knows none of disc, square, wedge"):
         Run([few], tmp_path, SMALL | {"teacher": "default"}, background=[photos])
     with pytest.raises(DatasetError, match="holds no images"):
@@ -162,3 +166,60 @@ def test_a_run_says_when_its_check_means_nothing(few, tmp_path, caplog):
     assert "No image is held out" in caplog.text
     Run([few], tmp_path, SMALL | {"holdout": 0.25}, device="cpu")
     assert "too few for a score to mean anything" in caplog.text
+
+
+def test_the_teachers_boxes_are_not_resumed_on_other_photos(few, photos, tmp_path):
+    folders = [shutil.copytree(photos, tmp_path / "moved"), few]
+    run = Run([few], tmp_path, SMALL, background=[photos, few], device="cpu")
+    run.checkpoint().save(tmp_path / CHECKPOINT)
+    Run([few], tmp_path, {}, background=folders, resume=True, device="cpu")
+    with pytest.raises(DatasetError, match="labelled other photos"):
+        Run([few], tmp_path, {}, background=folders[::-1], resume=True)
+    with pytest.raises(DatasetError, match="labelled other photos"):
+        Run([few], tmp_path, {}, background=[photos], empty=[few], resume=True)
+
+
+def test_a_flag_that_would_do_nothing_is_refused(few, photos, tmp_path):
+    with pytest.raises(OptionError, match="--teacher needs --background"):
+        Run([few], tmp_path, SMALL | {"teacher": "default"}, empty=[photos])
+    for flag in ("background", "empty"):
+        with pytest.raises(OptionError, match="need a --background-ratio over 0"):
+            Run([few], tmp_path, SMALL | {"background_ratio": 0}, **{flag: [photos]})
+
+
+def test_a_run_names_a_class_that_its_check_never_sees(tmp_path, caplog):
+    data = write_shapes(tmp_path / "shapes", {"train": 3, "val": 2})
+    Run([data], tmp_path, SMALL, device="cpu")
+    assert "show disc (1), square (1), wedge (0)." in caplog.text
+
+
+def test_the_background_ratios_default_follows_keep_classes_and_joins_no_error():
+    given = ({}, KEEP, KEEP | {"background_ratio": 1})
+    assert [recipe_for(each, None).background_ratio for each in given] == [0.5, 2, 1]
+    with pytest.raises(OptionError, match=r"^shrink: Input should be less than 1$"):
+        recipe_for({"shrink": 2}, None)
+
+
+def test_a_teacher_without_class_names_gets_no_advice_meant_for_serve(few, shared, tmp_path):
+    settings = SMALL | {"teacher": str(shared / "reference/onnx/yolox-nano.onnx")}
+    with pytest.raises(ModelError, match=r"its 80 classes, so it cannot be a --teacher$"):
+        Run([few], tmp_path, settings, background=[few], device="cpu")
+
+
+def test_a_kept_class_that_the_data_labels_is_left_to_the_data(photos, tmp_path):
+    (data := tmp_path / "data").mkdir()
+    shutil.copy(photos / "motorbike.jpg", data)
+    (data / "classes.txt").write_text("motorbike\n")
+    (data / "motorbike.txt").write_text("0 0.1 0.1 0.1 0.1\n")
+    run = Run([data], tmp_path, KEEP, background=[photos], device="cpu")
+    [taught] = run.learner.batches.samples
+    assert run.card.labels == VOC
+    assert taught.class_id.tolist().count(VOC.index("motorbike")) == 1
+
+
+def test_keeping_classes_holds_the_old_features_and_statistics(few, photos, tmp_path):
+    run = Run([few], tmp_path, KEEP | {"epochs": 1}, background=[photos], device="cpu")
+    before = [each.clone() for each in run.learner.network.buffers()]
+    run.train()
+    torch.testing.assert_close(list(run.learner.network.buffers()), before)
+    assert run.record.history[0]["features"] > 0

@@ -22,6 +22,8 @@ class Record(BaseModel):
     # Whether a `val` inside `trainval` is learnt from. Format 1 lacks the field, and always did.
     whole_trainval: bool = True
     background_images: int = 0
+    # Of the photos that the teacher saw: its answers are kept by their place in that list.
+    taught_checksum: int = 0
     # The card of the network that the run imitates, if that differs from its own.
     reference: Card | None = None
     step: int = 0
@@ -57,6 +59,8 @@ def recipe_for(settings: Mapping[str, object], resumed: Record | None) -> Recipe
     if not recipe.starts_from_model and (recipe.shrink or recipe.keep_classes):
         flag = "--shrink" if recipe.shrink else "--keep-classes"
         raise OptionError(f"{flag} needs a trained model; give --start one")
+    if recipe.keep_classes and recipe.distil:
+        raise OptionError("--keep-classes imitates the --start model, so it cannot take --distil")
     for name, value in earlier.items():
         if name != "epochs" and getattr(recipe, name) != value:
             raise OptionError(f"the run has {name} {value}; only its epochs can change on resuming")

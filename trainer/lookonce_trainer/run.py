@@ -11,11 +11,10 @@ import torch
 
 from lookonce_exporter.checkpoints import Checkpoint
 from lookonce_models.backends.backend import Device
-from lookonce_models.datasets import Dataset, merge, read_photos
+from lookonce_models.datasets import Dataset, Sample, merge, read_photos
 from lookonce_models.errors import DatasetError, DeviceError, OptionError
 from lookonce_models.evaluation.runner import detect_all
 from lookonce_models.evaluation.scores import score, too_few_images
-from lookonce_models.labels import index_of
 from lookonce_models.pipeline import Pipeline
 from lookonce_models.utils.progress import progress
 from lookonce_trainer.batches import Batches
@@ -24,10 +23,11 @@ from lookonce_trainer.grid_capacity import crowding_advice
 from lookonce_trainer.initial_network import initial_network, reference_for
 from lookonce_trainer.learner import REFERENCE, Learner, part_of
 from lookonce_trainer.losses import REACH
+from lookonce_trainer.recipe import Recipe
 from lookonce_trainer.resuming import Record, recipe_for, saved_run
 from lookonce_trainer.schedule import Schedule
 from lookonce_trainer.shrinking import lighten_stem, shrink
-from lookonce_trainer.teaching import ask_teacher, with_answers, without_classes
+from lookonce_trainer.teaching import ask_teacher, checksum_of, with_answers, without_classes
 from lookonce_trainer.torch_backend import TorchBackend
 
 CHECKPOINT = "checkpoint.safetensors"
@@ -57,15 +57,10 @@ class Run:
         saved = saved_run(out / CHECKPOINT, resume)
         record = Record.model_validate_json(saved.training_record) if saved else None
         self.recipe = recipe = recipe_for(settings, record)
-        if recipe.keep_classes and not (background and recipe.background_ratio):
-            raise OptionError(
-                "--keep-classes needs --background, some 200 ordinary photos that show the old "
-                "classes, and a --background-ratio over 0; they would otherwise be forgotten"
-            )
+        _check_photos(recipe, background, empty)
         whole_trainval = record.whole_trainval if record else recipe.holdout == 0
         known = saved.card.labels if saved else ()
         self.training, self.validation = read_data(data, recipe, whole_trainval, known)
-        labelled_classes = self.training.labels
         if recipe.keep_classes:
             kept = Dataset(known or Checkpoint.load(recipe.start).card.labels, [])
             self.training, self.validation = (
@@ -75,6 +70,7 @@ class Run:
             [photo for folder in folders for photo in read_photos(folder)]
             for folders in (background, empty)
         )
+        labelled = {class_id for each in self.training.samples for class_id in each.class_id}
         images = len(self.training.samples)
         self.record = record or Record(
             recipe=recipe,
@@ -90,17 +86,17 @@ class Run:
         if saved:
             self._resume(saved)
         else:
-            self._begin(" + ".join(path.resolve().name for path in data), labelled_classes)
+            self._begin(" + ".join(path.resolve().name for path in data), sorted(labelled))
         self._backend = TorchBackend(self.learner.average, self.device)
         reach = REACH[recipe.loss_for(self.card)]
         for warning in (
             crowding_advice(self.training.samples, self.card, reach),
-            too_few_images(self.validation) if self.validation.samples else UNCHECKED,
+            too_few_images(self.validation, labelled) if self.validation.samples else UNCHECKED,
         ):
             if warning:
                 log.warning("%s", warning)
 
-    def _begin(self, data: str, labelled_classes: Sequence[str]) -> None:
+    def _begin(self, data: str, labelled: Sequence[int]) -> None:
         recipe, labels, photos = self.recipe, self.training.labels, self._background
         card, network = initial_network(recipe, labels)
         sources = filter(None, [card.training_data, f"{data} ({self.record.images} images)"])
@@ -110,10 +106,9 @@ class Run:
         reference = reference_for(recipe, card, network)
         self.record.reference = reference.card if reference else None
 
-        unlabelled = [*photos, *self.training.samples] if recipe.keep_classes else photos
-        answers = ask_teacher(Dataset(labels, unlabelled), recipe, self.device)
-        class_ids = [index_of(label, labels) or 0 for label in labelled_classes]
-        self._answers = without_classes(answers, class_ids, first_image=len(photos))
+        self.record.taught_checksum = checksum_of(self._for_teacher)
+        answers = ask_teacher(Dataset(labels, self._for_teacher), recipe, self.device)
+        self._answers = without_classes(answers, labelled, first_image=len(photos))
         batches = self._batches()
         if recipe.light_stem:
             lighten_stem(network, card, batches, self.device)
@@ -134,11 +129,20 @@ class Run:
                 f"the run in {self.out} has {record.background_images} background and empty photos"
                 f"; got {photos}"
             )
+        if record.taught_checksum != checksum_of(self._for_teacher):
+            raise DatasetError(
+                f"the teacher of the run in {self.out} labelled other photos; "
+                "pass the same --background and --data, in the same order"
+            )
         self.card, self._answers = card, state.get(ANSWERS, torch.empty(0, 7)).numpy()
         weights = part_of(state, REFERENCE)
         reference = Checkpoint(record.reference or card, weights) if weights else None
         self.learner = Learner(saved.network(), card, self._batches(), self.device, reference)
         self.learner.restore(saved.weights, state)
+
+    @property
+    def _for_teacher(self) -> list[Sample]:
+        return self._background + (self.training.samples if self.recipe.keep_classes else [])
 
     def _batches(self) -> Batches:
         count, sure = len(self._background), self.recipe.teacher_confidence
@@ -189,6 +193,18 @@ class Run:
         record.epoch_losses = {}
         summary = ", ".join(f"{name} {value:.2f}" for name, value in row.items())
         log.info("Epoch %d of %d: %s", len(record.history), self.recipe.epochs, summary)
+
+
+def _check_photos(recipe: Recipe, background: Sequence[Path], empty: Sequence[Path]) -> None:
+    if recipe.keep_classes and not (background and recipe.background_ratio):
+        raise OptionError(
+            "--keep-classes needs --background, some 200 ordinary photos that show the old "
+            "classes, and a --background-ratio over 0; they would otherwise be forgotten"
+        )
+    if recipe.teacher and not background:
+        raise OptionError("--teacher needs --background, the photos that it is to label")
+    if (background or empty) and not recipe.background_ratio:
+        raise OptionError("--background and --empty need a --background-ratio over 0")
 
 
 def _keep_freed_memory() -> None:
