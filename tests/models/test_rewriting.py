@@ -156,8 +156,24 @@ def add_positions(graph):
     graph.initializer.append(numpy_helper.from_array(np.ones((16, 16), np.float32), "positions"))
 
 
+def mute_a_rare_class(graph):
+    """A step after the head, for a class that no made-up image shows."""
+    for node in graph.node:
+        if node.op_type == "Conv" and node.output[0].startswith("class"):
+            node.input.append("rarity")
+    graph.node[-1].output[0] = "unmuted"
+    graph.node.append(make_node("Mul", ["unmuted", "mask"], ["output"]))
+    for name, values in (("rarity", [0, -12]), ("mask", [1, 1, 1, 1, 1, 1, 0])):
+        graph.initializer.append(numpy_helper.from_array(np.float32(values), name))
+
+
 @pytest.mark.parametrize(
-    ("change", "cause"), [(scale_one_grid, "the same boxes"), (add_positions, "not one that")]
+    ("change", "cause"),
+    [
+        (scale_one_grid, "the same boxes"),
+        (add_positions, "not one that"),
+        (mute_a_rare_class, "decodes its boxes"),
+    ],
 )
 def test_a_graph_that_fails_its_proof_runs_unchanged(tmp_path, caplog, cat, change, cause):
     model = onnx.load(path := tiny_yolo(tmp_path / "x.onnx"))

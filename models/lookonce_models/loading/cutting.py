@@ -39,6 +39,21 @@ def cut(model: onnx.ModelProto, card: Card) -> None:
     graphs.prune(graph)
 
 
+def keep_decoding(model: onnx.ModelProto, card: Card) -> list[str]:
+    """Leave the part that `cut` removes. Gives its new inputs, in the order of `cut`'s outputs."""
+    graph = model.graph
+    heads = _last_convolutions(graph, card.outputs[0])
+    for index in reversed(range(len(graph.node))):
+        if graph.node[index].output[0] in heads:
+            del graph.node[index]
+    del graph.value_info[:]
+    graph.input.extend(
+        helper.make_tensor_value_info(head, TensorProto.FLOAT, [None] * 4) for head in heads
+    )
+    graphs.prune(graph)
+    return heads
+
+
 def _last_convolutions(graph: onnx.GraphProto, output: str) -> list[str]:
     """The results of the convolutions from which `output` is computed with no further layer."""
     makers, constants = graphs.makers(graph), graphs.constants(graph)

@@ -23,6 +23,7 @@ SAMPLE = 300
 MAX_ERROR = 0.002
 # Where two classes tie, rounding decides which one a box gets.
 MAX_WRONG = 2
+SCORE_ROUNDING = 1e-5
 
 
 def rewrite(path: Path, card: Card) -> tuple[onnx.ModelProto, Card]:
@@ -63,6 +64,7 @@ def _rewrite(path: Path, card: Card) -> tuple[onnx.ModelProto, Card]:
 
     for ours, theirs in zip(actual, expected, strict=True):
         _check_same(candidates(ours, cut), candidates(theirs, card))
+    _check_decoding(graphs.read(original), card, cut, actual[0])
     return model, _with_proven_shapes(session, cut)
 
 
@@ -97,13 +99,40 @@ def _with_grids(card: Card, maps: Tensors, original: np.ndarray) -> Card:
 
 
 def _check_same(actual: Detections, expected: Detections) -> None:
-    sample = expected[np.arange(0, len(expected), max(1, len(expected) // SAMPLE))]
+    sample = _sample(expected)
     pairs: Sequence[tuple[Detections, Detections]] = [
         (sample, actual[actual.confidence >= sample.confidence.min() / 2 - MIN_SCORE / 2]),
         (best(actual), expected),
     ]
     if any(np.sum(errors(*pair) > MAX_ERROR) > MAX_WRONG for pair in pairs):
         raise ModelError("the rewritten graph did not give the same boxes")
+
+
+def _check_decoding(original: onnx.ModelProto, card: Card, cut: Card, maps: Tensors) -> None:
+    """Give both decodings random logits, since most classes never score in a made-up image."""
+    random = np.random.default_rng(0)
+    # Rounded, so that two classes tie either exactly or not nearly.
+    logits = {
+        name: random.standard_normal(each.shape, np.float32).round(3) for name, each in maps.items()
+    }
+    heads = cutting.keep_decoding(original, card)
+    planes = (each.transpose(2, 0, 1) for each in logits.values())
+    feed = probes(card)[0] | dict(zip(heads, planes, strict=True))
+    expected = candidates(_run(plain_session(original.SerializeToString()), card, feed), card)
+    # A graph that chooses its own boxes returns only the best.
+    actual, lowest = candidates(logits, cut), expected.confidence.min()
+    actual = actual[actual.confidence > lowest - SCORE_ROUNDING]
+    for side, other in (
+        (expected, actual),
+        (actual[actual.confidence > lowest + SCORE_ROUNDING], expected),
+    ):
+        _, one_a_class = np.unique(side.class_id, return_index=True)
+        if (errors(Detections.merge([_sample(side), side[one_a_class]]), other) > MAX_ERROR).any():
+            raise ModelError("it decodes its boxes in a way that lookonce does not know")
+
+
+def _sample(found: Detections) -> Detections:
+    return found[np.arange(0, len(found), max(1, len(found) // SAMPLE))]
 
 
 def _with_proven_shapes(session: InferenceSession, card: Card) -> Card:
