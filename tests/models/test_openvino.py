@@ -6,6 +6,7 @@ import sys
 import pytest
 
 from lookonce import Detector
+from lookonce_client.options import Options
 from lookonce_models.backends import openvino
 from lookonce_models.backends.openvino import OpenVinoBackend
 from lookonce_models.errors import DeviceError
@@ -37,6 +38,22 @@ def test_it_runs_a_graph_that_was_not_rewritten(model, astronaut):
     assert_same_object(
         *(Detector(path, device=each).detect(astronaut) for each in ("openvino", "cpu"))
     )
+
+
+def test_a_fixed_batch_is_filled_with_different_images(model, monkeypatch, astronaut):
+    path = brightness_model(model, shape=(3, 3, 64, 64))
+    pipeline = Detector(path, device="openvino").pipeline
+    images = [astronaut, astronaut.point(lambda level: level // 2)]
+    alone = [pipeline.run(image, Options()).outputs[0]["output"].tolist() for image in images]
+    runs, request = [], openvino.runtime().InferRequest
+
+    def infer(*arguments, infer=request.infer, **options):
+        runs.append(1)
+        return infer(*arguments, **options)
+
+    monkeypatch.setattr(request, "infer", infer)
+    tasks = pipeline.infer([pipeline.prepare(image, Options()) for image in images])
+    assert ([task.outputs[0]["output"].tolist() for task in tasks], len(runs)) == (alone, 1)
 
 
 @pytest.mark.parametrize(

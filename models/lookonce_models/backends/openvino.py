@@ -63,7 +63,7 @@ class OpenVinoBackend(Backend):
         """`exact` keeps it to float32."""
         self.has_free_shape = bool(card.strides)
         self.concurrency = placement.cores or usable_cores()
-        self.max_batch = placement.max_batch or MAX_BATCH
+        self.max_batch = card.fixed_batch or placement.max_batch or MAX_BATCH
         self._card, self._exact, self._rows = card, exact, card.fixed_batch or 1
         trimming = card.model_copy(update={"trims_padding": True})
         self._common = {input_shape(*each, trimming) for each in COMMON_PROPORTIONS}
@@ -75,10 +75,13 @@ class OpenVinoBackend(Backend):
         self._compiling = Lock()
 
     def run(self, inputs: Sequence[Tensors], *, alone: bool = False) -> list[Tensors]:
-        return [self._run_one(each, alone and self.concurrency > 1) for each in inputs]
+        is_wide = alone and self.concurrency > 1
+        groups = (inputs[start : start + self._rows] for start in range(0, len(inputs), self._rows))
+        return [outputs for group in groups for outputs in self._run_group(group, is_wide)]
 
-    def _run_one(self, tensors: Tensors, is_wide: bool) -> Tensors:
-        shape = tensors[self._card.inputs[0]].shape
+    def _run_group(self, inputs: Sequence[Tensors], is_wide: bool) -> list[Tensors]:
+        """One input, or as many as the graph's fixed batch holds."""
+        shape = inputs[0][self._card.inputs[0]].shape
         if self.has_free_shape and shape[:2] not in self._common:
             shape = (-1, -1, shape[2])
         if (shape, is_wide) not in self._requests:
@@ -86,9 +89,13 @@ class OpenVinoBackend(Backend):
         free = self._requests[shape, is_wide]
         request = free.get()
         try:
-            feed = {name: np.stack([each] * self._rows) for name, each in tensors.items()}
+            rows = [*inputs, *[inputs[0]] * (self._rows - len(inputs))]
+            feed = {name: np.stack([row[name] for row in rows]) for name in inputs[0]}
             results = request.infer(feed, share_inputs=True, share_outputs=True)
-            return {name: widened_copy(results[name][0]) for name in self._card.outputs}
+            return [
+                {name: widened_copy(results[name][row]) for name in self._card.outputs}
+                for row in range(len(inputs))
+            ]
         finally:
             free.put(request)
 
