@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 import pytest
 from onnx import numpy_helper
-from onnx.helper import make_node
+from onnx.helper import make_node, make_tensor_value_info
 
 from lookonce import Detector
 from lookonce_client.options import Options
@@ -117,6 +117,17 @@ def test_attention_within_areas_is_freed_and_the_file_is_not_written(tmp_path, b
     card = Detector(path, device="cpu", size=192).card
     assert (card.head, card.strides, card.fixed_batch) == ("yolox-cut", (8, 16, 32), None)
     assert (list(tmp_path.iterdir()), path.read_bytes()) == ([path], before)
+
+
+def test_an_export_that_lists_its_weights_as_inputs_is_rewritten(tmp_path):
+    model = onnx.load(path := tiny_yolo(tmp_path / "x.onnx"))
+    model.graph.input.extend(
+        make_tensor_value_info(each.name, each.data_type, each.dims)
+        for each in model.graph.initializer
+        if each.data_type == onnx.TensorProto.FLOAT
+    )
+    onnx.save(model, path)
+    assert Detector(path, device="cpu").card.head == "yolox-cut"
 
 
 def test_attention_that_would_fail_at_some_shapes_runs_unchanged(tmp_path):

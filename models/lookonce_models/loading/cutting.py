@@ -46,10 +46,11 @@ def keep_decoding(model: onnx.ModelProto, card: Card) -> list[str]:
     for index in reversed(range(len(graph.node))):
         if graph.node[index].output[0] in heads:
             del graph.node[index]
-    del graph.value_info[:]
-    graph.input.extend(
-        helper.make_tensor_value_info(head, TensorProto.FLOAT, [None] * 4) for head in heads
-    )
+    # Some exports list their weights as inputs too.
+    [image] = (each for each in graph.input if each.name == card.inputs[0])
+    logits = [helper.make_tensor_value_info(head, TensorProto.FLOAT, [None] * 4) for head in heads]
+    del graph.value_info[:], graph.input[:]
+    graph.input.extend([image, *logits])
     graphs.prune(graph)
     return heads
 
