@@ -5,11 +5,11 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from statistics import fmean
-from typing import TypeVar
 
 import numpy as np
 
 from lookonce_client.options import Options
+from lookonce_exporter.graph.calibration import spread
 from lookonce_models.datasets import Dataset, Sample
 from lookonce_models.datasets.sample import Entry, make_sample, naming
 from lookonce_models.errors import DatasetError
@@ -25,8 +25,6 @@ SURE, DOUBTFUL = 0.6, 0.05
 # With fewer, one lost object is five points or more.
 MIN_OBJECTS = 20
 
-Item = TypeVar("Item")
-
 
 def best_ms(work: Callable[[], object], repeats: int = 3) -> float:
     return 1000 * min(timeit.repeat(work, number=1, repeat=repeats))
@@ -40,12 +38,6 @@ def milliseconds(pipeline: Pipeline, photos: Sequence[Path]) -> float:
             task = pipeline.prepare(photo, Options())
         times.append(best_ms(partial(pipeline.infer, [task]), TIMED_RUNS))
     return fmean(times)
-
-
-def spread(items: Sequence[Item], count: int) -> list[Item]:
-    """Up to `count` of them, from all over the list."""
-    count = min(count, len(items))
-    return [items[index * len(items) // count] for index in range(count)]
 
 
 def unscored(photos: Sequence[Path], dataset: Dataset | None) -> list[Path]:

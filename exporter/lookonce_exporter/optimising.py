@@ -10,6 +10,7 @@ import onnx
 
 from lookonce_exporter import measuring
 from lookonce_exporter.files import replacing, with_card
+from lookonce_exporter.graph.calibration import spread
 from lookonce_exporter.graph.quantiser import SHARES_IN_FLOAT, Quantiser
 from lookonce_models.backends import openvino
 from lookonce_models.backends.backend import Device, Placement
@@ -52,16 +53,14 @@ class Search:
             raise DatasetError(
                 "that is too few photos both to calibrate and to check; give about 200"
             )
-        self.calibration = measuring.spread(photos, count)
+        self.calibration = spread(photos, count)
         pipeline = _loaded(network, "cpu")
         if dataset:
-            samples = measuring.spread(dataset.samples, MAX_CHECKED_PHOTOS)
+            samples = spread(dataset.samples, MAX_CHECKED_PHOTOS)
             self.checked = Dataset(dataset.labels, samples)
         else:
             others = [photo for photo in photos if photo not in self.calibration]
-            self.checked = measuring.labelled_by(
-                pipeline, measuring.spread(others, MAX_CHECKED_PHOTOS)
-            )
+            self.checked = measuring.labelled_by(pipeline, spread(others, MAX_CHECKED_PHOTOS))
         measure = measuring.mean_ap if dataset else measuring.weighted_ap
         self._accuracy = partial(measure, dataset=self.checked)
         self._time = partial(

@@ -11,6 +11,7 @@ from onnx.helper import make_node
 
 from lookonce import Detector
 from lookonce_exporter import measuring, optimising
+from lookonce_exporter.graph import calibration
 from lookonce_exporter.graph.quantiser import Quantiser
 from lookonce_models.backends import openvino
 from lookonce_models.datasets import Dataset, read_photos
@@ -37,6 +38,11 @@ def model(tmp_path):
 def search_of(model, folder, max_loss=2, dataset=None):
     network = find_network(model, Hints())
     return optimising.Search(network, sorted(folder.iterdir()), dataset, max_loss)
+
+
+def test_a_sample_reaches_the_end_of_its_list():
+    assert calibration.spread(range(7), 4) == [0, 1, 3, 5]
+    assert calibration.spread(range(2), 4) == [0, 1]
 
 
 def test_it_writes_a_file_that_serves_with_no_pytorch(model, folder, tmp_path, cat):

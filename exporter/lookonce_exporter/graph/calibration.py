@@ -22,8 +22,9 @@ Item = TypeVar("Item")
 
 
 def spread(items: Sequence[Item], count: int) -> Sequence[Item]:
-    """Up to `count` items, evenly spaced."""
-    return items[:: max(1, len(items) // count)][:count]
+    """Up to `count` items, from all over the list."""
+    count = min(count, len(items))
+    return [items[index * len(items) // count] for index in range(count)]
 
 
 def inputs_from(photos: Sequence[Path], card: Card) -> list[Tensors]:
