@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option, echo
@@ -37,6 +38,9 @@ def optimize(
     from lookonce_models.loading.loader import find_network
 
     refuse_to_overwrite(model, out)
+    # A folder that cannot be written to must show now, and not after minutes of search.
+    out.parent.mkdir(parents=True, exist_ok=True)
+    TemporaryFile(dir=out.parent).close()
     dataset = read_dataset(data, FOR_TESTING) if data else None
     network = find_network(model, Hints(size, family, read_labels(labels)))
     search = Search(network, photos_in(images), dataset, max_loss)

@@ -103,6 +103,12 @@ def test_what_it_cannot_judge_or_would_overwrite_is_refused(model, folder, photo
         cli("optimize", model, "--images", folder, "--out", model)
 
 
+def test_a_file_that_cannot_be_written_is_refused_before_the_search(model, folder, monkeypatch):
+    monkeypatch.delattr(optimising.Search, "run")
+    with pytest.raises(FileExistsError):
+        cli("optimize", model, "--images", folder, "--out", model / "fast.onnx")
+
+
 def test_a_sensitive_layer_is_left_in_float(model, folder):
     # One channel a thousand times too large, and divided again, leaves the others no int8 steps.
     loaded = onnx.load(model)
