@@ -114,3 +114,14 @@ imported = [name for name, module in sys.modules.items() if module and "openvino
 print([name for name in imported if "telemetry" in name])
 """
     assert subprocess.check_output([sys.executable, "-c", code, model], text=True) == "[]\n"
+
+
+def test_two_threads_can_import_it_at_once(model):
+    code = """
+import sys
+sys.modules["openvino_telemetry"] = None
+from concurrent.futures import ThreadPoolExecutor
+from lookonce_models.backends.openvino import runtime
+list(ThreadPoolExecutor(2).map(lambda _: runtime().Core, range(2)))
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)

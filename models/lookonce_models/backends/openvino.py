@@ -27,6 +27,8 @@ COMMON_PROPORTIONS = ((1, 1), (4, 3), (3, 2), (16, 9), (3, 4), (2, 3), (9, 16))
 
 Shape = tuple[int, ...]
 
+_importing = Lock()
+
 
 def is_installed() -> bool:
     return find_spec("openvino") is not None
@@ -37,15 +39,16 @@ def runtime() -> Any:
     """The `openvino` module, without its model converter, which it can do without."""
     if not is_installed():
         raise DeviceError("it is not installed; install lookonce's `openvino` extra")
-    if "openvino" in sys.modules:  # The program that uses lookonce has imported it itself.
-        return sys.modules["openvino"]
-    sys.modules[CONVERTER] = None  # type: ignore[assignment]
-    try:
-        return importlib.import_module("openvino")
-    except ImportError as error:
-        raise DeviceError(f"it cannot be imported: {error}") from None
-    finally:
-        del sys.modules[CONVERTER]
+    with _importing:
+        if "openvino" in sys.modules:  # Another thread, or the program that uses lookonce, has it.
+            return importlib.import_module("openvino")
+        sys.modules[CONVERTER] = None  # type: ignore[assignment]
+        try:
+            return importlib.import_module("openvino")
+        except ImportError as error:
+            raise DeviceError(f"it cannot be imported: {error}") from None
+        finally:
+            del sys.modules[CONVERTER]
 
 
 class OpenVinoBackend(Backend):
