@@ -21,7 +21,7 @@ IMAGES = 64
 Item = TypeVar("Item")
 
 
-def spread(items: Sequence[Item], count: int) -> Sequence[Item]:
+def spread(items: Sequence[Item], count: int) -> list[Item]:
     """Up to `count` items, from all over the list."""
     count = min(count, len(items))
     return [items[index * len(items) // count] for index in range(count)]

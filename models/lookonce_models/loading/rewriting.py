@@ -117,7 +117,7 @@ def _check_decoding(original: onnx.ModelProto, card: Card, cut: Card, maps: Tens
     }
     heads = cutting.keep_decoding(original, card)
     planes = (each.transpose(2, 0, 1) for each in logits.values())
-    feed = probes(card)[0] | dict(zip(heads, planes, strict=True))
+    feed = {**probes(card)[0], **dict(zip(heads, planes, strict=True))}
     expected = candidates(_run(plain_session(original.SerializeToString()), card, feed), card)
     # A graph that chooses its own boxes returns only the best.
     actual, lowest = candidates(logits, cut), expected.confidence.min()
