@@ -11,6 +11,7 @@ from onnx.helper import make_node
 
 from lookonce import Detector
 from lookonce_exporter import measuring, optimising
+from lookonce_exporter.graph import calibration
 from lookonce_exporter.graph.quantiser import Quantiser
 from lookonce_models.backends import openvino
 from lookonce_models.datasets import Dataset, read_photos
@@ -37,6 +38,11 @@ def model(tmp_path):
 def search_of(model, folder, max_loss=2, dataset=None):
     network = find_network(model, Hints())
     return optimising.Search(network, sorted(folder.iterdir()), dataset, max_loss)
+
+
+def test_a_sample_reaches_the_end_of_its_list():
+    assert calibration.spread(range(7), 4) == [0, 1, 3, 5]
+    assert calibration.spread(range(2), 4) == [0, 1]
 
 
 def test_it_writes_a_file_that_serves_with_no_pytorch(model, folder, tmp_path, cat):
@@ -95,6 +101,12 @@ def test_what_it_cannot_judge_or_would_overwrite_is_refused(model, folder, photo
         search_of("default", folder)
     with pytest.raises(OptionError, match="would overwrite"):
         cli("optimize", model, "--images", folder, "--out", model)
+
+
+def test_a_file_that_cannot_be_written_is_refused_before_the_search(model, folder, monkeypatch):
+    monkeypatch.delattr(optimising.Search, "run")
+    with pytest.raises(FileExistsError):
+        cli("optimize", model, "--images", folder, "--out", model / "fast.onnx")
 
 
 def test_a_sensitive_layer_is_left_in_float(model, folder):

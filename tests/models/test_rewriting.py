@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 import pytest
 from onnx import numpy_helper
-from onnx.helper import make_node
+from onnx.helper import make_node, make_tensor_value_info
 
 from lookonce import Detector
 from lookonce_client.options import Options
@@ -119,6 +119,17 @@ def test_attention_within_areas_is_freed_and_the_file_is_not_written(tmp_path, b
     assert (list(tmp_path.iterdir()), path.read_bytes()) == ([path], before)
 
 
+def test_an_export_that_lists_its_weights_as_inputs_is_rewritten(tmp_path):
+    model = onnx.load(path := tiny_yolo(tmp_path / "x.onnx"))
+    model.graph.input.extend(
+        make_tensor_value_info(each.name, each.data_type, each.dims)
+        for each in model.graph.initializer
+        if each.data_type == onnx.TensorProto.FLOAT
+    )
+    onnx.save(model, path)
+    assert Detector(path, device="cpu").card.head == "yolox-cut"
+
+
 def test_attention_that_would_fail_at_some_shapes_runs_unchanged(tmp_path):
     assert (
         Detector(tiny_yolo(tmp_path / "x.onnx", areas=(4, 4, 4)), device="cpu").card.head == "yolox"
@@ -156,8 +167,24 @@ def add_positions(graph):
     graph.initializer.append(numpy_helper.from_array(np.ones((16, 16), np.float32), "positions"))
 
 
+def mute_a_rare_class(graph):
+    """A step after the head, for a class that no made-up image shows."""
+    for node in graph.node:
+        if node.op_type == "Conv" and node.output[0].startswith("class"):
+            node.input.append("rarity")
+    graph.node[-1].output[0] = "unmuted"
+    graph.node.append(make_node("Mul", ["unmuted", "mask"], ["output"]))
+    for name, values in (("rarity", [0, -12]), ("mask", [1, 1, 1, 1, 1, 1, 0])):
+        graph.initializer.append(numpy_helper.from_array(np.float32(values), name))
+
+
 @pytest.mark.parametrize(
-    ("change", "cause"), [(scale_one_grid, "the same boxes"), (add_positions, "not one that")]
+    ("change", "cause"),
+    [
+        (scale_one_grid, "the same boxes"),
+        (add_positions, "not one that"),
+        (mute_a_rare_class, "decodes its boxes"),
+    ],
 )
 def test_a_graph_that_fails_its_proof_runs_unchanged(tmp_path, caplog, cat, change, cause):
     model = onnx.load(path := tiny_yolo(tmp_path / "x.onnx"))
