@@ -119,6 +119,7 @@ def test_hls_is_looked_at_all_through_each_segment(http_camera, tmp_path):
         b"--x\r\nContent-Type: image/jpg\r\nContent-Length: LENGTH\r\n\r\n",
         b"\r\n--other\r\ncontent-type: image/jpeg\r\n\r\n",
         b"--x\n\n",
+        b"--x\r\nDate: today\r\nCache-Control: no-cache\r\nContent-Type: image/jpeg\r\n\r\n",
     ],
 )
 def test_mjpeg_is_read_whatever_its_parts_say(http_camera, cat, head):

@@ -11,8 +11,11 @@ MAX_PART_BYTES = 32 * 2**20
 JPEG_START = b"\xff\xd8\xff"
 LENGTH = re.compile(rb"content-length: *(\d{1,20})", re.IGNORECASE)
 # Cameras often use another boundary than the one that they declare.
-BOUNDARY = re.compile(rb"--[ -~]{0,80}\r?\n(?:(?:content|x)-|\r?\n\xff\xd8)", re.IGNORECASE)
-MAX_BOUNDARY_BYTES = 100
+BOUNDARY = re.compile(
+    rb"--[ -~]{0,80}\r?\n(?:[\w-]{1,40}:[ -~]{0,100}\r?\n){0,5}?(?:(?:content|x)-|\r?\n\xff\xd8)",
+    re.IGNORECASE,
+)
+MAX_BOUNDARY_BYTES = 1000
 HEAD = b"--part\r\nContent-Type: image/jpeg\r\nContent-Length: %d\r\n\r\n"
 
 
