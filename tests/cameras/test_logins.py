@@ -7,6 +7,7 @@ import subprocess
 import threading
 from contextlib import closing
 from itertools import islice
+from urllib.parse import urlsplit
 
 import numpy as np
 import pytest
@@ -15,6 +16,7 @@ from lookonce_loadtest import servers
 from lookonce_loadtest.cameras.rtsp import Feed, rtsp_server
 from lookonce_models.errors import ImageError
 from lookonce_models.video.reading import Video
+from lookonce_models.video.tunnel import tunnel_to
 from lookonce_models.video.web import WebCamera, fetch_picture
 from tests.cameras.http_camera import HttpCamera
 from tests.support import eventually, program
@@ -129,6 +131,38 @@ def test_rtsps_sends_nothing_to_an_untrusted_certificate(certificates):
         with pytest.raises(ImageError, match="`trust` names another"):
             Video(f"rtsps://a:b@127.0.0.1:{listener.getsockname()[1]}/#trust={certificates[1]}")
         assert eventually(lambda: heard) == [b""]
+
+
+def test_a_tunnel_keeps_its_port_after_another_program_has_used_it(https_camera, certificates):
+    with tunnel_to(f"rtsps://a:b@{https_camera.address}/#trust={certificates[0]}") as url:
+        address = "127.0.0.1", urlsplit(url).port
+        with socket.create_connection(address, 5) as first:
+            first.sendall(b"GET /none HTTP/1.0\r\n\r\n")
+            assert first.recv(1000)
+        with pytest.raises(OSError, match="in use"):
+            socket.create_server(address).close()
+    socket.create_server(address).close()
+
+
+def test_an_rtsp_redirect_takes_no_login_along():
+    def serve(listener, heard, redirect):
+        with listener.accept()[0] as connection:
+            while request := connection.recv(10_000).decode():
+                heard.append("Authorization" in request)
+                reply = '401 Unauthorized\r\nWWW-Authenticate: Basic realm="a"'
+                reply = f"302 Found\r\nLocation: {redirect}" if heard[-1] else reply
+                reply = "200 OK" if heard[-1] and request.startswith("OPTIONS") else reply
+                order = re.search(r"CSeq: \d+", request)[0]
+                connection.sendall(f"RTSP/1.0 {reply}\r\n{order}\r\n\r\n".encode())
+
+    at_own, at_other, anywhere = [], [], ("127.0.0.1", 0)
+    with socket.create_server(anywhere) as own, socket.create_server(anywhere) as other:
+        redirect = f"rtsp://127.0.0.1:{other.getsockname()[1]}/a"
+        for each in ((own, at_own, redirect), (other, at_other, redirect)):
+            threading.Thread(target=serve, args=each, daemon=True).start()
+        with pytest.raises(ImageError, match="401"):
+            Video(f"rtsp://me:hunter2@127.0.0.1:{own.getsockname()[1]}/a")
+    assert (at_own[:2], set(at_other)) == ([False, True], {False})
 
 
 def test_the_line_in_the_error_brings_an_rtsps_camera_up(rig, certificates, there_and_back):

@@ -267,7 +267,7 @@ def _open(location: Location, resources: ExitStack) -> InputContainer:
         )
     if scheme_of(location) == "rtsps":  # UDP would go round the tunnel.
         only_tcp = FOR_STREAMS | {"rtsp_transport": "tcp"}
-        return open_stream(tunnel_to(location), container_options=only_tcp)
+        return open_stream(resources.enter_context(tunnel_to(location)), container_options=only_tcp)
     return open_stream(location, container_options=FOR_STREAMS)
 
 

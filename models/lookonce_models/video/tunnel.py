@@ -6,7 +6,8 @@ FFmpeg cannot trust a certificate by its fingerprint, and most cameras' have a w
 import socket
 import ssl
 import threading
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from selectors import EVENT_READ, DefaultSelector
 from urllib.parse import urlsplit
 
@@ -19,7 +20,8 @@ RTSPS_PORT = 322
 READ_BYTES = 2**16
 
 
-def tunnel_to(location: str) -> str:
+@contextmanager
+def tunnel_to(location: str) -> Iterator[str]:
     """An `rtsp` URL on loopback, which takes one connection and leads it to the camera."""
     url, trusted = split_trust(location)
     try:
@@ -31,22 +33,21 @@ def tunnel_to(location: str) -> str:
         raise ImageError(f"cannot be reached: {error}") from None
     except ValueError:  # Its text may hold a part of the password.
         raise ImageError("its URL is not valid") from None
-    listener = socket.create_server(("127.0.0.1", 0))
-    listener.settimeout(SECONDS_UNTIL_STALLED)
     login, at, _ = parts.netloc.rpartition("@")
     path = url.partition(parts.netloc)[2]
-    local = f"rtsp://{login}{at}127.0.0.1:{listener.getsockname()[1]}{path}"
-    threading.Thread(
-        target=_relay, args=(listener, camera), name="lookonce-tunnel", daemon=True
-    ).start()
-    return local
+    # The port is held to the end. Another program that took it over could ask for the login.
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        listener.settimeout(SECONDS_UNTIL_STALLED)
+        threading.Thread(
+            target=_relay, args=(listener, camera), name="lookonce-tunnel", daemon=True
+        ).start()
+        yield f"rtsp://{login}{at}127.0.0.1:{listener.getsockname()[1]}{path}"
 
 
 def _relay(listener: socket.socket, camera: ssl.SSLSocket) -> None:
     """It ends when either side closes."""
     with suppress(OSError), camera, DefaultSelector() as selector:
-        with listener:
-            reader, _ = listener.accept()
+        reader, _ = listener.accept()
         with reader:
             selector.register(reader, EVENT_READ, (reader, camera))
             selector.register(camera, EVENT_READ, (camera, reader))
