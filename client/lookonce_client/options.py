@@ -235,6 +235,15 @@ class StreamQuery(Query, frozen=True):
             raise ValueError("min_area must be less than max_area")
         return self
 
+    @model_validator(mode="after")
+    def _with_every_region_in_sight(self) -> Self:
+        left, top, right, bottom = window_of(self.focus or "0,0,1,1")
+        for name, region in (*self.zones.items(), *self.lines.items()):
+            xs, ys = zip(*region.points, strict=True)
+            if max(xs) < left or min(xs) > right or max(ys) < top or min(ys) > bottom:
+                raise ValueError(f"{name} lies outside `focus`, and so would count nothing")
+        return self
+
     @property
     def leaves_boxes_out(self) -> bool:
         return bool(self.ignore) or (self.min_area, self.max_area) != (0, 1)

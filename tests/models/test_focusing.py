@@ -68,3 +68,12 @@ def test_a_scene_asks_for_the_part_that_its_regions_need(options, focus):
 def test_a_bad_focus_is_refused(focus):
     with pytest.raises(OptionError, match="focus: expected left,top,right,bottom"):
         Options.parse({"focus": focus})
+
+
+@pytest.mark.parametrize(
+    "regions",
+    [{"lines": {"a": [[0.8, 0], [0.8, 1]]}}, {"zones": {"a": [[0, 0.6], [1, 0.6], [1, 1]]}}],
+)
+def test_a_region_outside_the_focus_is_refused(regions):
+    with pytest.raises(OptionError, match="a lies outside `focus`"):
+        StreamQuery.parse({**regions, "focus": "0,0,0.5,0.5"})
