@@ -9,7 +9,10 @@ from paho.mqtt import client as paho
 
 from lookonce_client.results import Event
 from lookonce_loadtest.servers import free_port
-from lookonce_server.cameras import events, webhook
+from lookonce_server.cameras import events, mqtt, webhook
+from lookonce_server.cameras.settings import CameraSettings
+from lookonce_server.cameras.watcher import Watcher
+from tests.scripted import frame
 from tests.support import eventually, program
 
 EVERYWHERE = {"the 'shop' é": [[0, 0], [1, 0], [1, 1], [0, 1]]}
@@ -62,6 +65,26 @@ def broker(port, folder):
             client.disconnect()
             client.loop_stop()
             process.terminate()
+
+
+def test_mqtt_tells_of_a_label_that_changes_in_a_zone(tmp_path, monkeypatch):
+    monkeypatch.setattr(mqtt, "SECONDS_BETWEEN_CHECKS", 0.05)
+    port, log = free_port(), events.EventLog()
+    watcher = Watcher("door", CameraSettings(url="0", zones=EVERYWHERE), None, log)
+    publisher = mqtt.Publisher(f"mqtt://127.0.0.1:{port}", "a", log.subscribe("mqtt"), [watcher])
+
+    async def watch(messages):
+        task = asyncio.create_task(publisher.run())
+        for class_id, counts in enumerate([b'{"x": 1}', b'{"y": 1}']):
+            for _ in range(2 + class_id):
+                watcher.scene.observe(frame((class_id, 500, 800, 0.9)), 0)
+            await asyncio.to_thread(
+                eventually, lambda counts=counts: counts in messages.get("a/door/state", b"")
+            )
+        task.cancel()
+
+    with broker(port, tmp_path) as messages:
+        asyncio.run(watch(messages))
 
 
 def test_mqtt_and_home_assistant_beside_a_webhook_that_hangs(

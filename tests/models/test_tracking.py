@@ -155,6 +155,11 @@ def test_an_object_with_two_labels_has_one_track_and_its_usual_label(has_both, s
     assert seen == [("x", 0, 1)] * (len(frames) - 1)
 
 
+def test_a_zones_entry_moves_to_the_objects_usual_label():
+    replies, _ = watched([frame((int(n > 1), 500, 800, 0.9)) for n in range(6)], zones=TILL)
+    assert replies[-1].totals.zones == {"till": {"y": {"in": 1, "out": 0}}}
+
+
 def test_a_rider_and_a_bicycle_stay_two_even_if_each_is_missed_in_turn():
     def riding(x, number):
         both = [(0, (x - 60, 450, x + 60, 750), 0.9), (1, (x - 100, 550, x + 100, 800), 0.8)]

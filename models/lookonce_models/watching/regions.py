@@ -60,7 +60,7 @@ class Tally:
     @property
     def totals(self) -> dict[str, Ways]:
         """By label."""
-        return {label: dict(ways) for label, ways in self._totals.items()}
+        return {label: dict(ways) for label, ways in self._totals.items() if any(ways.values())}
 
     def distance_to(self, point: Point) -> float:
         """From the nearest edge."""

@@ -18,7 +18,7 @@ from lookonce_server.cameras.watcher import Watcher
 FIRST_WAIT, MAX_WAIT = 1.0, 15.0
 MAX_TRIES = 3
 AT_LEAST_ONCE = 1
-
+SECONDS_BETWEEN_CHECKS = 1.0
 
 log = logging.getLogger("lookonce")
 
@@ -33,6 +33,7 @@ class Publisher:
         self._watchers = {watcher.name: watcher for watcher in watchers}
         self._unsent: Event | None = None
         self._tries = 0
+        self._sent_states: dict[str, str] = {}
 
     async def run(self) -> None:
         wait = FIRST_WAIT
@@ -41,6 +42,7 @@ class Publisher:
                 async with self._client() as client, asyncio.TaskGroup() as tasks:
                     wait = FIRST_WAIT
                     tasks.create_task(self._publish_all(client))
+                    tasks.create_task(self._publish_quiet_changes(client))
                     # Nothing is subscribed to. This only raises as soon as the connection is lost.
                     await anext(client.messages)
             except* aiomqtt.MqttError as errors:
@@ -91,14 +93,26 @@ class Publisher:
             await self._publish_state(client, self._watchers[event.camera or ""])
         self._receiver.waiting.task_done()
 
+    async def _publish_quiet_changes(self, client: aiomqtt.Client) -> None:
+        """An object in a zone may get another label, of which no event tells."""
+        while True:
+            await asyncio.sleep(SECONDS_BETWEEN_CHECKS)
+            for name, watcher in self._watchers.items():
+                if _state_of(watcher) != self._sent_states.get(name):
+                    await self._publish_state(client, watcher)
+
     async def _publish_state(self, client: aiomqtt.Client, watcher: Watcher) -> None:
-        scene = watcher.scene
-        state = {"up": watcher.is_up, "slow": scene.pace.is_slow, "zones": scene.zones}
-        state |= {"lines": scene.lines, "totals": scene.totals.model_dump()}
-        await client.publish(f"{self._topic}/{watcher.name}/state", json.dumps(state), retain=True)
+        state = self._sent_states[watcher.name] = _state_of(watcher)
+        await client.publish(f"{self._topic}/{watcher.name}/state", state, retain=True)
 
     async def _publish_status(self, client: aiomqtt.Client, status: str) -> None:
         await client.publish(f"{self._topic}/status", status, retain=True, timeout=1)
+
+
+def _state_of(watcher: Watcher) -> str:
+    scene = watcher.scene
+    state = {"up": watcher.is_up, "slow": scene.pace.is_slow, "zones": scene.zones}
+    return json.dumps(state | {"lines": scene.lines, "totals": scene.totals.model_dump()})
 
 
 def _entities(
