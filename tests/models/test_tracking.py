@@ -160,6 +160,15 @@ def test_a_zones_entry_moves_to_the_objects_usual_label():
     assert replies[-1].totals.zones == {"till": {"y": {"in": 1, "out": 0}}}
 
 
+@pytest.mark.parametrize("is_sofa_seen", [True, False])
+def test_someone_who_covers_a_sofa_is_not_taken_for_it(is_sofa_seen):
+    sofa, person = (0, (400, 600, 700, 800), 0.9), (1, (410, 590, 690, 790), 0.6)
+    views = [[sofa]] * 20 + [[sofa] * is_sofa_seen + [person]] * 5
+    frames = [frame_of_boxes(*each, labels=("sofa", "person")) for each in views]
+    replies, _ = watched(frames, zones=TILL)
+    assert replies[-1].zones == {"till": {"sofa": 1, "person": 1}}
+
+
 def test_a_rider_and_a_bicycle_stay_two_even_if_each_is_missed_in_turn():
     def riding(x, number):
         both = [(0, (x - 60, 450, x + 60, 750), 0.9), (1, (x - 100, 550, x + 100, 800), 0.8)]

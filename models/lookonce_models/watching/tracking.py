@@ -2,15 +2,16 @@
 
 import math
 from collections import Counter, deque
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
 
+from lookonce_models.labels import canonical
 from lookonce_models.postprocess.boxes import area, pairwise_intersection, pairwise_iou
 from lookonce_models.postprocess.detections import NO_TRACK, Detections
 from lookonce_models.postprocess.nms import clashes
-from lookonce_models.utils.arrays import Floats, Ints, Tensor
+from lookonce_models.utils.arrays import Flags, Floats, Ints, Tensor
 
 # The Kalman filter's variances, in box heights and seconds. It trusts a box far less than
 # ByteTrack's does: where objects pass each other, a small network's boxes slide between them.
@@ -34,6 +35,8 @@ MARGIN_A_SECOND, WIDE_MARGIN_A_SECOND, MAX_MARGIN = 2.5, 5.0, 0.5
 # Boxes that overlap this much show one object, whatever their labels. A rider and a bicycle
 # overlap less.
 SAME_OBJECT_IOU = 0.7
+# Someone who sits or lies on these may have nearly the same box, and is still another object.
+SEATS = {"bed", "bench", "chair", "couch"}
 # An object is at rest while this share of its box lies where it stopped. What has rested for the
 # least of these times outlasts an occlusion for as long again, up to the most.
 MIN_SHARE_AT_REST, MIN_SECONDS_AT_REST, MAX_SECONDS_HIDDEN = 0.8, 2.0, 30.0
@@ -223,6 +226,7 @@ class Tracker:
         share_at_rest = shared / np.maximum(area(xyxy), 1e-12)
         is_alike = pairwise_iou(_centred(last_seen), _centred(xyxy)) >= SAME_OBJECT_IOU
         resting = pairwise_iou(at_rest, xyxy) * has_rested
+        may_be_one = _may_be_one((track.label for track in tracks), found.data["label"])
         return [
             near * has_id * is_sure,
             overlap * (overlap >= MIN_WEAK_IOU) * has_id * ~is_sure * weight,
@@ -232,9 +236,9 @@ class Tracker:
             # An object may stop or turn unseen, and a new one has no speed yet.
             nearby * weight,
             # Last, it may have another label.
-            overlap * (overlap >= SAME_OBJECT_IOU) * may_move * (has_id | may_start),
-            resting * (resting >= SAME_OBJECT_IOU),
-            nearby * is_alike * was_in_view,
+            overlap * (overlap >= SAME_OBJECT_IOU) * may_move * (has_id | may_start) * may_be_one,
+            resting * (resting >= SAME_OBJECT_IOU) * may_be_one,
+            nearby * is_alike * was_in_view * may_be_one,
         ]
 
     def _is_overdue(self, seen_at: float) -> bool:
@@ -270,7 +274,14 @@ def _one_for_each_object(found: Detections) -> Detections:
     if not (is_other := found.class_id[:, None] != found.class_id).any():
         return found
     is_same_object = is_other & (pairwise_iou(found.xyxy, found.xyxy) >= SAME_OBJECT_IOU)
+    is_same_object &= _may_be_one(found.data["label"], found.data["label"])
     return found[~np.triu(is_same_object).any(axis=0)]
+
+
+def _may_be_one(first: Iterable[str], second: Iterable[str]) -> Flags:
+    """Which of these labels one object may have together, as [n, m]."""
+    rows, columns = ([canonical(label) in SEATS for label in each] for each in (first, second))
+    return np.asarray(np.equal.outer(rows, columns))
 
 
 def _overlaps(first: Floats, second: Floats, margin: tuple[float, float]) -> Floats:
