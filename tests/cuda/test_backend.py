@@ -139,9 +139,9 @@ def test_a_fixed_yolo_gains_batches_and_if_it_agrees_fp16(
     libraries, tmp_path, shared, agrees, precision
 ):
     # The stand-in computes nothing, so its outputs cannot be judged.
-    script = f"""from lookonce_models.loading import loader
+    script = f"""from lookonce_models.loading import loader, proving
 loader.agree = lambda *_: {agrees}
-loader.answer = loader._check_outputs = lambda *_: None
+loader.answer = proving._check_outputs = lambda *_: None
 """
     script += LOAD + "assert not detector.card.trims_padding"
     given = {"model": str(shared / "reference/onnx/yolo26n.onnx"), "size": 64, "max_batch": 2}
