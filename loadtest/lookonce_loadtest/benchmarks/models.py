@@ -22,8 +22,9 @@ def compare(
         name: partial(common.rate_of, each.detect_many, seconds, photos)
         for name, each in detectors.items()
     }
-    rates = common.take_turns(measures, rounds)
+    # Scoring comes first, so that OpenVINO has compiled every shape before it is timed.
     scores = {name: evaluate(each, dataset).map for name, each in detectors.items()}
+    rates = common.take_turns(measures, rounds)
 
     common.print_heading(["Model", f"mAP on {len(photos)} images", "Images a second"])
     for name in detectors:
