@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from lookonce_client.options import StreamQuery
 from lookonce_models.errors import OptionError
-from lookonce_models.postprocess.detections import NO_TRACK
+from lookonce_models.postprocess.detections import NO_TRACK, Detections
 from lookonce_models.watching.regions import clearance_of
 from lookonce_models.watching.scene import Scene
 from lookonce_models.watching.tracking import Tracker
@@ -410,3 +410,13 @@ def test_a_line_that_stays_keeps_its_counts():
 def test_a_bad_region_is_refused(options, cause):
     with pytest.raises(OptionError, match=cause):
         StreamQuery.parse(options)
+
+
+@pytest.mark.parametrize(("label", "last_id"), [("car", 1), ("person", None)])
+def test_only_a_person_cannot_jump_up_the_picture(label, last_id):
+    tracker = Tracker()
+    for number, top in enumerate([0.6, 0.6, 0.6, 0.45]):
+        box = np.float32([[0.4, top, 0.5, top + 0.2]])
+        found = Detections(box, np.float32([0.9]), np.array([0]), data={"label": np.array([label])})
+        [track_id] = tracker.update(found, number / 5).track_id
+    assert track_id == (last_id or NO_TRACK)

@@ -216,11 +216,10 @@ class Tracker:
             pairwise_iou(expected, xyxy),
             likeness**2 * (is_like & is_known & may_move),
         )
-        # Higher in the picture is further away, so only a track with no speed yet is sought there.
-        near = _overlaps(expected, xyxy, (margin, 0)) * weight
-        nearby = _overlaps(last_seen, xyxy, (wide_margin, 0))
-        if not has_id.all():
-            nearby = np.where(has_id, nearby, _overlaps(last_seen, xyxy, (wide_margin,) * 2))
+        # Higher in the picture is further away than a person can have walked, but not a car driven.
+        walks = np.array([[canonical(track.label) == "person"] for track in tracks])
+        near = _overlaps_within(expected, xyxy, margin, only_sideways=walks) * weight
+        nearby = _overlaps_within(last_seen, xyxy, wide_margin, only_sideways=walks & has_id)
         nearby = nearby * may_start
         shared = pairwise_intersection(_widened(at_rest, SLACK_AT_REST), xyxy)
         share_at_rest = shared / np.maximum(area(xyxy), 1e-12)
@@ -282,6 +281,14 @@ def _may_be_one(first: Iterable[str], second: Iterable[str]) -> Flags:
     """Which of these labels one object may have together, as [n, m]."""
     rows, columns = ([canonical(label) in SEATS for label in each] for each in (first, second))
     return np.asarray(np.equal.outer(rows, columns))
+
+
+def _overlaps_within(first: Floats, second: Floats, margin: float, only_sideways: Flags) -> Floats:
+    """Overlaps with a margin, which for the rows in `only_sideways` has no height."""
+    sideways = _overlaps(first, second, (margin, 0))
+    if only_sideways.all():
+        return sideways
+    return np.where(only_sideways, sideways, _overlaps(first, second, (margin, margin)))
 
 
 def _overlaps(first: Floats, second: Floats, margin: tuple[float, float]) -> Floats:
