@@ -50,10 +50,7 @@ def test_workers_fit_the_card_even_while_they_reload(machine, fp16_copy, jpeg):
         eventually(lambda: count(server, "Serving on") == planned)
         before = model_of(server)
         assert (before["provider"], before["cuda_graphs"]) == ("CUDAExecutionProvider", True)
-        assert model_of(server, 1)["provider"] in (
-            "CPUExecutionProvider",
-            "OpenVINO",
-        )  # A trial picks.
+        assert model_of(server, 1)["provider"] == "CPUExecutionProvider"
         os.utime(fp16_copy)
         eventually(lambda: count(server, f"Loaded {fp16_copy}: fp16 on CUDA") == 1 + 2 * planned)
         assert (status(server, jpeg), model_of(server)) == (200, before)

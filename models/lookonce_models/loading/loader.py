@@ -46,7 +46,9 @@ def load(source: str | Path, placement: Placement, hints: Hints = NO_HINTS) -> P
             if device != "auto":
                 raise DeviceError(f"{gpu} is unavailable: {error}") from error
             why = f", because {gpu} is unavailable: {error}"
-    if device == "auto" and not has_choice_of_runtime(source):
+    # Our int8 files are shaped for ONNX Runtime. A trial would be a near tie, decided by chance.
+    is_our_int8 = (network.card.head, network.card.precision) == ("yolov1", "int8")
+    if device == "auto" and (is_our_int8 or not has_choice_of_runtime(source)):
         placement = replace(placement, device="cpu")
     card, backend, runtime = runtimes.on_cpu(network, placement)
     return Pipeline(card, backend, f"{card.precision} on the CPU{why}{runtime and '; '}{runtime}")
