@@ -95,14 +95,15 @@ def http(server):
 
 
 @pytest.fixture
-def rig(free_model):
+def rig(free_model, tmp_path):
     """Start servers in this process, with a backend that a test can hold up or break."""
     from tests.rig import Rig
 
     started = []
 
     def start(**settings):
-        started.append(Rig(**{"models": (str(free_model),), "device": "cpu"} | settings))
+        usual = {"models": (str(free_model),), "device": "cpu"}
+        started.append(Rig(**usual | {"data_dir": tmp_path / f"data{len(started)}"} | settings))
         return started[-1]
 
     yield start

@@ -31,12 +31,20 @@ class UnknownCameraError(LookonceError):
     """No camera has that name."""
 
 
+class NotKeptError(LookonceError):
+    """What was asked for has expired, or never existed."""
+
+
+class ConflictError(LookonceError):
+    """The server's configuration file cannot be changed as asked."""
+
+
 class UnauthorizedError(LookonceError):
     """The API key is missing or wrong."""
 
 
 class ForbiddenError(LookonceError):
-    """A web page from another site tried to use the server."""
+    """The request came from another site's page, or may not change the server."""
 
 
 class TooSlowError(LookonceError):
@@ -51,9 +59,11 @@ STATUSES: dict[type[Exception], int] = {
     ImageError: 400,
     UnauthorizedError: 401,
     ForbiddenError: 403,
+    NotKeptError: 404,
     UnknownCameraError: 404,
     UnknownModelError: 404,
     TooSlowError: 408,
+    ConflictError: 409,
     TooLargeError: 413,
     OptionError: 422,
     ModelError: 500,

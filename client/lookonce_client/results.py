@@ -18,8 +18,9 @@ if TYPE_CHECKING:
 NOTEBOOK_PIXELS = 1024
 
 EventType = Literal[
-    "appeared", "left", "entered", "exited", "crossed", "too_many_objects",
+    "appeared", "left", "entered", "exited", "crossed", "alert", "too_many_objects",
     "camera_up", "camera_down", "camera_slow", "camera_recovered",
+    "store_failed", "store_recovered",
 ]  # fmt: skip
 Direction = Literal["in", "out"]
 Ways = dict[Direction, int]
@@ -151,6 +152,8 @@ class Event(BaseModel):
     line: str | None = Field(None, exclude_if=_is_none)
     direction: Direction | None = Field(None, exclude_if=_is_none)
     detail: str | None = Field(None, description="What is wrong.", exclude_if=_is_none)
+    rule: str | None = Field(None, description="What raised an alert.", exclude_if=_is_none)
+    picture: str | None = Field(None, description="Where its frame is.", exclude_if=_is_none)
 
 
 class Totals(BaseModel):

@@ -8,7 +8,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -32,8 +32,13 @@ class Server:
             os.killpg(self.process.pid, number)
 
 
-def lookonce(*flags: object, env: Mapping[str, str] = {}) -> AbstractContextManager[Server]:
-    return running("lookonce", "serve", *flags, ready="/readyz", env=env)
+@contextmanager
+def lookonce(*flags: object, env: Mapping[str, str] = {}) -> Iterator[Server]:
+    """Its events stay out of the user's own store."""
+    with tempfile.TemporaryDirectory() as folder:
+        env = {"LOOKONCE_DATA_DIR": folder, **env}
+        with running("lookonce", "serve", *flags, ready="/readyz", env=env) as server:
+            yield server
 
 
 @contextmanager

@@ -1,9 +1,11 @@
 """Every error that lookonce raises on purpose: a client's, and those that no server sends."""
 
+from lookonce_client.errors import ConflictError as ConflictError
 from lookonce_client.errors import ForbiddenError as ForbiddenError
 from lookonce_client.errors import ImageError as ImageError
 from lookonce_client.errors import LookonceError as LookonceError
 from lookonce_client.errors import ModelError as ModelError
+from lookonce_client.errors import NotKeptError as NotKeptError
 from lookonce_client.errors import OptionError as OptionError
 from lookonce_client.errors import TooLargeError as TooLargeError
 from lookonce_client.errors import TooSlowError as TooSlowError

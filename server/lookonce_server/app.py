@@ -12,7 +12,18 @@ from lookonce_server.http.access import SiteGuard
 from lookonce_server.http.access_log import AccessLog
 from lookonce_server.http.errors import ERRORS, ErrorReplies
 from lookonce_server.process import logs
-from lookonce_server.routes import cameras, deepstack, detect, kserve, operations, page, stream
+from lookonce_server.routes import (
+    cameras,
+    deepstack,
+    detect,
+    events,
+    kserve,
+    operations,
+    page,
+    reports,
+    shapes,
+    stream,
+)
 from lookonce_server.service import Service
 from lookonce_server.settings import Settings
 
@@ -35,11 +46,12 @@ def create_app(settings: Settings, names: Sequence[str] = ()) -> FastAPI:
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         tasks = service.start_background_tasks()
-        service.cameras.start()
+        await service.configuration.follow()  # This worker may replace one that followed changes.
+        await service.cameras.start()
         yield
-        await service.cameras.stop()
         for task in tasks:
             task.cancel()
+        await service.cameras.stop()
         logs.flush()
 
     app: FastAPI = FastAPIOffline(  # Its `/docs` loads nothing from other hosts.
@@ -55,7 +67,18 @@ def create_app(settings: Settings, names: Sequence[str] = ()) -> FastAPI:
         telemetry={"tracing": False, "metrics": False, "logs": False},
     )
     app.state.service = service
-    for module in (detect, stream, cameras, deepstack, kserve, operations, page):
+    for module in (
+        detect,
+        stream,
+        cameras,
+        shapes,
+        events,
+        reports,
+        deepstack,
+        kserve,
+        operations,
+        page,
+    ):
         app.include_router(module.router)
     replies = ErrorReplies()
     for error in ERRORS:
@@ -64,7 +87,7 @@ def create_app(settings: Settings, names: Sequence[str] = ()) -> FastAPI:
         app.add_middleware(
             CORSMiddleware,
             allow_origins=settings.allowed_origins,
-            allow_methods=["GET", "POST"],
+            allow_methods=["GET", "POST", "PUT"],
             allow_headers=["*"],
             expose_headers=["Retry-After", "X-Request-ID"],
         )

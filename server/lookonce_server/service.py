@@ -12,6 +12,7 @@ from lookonce_client.options import Query
 from lookonce_client.results import Result
 from lookonce_models.errors import TooSlowError, UnavailableError
 from lookonce_server.cameras.cameras import Cameras
+from lookonce_server.cameras.following import Follower
 from lookonce_server.cameras.metrics import CameraCollector
 from lookonce_server.http.access import has_key
 from lookonce_server.http.disconnect import DisconnectWatch
@@ -24,7 +25,7 @@ from lookonce_server.settings import Settings
 
 # The default queue holds this many rounds of full batches.
 QUEUE_ROUNDS, MIN_QUEUE = 8, 64
-MAX_PICTURES = 16
+MAX_PICTURES, MAX_REPORTS = 16, 16
 SECONDS_BETWEEN_TICKS = 1.0
 # A hung worker fails its health checks for this long first, so that traffic can move away.
 SECONDS_BEFORE_REPLACING = 5.0
@@ -40,7 +41,8 @@ class Service:
         self._watchdog = Watchdog(settings.inference_timeout)
         self.registry = ModelRegistry(settings, self.metrics, self._watchdog, names)
         self.cameras = Cameras(settings, self.registry)
-        self.metrics.include(CameraCollector(self.cameras.watchers, self.cameras.events))
+        self.metrics.include(CameraCollector(self.cameras))
+        self.configuration = Follower(self.cameras)
         # Ends this process so that a new one serves. Under Ray, failing health does that.
         self.replace_worker: Callable[[], object] | None = None
         backend = self.registry.batchers[0].pipeline.backend
@@ -50,6 +52,9 @@ class Service:
         stream_bytes = max(settings.max_queued_bytes, 3 * settings.max_frame_bytes)
         self.stream_bytes = Limiter(stream_bytes, "bytes held by streams")
         self.pictures = Limiter(MAX_PICTURES, "pictures being made")
+        self.reports = Limiter(MAX_REPORTS, "reports being made")
+        # They are made one at a time, which leaves the other cores to detection.
+        self.report_turn = asyncio.Lock()
         self._queue = Limiter(settings.max_queue or places, "queued images")
         self._bytes = Limiter(max(settings.max_queued_bytes, settings.max_bytes), "queued bytes")
         # DeepStack's key is inside the body, so such bodies are read before they can be trusted.
@@ -67,7 +72,8 @@ class Service:
 
     def start_background_tasks(self) -> list[asyncio.Task[None]]:
         """Start the watchdog, the metrics and reloading, each as its own task."""
-        steps = (self._watch_for_stalls, self._update_metrics, self.registry.reload_changed)
+        reloading = self.registry.reload_changed, self.configuration.follow
+        steps = (self._watch_for_stalls, self._update_metrics, *reloading)
         return [asyncio.create_task(_repeat(step)) for step in steps]
 
     async def _watch_for_stalls(self) -> None:

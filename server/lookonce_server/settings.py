@@ -1,21 +1,22 @@
 """What an operator can set. Each field is a flag, a variable and a key of the configuration."""
 
 import re
+from pathlib import Path
 from typing import Annotated, Self
+from zoneinfo import ZoneInfo
 
+from platformdirs import user_data_path
 from pydantic import AfterValidator, BaseModel, Field, PositiveInt, TypeAdapter, model_validator
+from tzlocal import get_localzone
 
-from lookonce_client.options import by_name
+from lookonce_client.options import Name, by_name
 from lookonce_models import embedded
 from lookonce_models.backends.backend import Device
 from lookonce_models.imaging.formats import MAX_PIXELS
 from lookonce_models.video.locations import WITH_TLS, scheme_of
-from lookonce_server.cameras.settings import (
-    CameraName,
-    CameraSettings,
-    CameraUrl,
-    NotifySettings,
-)
+from lookonce_models.watching.alerts import Rule
+from lookonce_server.cameras.settings import CameraName, CameraSettings, CameraUrl, WatchedCamera
+from lookonce_server.events.settings import NotifySettings
 from lookonce_server.process.logs import Level
 
 MIB = 2**20
@@ -86,6 +87,14 @@ class Settings(BaseModel, frozen=True, extra="forbid", validate_by_name=True):
     ] = Field(
         (), repr=False, description="NAME=URL: a camera to watch. Repeat it to watch several."
     )
+    data_dir: Path | None = Field(
+        None, description="Where the cameras' events are kept. Default: your folder for data."
+    )
+    keep_days: float = Field(400, ge=1, le=36_500, description="Days to keep events and counts.")
+    picture_days: float = Field(14, gt=0, description="Days to keep the alerts' pictures.")
+    timezone: ZoneInfo | None = Field(
+        None, description="For alerts and reports, such as Europe/Berlin. Default: the machine's."
+    )
     host: str = Field("127.0.0.1", description="0.0.0.0 listens on every interface.")
     port: int = Field(8000, ge=0, le=65535, description="0 picks a free one.")
     device: Device = Field("auto", description=DEVICE)
@@ -121,16 +130,29 @@ class Settings(BaseModel, frozen=True, extra="forbid", validate_by_name=True):
     max_frame_bytes: PositiveInt = Field(32 * MIB, description="Bytes in a stream's frame.")
     max_queued_bytes: PositiveInt = Field(512 * MIB, description="Bytes in all waiting requests.")
     max_pixels: PositiveInt = Field(MAX_PIXELS, description="Pixels in an image.")
+    max_picture_bytes: PositiveInt = Field(1024 * MIB, description="Bytes in all alerts' pictures.")
     body_timeout: float = Field(60, ge=0.1, description="Seconds to send a body.")
     inference_timeout: float = Field(30, gt=0, description="Seconds until a batch counts as hung.")
-    # These have no description, and so no flag. The file sets two, and `workers.divide` the GPU.
+    # These have no description, and so no flag. The file sets three, and `workers.divide` the GPU.
     cameras: dict[CameraName, CameraSettings] = {}
+    alerts: dict[Name, Rule] = {}
     notify: NotifySettings = NotifySettings()
     gpu: int = Field(0, ge=0)
     tries_gpu: bool = True
+    # What these settings were read from, so that they can be read again.
+    config: Path | None = None
+    flags: dict[str, object] = Field({}, repr=False)
 
     @property
-    def all_cameras(self) -> dict[str, CameraSettings]:
+    def data_folder(self) -> Path:
+        return (self.data_dir or user_data_path("lookonce", appauthor=False)).expanduser()
+
+    @property
+    def local_zone(self) -> ZoneInfo:
+        return self.timezone or get_localzone()
+
+    @property
+    def all_cameras(self) -> dict[str, WatchedCamera]:
         """Those of the file and of `--camera`, which outranks the file's URL for that name."""
         cameras = dict(self.cameras)
         for name, _, url in (each.partition("=") for each in self.camera):
@@ -138,4 +160,12 @@ class Settings(BaseModel, frozen=True, extra="forbid", validate_by_name=True):
             # No other kind of URL has a certificate.
             trust = camera.trust if scheme_of(url) in WITH_TLS else None
             cameras[name] = camera.model_copy(update={"url": url, "trust": trust})
-        return cameras
+        return {
+            name: WatchedCamera.model_construct(
+                camera.model_fields_set,
+                **dict(camera),
+                rules={key: rule for key, rule in self.alerts.items() if rule.camera == name},
+                timezone=self.local_zone,
+            )
+            for name, camera in cameras.items()
+        }

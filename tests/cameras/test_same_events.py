@@ -111,9 +111,9 @@ def from_the_servers_camera(model, film, rig, monkeypatch):
     server = rig(models=[str(model)], cameras={"door": door})
     film(lambda: reload(server, model))
     eventually(lambda: metric(server.http, "camera_frames_total") == FRAMES)
-    waiting = server.service.cameras.events.subscribe("sse", after=0).waiting
-    events = [waiting.get_nowait() for _ in range(waiting.qsize())]
-    return [each.model_dump() for each in events if each.label]
+    server.http.get("/counts")  # It waits for the store.
+    events = server.http.get("/events/history").json()["events"]
+    return [each for each in reversed(events) if "label" in each]
 
 
 def from_a_stream(model, film, rig, monkeypatch):

@@ -6,6 +6,7 @@ from typing import TypeVar
 from lookonce_client.options import Region, StreamQuery
 from lookonce_models.errors import OptionError
 from lookonce_models.labels import class_ids
+from lookonce_models.watching.alerts import QueryWithRules, Rule
 
 Watched = TypeVar("Watched", bound=StreamQuery)
 
@@ -18,15 +19,26 @@ def with_labels(query: Watched, labels: tuple[str, ...]) -> Watched:
         # Only its id tells apart a class whose label another has too.
         return [labels[each] if labels.index(labels[each]) == each else str(each) for each in ids]
 
+    def narrowed(name: str, classes: Sequence[str], among: Sequence[str]) -> dict[str, list[str]]:
+        own = [labels[each] for each in sorted(class_ids(classes, labels))]
+        if among and (unseen := set(own) - set(among)):
+            raise OptionError(f"{name} counts {min(unseen)}, which `classes` leaves out")
+        return {"classes": own}
+
     def in_regions(regions: Mapping[str, Region]) -> dict[str, Region]:
-        changed = {}
-        for name, region in regions.items():
-            own = [labels[each] for each in sorted(class_ids(region.classes, labels))]
-            if detected and (unseen := set(own) - set(detected)):
-                raise OptionError(f"{name} counts {min(unseen)}, which `classes` leaves out")
-            changed[name] = region.model_copy(update={"classes": own})
-        return changed
+        return {
+            name: region.model_copy(update=narrowed(name, region.classes, detected))
+            for name, region in regions.items()
+        }
+
+    def in_rule(name: str, rule: Rule) -> Rule:
+        region = zones.get(rule.zone or "") or lines.get(rule.line or "")
+        among = (region and region.classes) or detected
+        return rule.model_copy(update=narrowed(f"the alert {name}", rule.classes, among))
 
     detected = named(query.classes)
-    regions = {"zones": in_regions(query.zones), "lines": in_regions(query.lines)}
-    return query.model_copy(update={"classes": detected, **regions})
+    zones, lines = in_regions(query.zones), in_regions(query.lines)
+    changed: dict[str, object] = {"classes": detected, "zones": zones, "lines": lines}
+    if isinstance(query, QueryWithRules):
+        changed["rules"] = {name: in_rule(name, rule) for name, rule in query.rules.items()}
+    return query.model_copy(update=changed)

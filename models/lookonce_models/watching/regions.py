@@ -39,6 +39,11 @@ def depth_in(corners: Floats, point: Point) -> float:
     return cv2.pointPolygonTest(corners, point, True)
 
 
+def all_labels(totals: dict[str, Ways]) -> Ways:
+    ways = totals.values()
+    return {"in": sum(each["in"] for each in ways), "out": sum(each["out"] for each in ways)}
+
+
 @dataclass(frozen=True, slots=True)
 class Position:
     """Where a track stands now, and how far it must be from an edge to be clear of it."""
@@ -60,7 +65,7 @@ class Tally:
     @property
     def totals(self) -> dict[str, Ways]:
         """By label."""
-        return {label: dict(ways) for label, ways in self._totals.items() if any(ways.values())}
+        return {label: dict(ways) for label, ways in self._totals.items()}
 
     def distance_to(self, point: Point) -> float:
         """From the nearest edge."""
@@ -75,6 +80,8 @@ class Tally:
 
 @dataclass(slots=True)
 class _Visit:
+    # It exits under this label too, so that each label's entries and exits agree.
+    entered_as: str
     label: str
     # When the track last really was inside.
     time: float
@@ -89,34 +96,33 @@ class Zone(Tally):
     def counts(self) -> dict[str, int]:
         return dict(Counter(visit.label for visit in self._inside.values()))
 
-    def move(self, position: Position, time: float) -> bool | None:
-        """True if the track has now entered, and False if it has exited."""
+    def enter(self, position: Position, time: float) -> bool:
+        """Return whether the track has now entered."""
         track_id, label = position.track_id, position.label
-        if not self.counts_label(label):
-            return False if self.forget(track_id) else None
-        depth = depth_in(self._points, position.point)
-        if not (visit := self._inside.get(track_id)):
-            if depth < 0:
-                return None
-            self._inside[track_id] = _Visit(label, time)
-            self._add(label, "in")
-            return True
-        if visit.label != label:  # Its entry moves along, so that entries and exits agree.
-            self._totals[visit.label]["in"] -= 1
-            self._add(label, "in")
-            visit.label = label
+        is_new = track_id not in self._inside and self.counts_label(label)
+        if not is_new or depth_in(self._points, position.point) < 0:
+            return False
+        self._inside[track_id] = _Visit(label, label, time)
+        self._add(label, "in")
+        return True
+
+    def exit(self, position: Position, time: float) -> str | None:
+        """If the track has now exited, the label with which it had entered."""
+        if not (visit := self._inside.get(position.track_id)):
+            return None
+        visit.label, depth = position.label, depth_in(self._points, position.point)
         if depth >= 0:
             visit.time = time
-        elif -depth > position.clearance and time - visit.time >= SECONDS_TO_EXIT:
-            self.forget(track_id)
-            return False
-        return None
+        is_clear = -depth > position.clearance and time - visit.time >= SECONDS_TO_EXIT
+        has_exited = is_clear or not self.counts_label(position.label)
+        return self.forget(position.track_id) if has_exited else None
 
-    def forget(self, track_id: int) -> bool:
-        """Return whether the track was inside."""
-        if visit := self._inside.pop(track_id, None):
-            self._add(visit.label, "out")
-        return visit is not None
+    def forget(self, track_id: int) -> str | None:
+        """If the track was inside, the label with which it had entered."""
+        if not (visit := self._inside.pop(track_id, None)):
+            return None
+        self._add(visit.entered_as, "out")
+        return visit.entered_as
 
 
 @dataclass(slots=True)
@@ -139,11 +145,7 @@ class Line(Tally):
 
     @property
     def counts(self) -> Ways:
-        totals = self._totals.values()
-        return {
-            "in": sum(each["in"] for each in totals),
-            "out": sum(each["out"] for each in totals),
-        }
+        return all_labels(self._totals)
 
     def move(self, position: Position) -> Direction | None:
         """The direction in which the track has now crossed, if it has."""

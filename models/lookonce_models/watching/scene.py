@@ -12,6 +12,7 @@ from lookonce_client.results import Event, EventType, StreamResult, Totals, Ways
 from lookonce_models.findings import Findings, described
 from lookonce_models.postprocess.boxes import area, corner
 from lookonce_models.utils.arrays import Floats, Pixels
+from lookonce_models.watching.alerts import Alerts
 from lookonce_models.watching.focus import focus_of
 from lookonce_models.watching.motion import MotionDetector
 from lookonce_models.watching.pace import Pace
@@ -52,11 +53,12 @@ class Scene:
         # The tracks that have had their `appeared`, and not yet their `left`.
         self._announced: dict[int, Track] = {}
         self._events: list[Event] = []
-        self._observed_at = -math.inf
+        self._alerts = Alerts()
+        self._observed_at = self._moved_at = -math.inf
         self.change(query)
 
     def change(self, query: StreamQuery) -> None:
-        """A zone or line that stays as it was keeps its counts."""
+        """A zone or line that stays as it was keeps its counts. Any other zone is exited."""
         self._query = query
         self.options = query.for_images
         if query.is_tracking:  # A tracker also wants the boxes that are not reported.
@@ -68,7 +70,12 @@ class Scene:
             self.options = self.options.model_copy(update=more)
         self._ignored = [np.array(corners, np.float32) for corners in query.ignore]
         self._tracker.start_confidence = max(START_CONFIDENCE, query.confidence)
-        self._zones = _kept_or_new(Zone, self._zones, query.zones)
+        zones = _kept_or_new(Zone, self._zones, query.zones)
+        for name, zone in self._zones.items():
+            if zone is not zones.get(name):
+                for track_id, track in self._announced.items():
+                    self._note_exit(name, zone.forget(track_id), track, self._moved_at)
+        self._zones = zones
         self._lines = _kept_or_new(Line, self._lines, query.lines)
 
     @property
@@ -85,6 +92,11 @@ class Scene:
             zones={name: zone.totals for name, zone in self._zones.items()},
             lines={name: line.totals for name, line in self._lines.items()},
         )
+
+    @property
+    def has_alert(self) -> bool:
+        """Whether one is among the events that wait to be taken."""
+        return any(event.type == "alert" for event in self._events)
 
     @property
     def is_urgent(self) -> bool:
@@ -108,6 +120,8 @@ class Scene:
         self._tracker.hold(time)
         self._note_events(time)
         self._note_pace(time)
+        if self.findings:
+            self._events += self._alerts.check(self._query, self.findings, time)
 
     def observe(self, findings: Findings, time: float) -> Findings:
         """Take a frame's findings, and return those to report, with their track ids."""
@@ -119,6 +133,7 @@ class Scene:
         else:
             findings = self.select(findings)
         self._note_pace(time)
+        self._events += self._alerts.check(self._query, findings, time)
         self.findings, self._observed_at = findings, time
         self._motion.accept(time, (track.xyxy for track in self._tracker.tracks))
         return findings
@@ -201,7 +216,7 @@ class Scene:
 
     def _note_events(self, time: float) -> None:
         tracks = {track.id: track for track in self._tracker.tracks if track.id}
-        announced, self._announced = self._announced, tracks
+        announced, self._announced, self._moved_at = self._announced, tracks, time
         for track_id, track in announced.items():
             if track_id not in tracks:
                 self._leave(track_id, track, time)
@@ -218,22 +233,28 @@ class Scene:
             if direction := line.move(position):
                 self._note("crossed", track, time, line=name, direction=direction)
         for name, zone in self._zones.items():
-            if (is_in := zone.move(position, time)) is not None:
-                self._note("entered" if is_in else "exited", track, time, zone=name)
+            if zone.enter(position, time):
+                self._note("entered", track, time, zone=name)
+            else:
+                self._note_exit(name, zone.exit(position, time), track, time)
 
     def _leave(self, track_id: int, track: Track, time: float) -> None:
         for line in self._lines.values():
             line.forget(track_id)
         for name, zone in self._zones.items():
-            if zone.forget(track_id):
-                self._note("exited", track, time, zone=name)
+            self._note_exit(name, zone.forget(track_id), track, time)
         self._note("left", track, time)
 
-    def _note(self, kind: EventType, track: Track, time: float, **place: Any) -> None:
+    def _note_exit(self, zone: str, entered_as: str | None, track: Track, time: float) -> None:
+        if entered_as is not None:
+            self._note("exited", track, time, zone=zone, label=entered_as)
+
+    def _note(self, kind: EventType, track: Track, time: float, **more: Any) -> None:
         [seen] = described(track.latest.with_boxes(track.latest.data["pixels"]))
         del seen["class_id"]
-        event = Event(time=round(time, 3), type=kind, track_id=track.id, **seen, **place)
+        event = Event(time=round(time, 3), type=kind, track_id=track.id, **(seen | more))
         self._events.append(event)
+        self._alerts.follow(event)
 
 
 def _kept_or_new(

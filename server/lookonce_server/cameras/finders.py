@@ -43,18 +43,18 @@ class LocalFinder(Finder):
 
 class RemoteFinder(Finder):
     def __init__(self, camera: CameraSettings, server: str) -> None:
-        self._camera, self._needs_labels = camera, camera.names_classes
+        self._camera, self._is_new = camera, True
         # Nothing is tried again: by then there is a newer frame.
         self._client = AsyncClient(
             server, api_key=camera.api_key, timeout=SECONDS_TO_ANSWER, retries=0
         )
 
     async def prepare(self, scene: Scene) -> None:
-        if self._needs_labels:
+        if self._is_new:
             with _blaming_the_server():
                 labels = await self._client.labels(self._camera.model)
             scene.change(with_labels(self._camera, labels))
-            self._needs_labels = False
+            self._is_new = False
 
     async def find(self, frame: Frame, scene: Scene) -> Findings:
         pixels = await asyncio.to_thread(frame.pixels)

@@ -1,19 +1,16 @@
 """The cameras' Prometheus metrics, read from their state at each scrape."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from lookonce_server.cameras.events import EventLog
-from lookonce_server.cameras.watcher import Watcher
-
-RECEIVERS = ("sse", "webhook", "mqtt")
+from lookonce_server.cameras.cameras import Cameras
 
 
 class CameraCollector(Collector):
-    def __init__(self, watchers: Sequence[Watcher], events: EventLog) -> None:
-        self._watchers, self._events = watchers, events
+    def __init__(self, cameras: Cameras) -> None:
+        self._cameras = cameras
 
     def collect(self) -> Iterator[Metric]:
         def gauge(name: str, meaning: str, *labels: str) -> GaugeMetricFamily:
@@ -33,8 +30,7 @@ class CameraCollector(Collector):
         skipped = counter("skipped_frames", "Frames looked at without the network.")
         occupancy = gauge("occupancy", "Objects in a zone.", "zone")
         crossings = counter("crossings", "Crossings of a line.", "line", "direction")
-        undelivered = counter("undelivered_events", "Events that a receiver lost.", "receiver")
-        for each in self._watchers:
+        for each in self._cameras.watchers:
             name = [each.name]
             up.add_metric(name, each.is_up)
             slow.add_metric(name, each.scene.pace.is_slow)
@@ -44,22 +40,12 @@ class CameraCollector(Collector):
             skipped.add_metric(name, each.frames - each.inferences)
             if each.is_up:  # Otherwise these are unknown, which is not 0.
                 lag.add_metric(name, each.lag)
-                for zone, counts in each.scene.zones.items():
+                for zone, counts in each.zones.items():
                     occupancy.add_metric([*name, zone], sum(counts.values()))
-            for line, ways in each.scene.lines.items():
+            for line, ways in each.lines.items():
                 for direction, count in ways.items():
                     crossings.add_metric([*name, line, direction], count)
-            for kind in RECEIVERS:
-                undelivered.add_metric([*name, kind], self._events.undelivered[each.name, kind])
-        yield from (
-            up,
-            slow,
-            rate,
-            lag,
-            received,
-            frames,
-            skipped,
-            occupancy,
-            crossings,
-            undelivered,
-        )
+        yield from (up, slow, rate, lag, received, frames, skipped, occupancy, crossings)
+        if (events := self._cameras.events).is_open:
+            meaning = "1 while events cannot be saved, or their file is damaged."
+            yield GaugeMetricFamily("lookonce_store_failing", meaning, bool(events.fault))

@@ -1,4 +1,4 @@
-"""What an operator can set for a camera, and for the receivers of its events."""
+"""What an operator can set for a camera."""
 
 import os
 import re
@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Self
 
-from pydantic import AfterValidator, BaseModel, Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from lookonce_client.options import StreamQuery
 from lookonce_models.errors import OptionError
@@ -21,6 +21,7 @@ from lookonce_models.video.locations import (
     scheme_of,
     split_trust,
 )
+from lookonce_models.watching.alerts import QueryWithRules
 
 # It becomes part of a route and of MQTT's topics.
 CAMERA_NAME = re.compile(r"\w[\w-]{0,63}")
@@ -102,6 +103,9 @@ class CameraSettings(StreamQuery, frozen=True):
             f"{self.url.partition(TRUST)[0]}{TRUST}{self.trust}" if self.trust else self.url
         )
 
+    def has_source_of(self, other: "CameraSettings") -> bool:
+        return (self.location, self.fps) == (other.location, other.fps)
+
     @model_validator(mode="after")
     def _has_a_certificate_to_trust(self) -> Self:
         if self.trust and scheme_of(self.url) not in WITH_TLS:
@@ -115,8 +119,5 @@ class CameraSettings(StreamQuery, frozen=True):
         return {**given, "track": True} if isinstance(given, dict) else given
 
 
-class NotifySettings(BaseModel, frozen=True, extra="forbid"):
-    webhook: HttpUrl | None = Field(None, repr=False)
-    mqtt: MqttUrl | None = Field(None, repr=False)
-    # Servers that share a broker need one each.
-    topic: str = Field("lookonce", pattern=r"^[A-Za-z0-9_-]+$")
+class WatchedCamera(CameraSettings, QueryWithRules, frozen=True):
+    """A camera with the alerts that are about it."""

@@ -2,23 +2,32 @@
 
 import asyncio
 import logging
+import math
 import time
-from collections import deque
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
-from lookonce_client.results import Event
+from PIL import Image
+
+from lookonce_client.results import Event, Totals, Ways
 from lookonce_models.errors import CameraLostError, LookonceError, drop_traceback
+from lookonce_models.findings import Findings
 from lookonce_models.video.camera import Camera
 from lookonce_models.video.locations import SECONDS_UNTIL_STALLED
 from lookonce_models.video.reading import Frame
+from lookonce_models.watching.regions import all_labels
 from lookonce_models.watching.scene import Scene
-from lookonce_server.cameras.events import EventLog
 from lookonce_server.cameras.finders import Finder
 from lookonce_server.cameras.settings import CameraSettings
+from lookonce_server.events.log import EventLog
+from lookonce_server.events.schema import DAY, Place
+from lookonce_server.http.pictures import jpeg_of
 
 # A camera with a low `fps` is still checked for faults this often.
 SECONDS_BETWEEN_CHECKS = 0.5
-LATEST_EVENTS = 5
+# A look that is later than this leaves a time that was not watched.
+MAX_SECONDS_LATE = 1.0
 LOGGED = {
     "camera_slow": (logging.WARNING, "Camera %s is slow, and may miss crossings: %s"),
     "camera_recovered": (logging.INFO, "Camera %s keeps its rate again: %s"),
@@ -44,13 +53,51 @@ class Watcher:
         self._has_told = False
         self.frames = self.inferences = 0
         self.camera = Camera(settings.location, settings.fps)
-        self.latest_events: deque[Event] = deque(maxlen=LATEST_EVENTS)
+        self._watched_since = self._looked_at = -math.inf
         self._fresh_at, self.lag = time.monotonic(), 0.0
         self._decoder = ThreadPoolExecutor(1, "lookonce-camera")
 
     @property
     def is_up(self) -> bool:
         return self.frame is not None
+
+    @property
+    def places(self) -> list[Place]:
+        zones = [Place(self.name, "zone", name) for name in self.settings.zones]
+        return zones + [Place(self.name, "line", name) for name in self.settings.lines]
+
+    @property
+    def zones(self) -> dict[str, dict[str, int]]:
+        """What is in each now."""
+        return {name: self.scene.zones.get(name, {}) for name in self.settings.zones}
+
+    @property
+    def totals(self) -> Totals:
+        """Those of the store, which go by name, and so outlast a restart or a new shape."""
+        totals = Totals(zones={}, lines={})
+        for place in self.places:
+            by_name = totals.zones if place.kind == "zone" else totals.lines
+            by_name[place.region] = self._events.totals_at(place)
+        return totals
+
+    @property
+    def lines(self) -> dict[str, Ways]:
+        return {name: all_labels(by_label) for name, by_label in self.totals.lines.items()}
+
+    def change(self, settings: CameraSettings, finder: Finder) -> None:
+        """The finder gives the scene its new settings, before the next look."""
+        self.settings, self._finder, self._watched_since = settings, finder, self._looked_at
+
+    def stop(self, reason: str) -> None:
+        """End its tracks, once `run` has ended."""
+        if self.is_up:
+            self._publish_loss(reason)
+
+    def picture(self, *, boxes: bool) -> Callable[[], Image.Image] | None:
+        """How to draw the newest frame, later and on any thread."""
+        if not self.frame:
+            return None
+        return partial(_picture, self.frame, self.scene.findings if boxes else None)
 
     async def run(self, phase: float) -> None:
         """`phase`, from 0 to 1, spreads the cameras' looks over their interval."""
@@ -109,8 +156,21 @@ class Watcher:
         self.frame, self.fault, self._has_told = frame, None, False
         self.frames += 1
         self._fresh_at, self.lag = time.monotonic(), time.time() - frame.time
-        self._publish(self.scene.take_events())
+        self._note_watched(frame.time)
+        picture = None
+        if self.scene.has_alert and (draw := self.picture(boxes=True)):
+            picture = await asyncio.get_running_loop().run_in_executor(self._decoder, jpeg_of, draw)
+        self._publish(self.scene.take_events(), picture)
         return True
+
+    def _note_watched(self, now: float) -> None:
+        before, self._looked_at = self._looked_at, now
+        if self.scene.pace.is_slow or not 0 <= now - before <= self._interval + MAX_SECONDS_LATE:
+            self._watched_since = now
+            return
+        if now - self._watched_since > DAY:  # The store expires whole rows.
+            self._watched_since = before
+        self._events.note_watched(self.places, self._watched_since, now)
 
     def _decode(self) -> tuple[Frame | None, bool]:
         frame = self.camera.look(self._short_wait)
@@ -122,13 +182,20 @@ class Watcher:
         self.fault = fault
         if not self._has_told:
             log.warning("Camera %s is down: %s", self.name, fault)
-            self.frame, self._has_told, now = None, True, time.time()
-            self.scene.lose(now)
-            down = Event(time=round(now, 3), type="camera_down", detail=fault)
-            self._publish([*self.scene.take_events(), down])
+            self._publish_loss(fault)
 
-    def _publish(self, events: list[Event]) -> None:
+    def _publish_loss(self, cause: str) -> None:
+        self.frame, self._has_told, self._looked_at, now = None, True, -math.inf, time.time()
+        self.scene.lose(now)
+        down = Event(time=round(now, 3), type="camera_down", detail=cause)
+        self._publish([*self.scene.take_events(), down])
+
+    def _publish(self, events: list[Event], picture: bytes | None = None) -> None:
         for event in events:
             if event.type in LOGGED:
                 log.log(*LOGGED[event.type], self.name, event.detail)
-        self.latest_events += [self._events.publish(self.name, event) for event in events]
+            self._events.publish(self.name, event, picture if event.type == "alert" else None)
+
+
+def _picture(frame: Frame, findings: Findings | None) -> Image.Image:
+    return findings.result().draw(frame.pixels()) if findings else Image.fromarray(frame.pixels())

@@ -15,6 +15,7 @@ from lookonce_server.http.errors import ErrorReplies
 from lookonce_server.settings import Settings
 
 LOCAL_NAMES = ("localhost", "*.localhost")
+FORWARDING = ("forwarded", "x-forwarded-for", "x-forwarded-host", "x-real-ip")
 
 
 def check_key(connection: HTTPConnection, settings: Settings, also: bytes = b"") -> None:
@@ -33,6 +34,12 @@ def has_key(connection: HTTPConnection, settings: Settings, also: bytes = b"") -
     headers = [connection.headers.get("x-api-key", ""), token if scheme.lower() == "bearer" else ""]
     offered = [also, *(header.encode("latin-1").strip() for header in headers)]
     return any(compare_digest(key, settings.api_key.strip().encode()) for key in offered)
+
+
+def may_configure(connection: HTTPConnection, settings: Settings) -> bool:
+    """Given its key. Without one, only this machine may, and a proxy brings others here."""
+    is_forwarded = any(name in connection.headers for name in FORWARDING)
+    return settings.api_key is not None or (_is_loopback(settings.host) and not is_forwarded)
 
 
 class SiteGuard:
@@ -62,7 +69,7 @@ class SiteGuard:
         if self._checks_host and not _is_known(host, self._hosts):
             return f"the server does not answer to {host[:100]!r}; see --allow-host"
         # A page cannot POST to a server whose key it lacks.
-        is_open = scope.get("method") == "POST" and self._settings.api_key is None
+        is_open = scope.get("method") in ("POST", "PUT") and self._settings.api_key is None
         if origin is None or not (is_open or scope["type"] == "websocket"):
             return None
         own = (host.lower(), headers.get("x-forwarded-host", "").lower())

@@ -12,21 +12,18 @@ from lookonce_server.http.limiter import Limiter, Share
 NEVER_CACHED = {"Cache-Control": "no-store"}
 
 
+def jpeg_of(make: Callable[[], Image.Image], longest: int | None = None) -> bytes:
+    """Make a picture, and shrink it so that no side is over `longest`."""
+    picture, file = make(), BytesIO()
+    picture.thumbnail((longest, longest) if longest else picture.size, Image.Resampling.BILINEAR)
+    picture.save(file, "JPEG", quality=88)
+    return file.getvalue()
+
+
 async def jpeg_reply(
     make: Callable[[], Image.Image], longest: int | None, limiter: Limiter
 ) -> Response:
-    """Make a picture on a thread, and shrink it so that no side is over `longest`."""
-
-    def encode() -> bytes:
-        picture, file = make(), BytesIO()
-        picture.thumbnail(
-            (longest, longest) if longest else picture.size, Image.Resampling.BILINEAR
-        )
-        picture.save(file, "JPEG", quality=88)
-        return file.getvalue()
-
     with Share(limiter) as place:
         place.hold(1)
-        return Response(
-            await asyncio.to_thread(encode), media_type="image/jpeg", headers=NEVER_CACHED
-        )
+        jpeg = await asyncio.to_thread(jpeg_of, make, longest)
+    return Response(jpeg, media_type="image/jpeg", headers=NEVER_CACHED)

@@ -7,6 +7,7 @@ from pydantic import BaseModel, Field
 from lookonce_client.options import Lines, Query, Zones
 from lookonce_client.results import Detection, Direction, Event, ImageSize, Totals
 from lookonce_models.card import Card
+from lookonce_server.events.counts import By, Count
 
 
 class EncodedImage(BaseModel, extra="allow"):
@@ -29,7 +30,7 @@ class ModelList(BaseModel):
     models: list[ServedModel] = Field(description="The first one answers by default.")
 
 
-class Shapes(BaseModel):
+class Shapes(BaseModel, extra="forbid"):
     zones: Zones
     lines: Lines
 
@@ -45,16 +46,32 @@ class CameraState(BaseModel):
     zones: dict[str, dict[str, int]] = Field(examples=[{"till": {"person": 1}}])
     lines: dict[str, dict[Direction, int]] = Field(examples=[{"gate": {"in": 3, "out": 1}}])
     totals: Totals
+    since: float | None = Field(description="When `lines` and `totals` began to count.")
     time: float | None = Field(description="When the newest frame arrived, in seconds from 1970.")
     image: ImageSize | None
     detections: list[Detection] = Field(description="What is in that frame.")
     events: list[Event] = Field(description="The latest five.")
     shapes: Shapes
+    can_save: bool = Field(description="Whether this client can change the shapes.")
     options: Query = Field(description="What it detects with.")
 
 
 class CameraList(BaseModel):
     cameras: list[CameraState]
+    timezone: str = Field(description="That of alerts and reports.", examples=["Europe/Berlin"])
+    store_fault: str | None = Field(description="Why events cannot be saved, or read again.")
+    config_fault: str | None = Field(description="Why the configuration file is not in use.")
+
+
+class Counts(BaseModel):
+    by: By
+    tz: str = Field(examples=["Europe/Berlin"])
+    rows: list[Count]
+
+
+class History(BaseModel):
+    events: list[Event] = Field(description="The newest is first.")
+    next: int | None = Field(description="The `before` of the next page, if there is one.")
 
 
 class Health(BaseModel):
@@ -78,8 +95,12 @@ PROBLEMS = {
         "The request came from another site's page, or to an unknown host name.",
         "the server does not answer to 'a.example'; see --allow-host",
     ),
-    404: ("No model or camera has that name.", "no model 'coco'; there is yolov1-mobilenetv4"),
+    404: (
+        "There is no such model, camera or picture.",
+        "no model 'coco'; there is yolov1-mobilenetv4",
+    ),
     408: ("The body took too long to arrive.", "the body did not arrive within 60 s"),
+    409: ("The configuration file cannot be changed.", "camera door is not in a file"),
     413: (
         "The image has too many bytes or pixels.",
         "the image has more than the limit of 100 scans",

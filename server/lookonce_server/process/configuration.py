@@ -18,7 +18,7 @@ from lookonce_server.settings import Settings
 PREFIX = "LOOKONCE_"
 VARIABLE = re.compile(r"\$(\$?)\{(?:(\w+)\})?")
 # A shell's `$NAME`, as a whole value or a whole part of a URL.
-BARE_VARIABLE = re.compile(r"^\$[A-Za-z_]\w*$|(?:^|(?<=[:=/@]))\$[A-Z_][A-Z\d_]*(?=$|[:@&/])")
+BARE_VARIABLE = re.compile(r"(?:^|(?<=[:=/@]))\$[A-Za-z_]\w*(?=$|[:@&/])")
 BEFORE_LOGIN, AFTER_LOGIN = re.compile(r"\w+://[^/?#]*"), re.compile(r"[^/?#]*@")
 BEFORE_PARAMETER = re.compile(r"\w+://.*=[^&]*")
 # These end no parameter, and some cameras would not decode them.
@@ -29,6 +29,7 @@ SECRET_WORDS = {"KEY", "KEYS", "APIKEY", "TOKEN", "SECRET", "PASSWORD"}
 # Text that is copied from a web page or a document brings these along.
 INVISIBLE = re.compile("[\u00a0\u2000-\u200b\u202f\u2060\u3000\ufeff]")
 QUOTED_OR_COMMENT = re.compile(r""""[^"]*"|'[^']*'|(?:^| )#.*""")
+NEEDED = {"cameras": "a url", "alerts": "a camera"}
 MERGE_TAG = "tag:yaml.org,2002:merge"
 MIN_LIKENESS, MIN_PREFIX_LIKENESS = 0.8, 0.85
 # A field's flag, with underscores. In the file, either that or the field's name is its key.
@@ -38,7 +39,7 @@ FLAG_OF = {
     if each.description
 }
 FIELD_OF = {key: field for field, flag in FLAG_OF.items() for key in (field, flag)}
-FIELD_OF |= {field: field for field in ("cameras", "notify")}
+FIELD_OF |= {field: field for field in ("cameras", "alerts", "notify")}
 REPEATABLE = {
     name for name in FLAG_OF if get_origin(Settings.model_fields[name].annotation) is tuple
 }
@@ -46,13 +47,22 @@ REPEATABLE = {
 Place = tuple[str | int, ...]
 
 
-def read_settings(flags: Mapping[str, object], config: Path | None = None) -> Settings:
-    """Join the flags that were given, by field, with the variables and the `config` file."""
-    file = ConfigurationFile(config) if config else None
+def read_settings(
+    flags: Mapping[str, object], config: Path | None = None, text: str | None = None
+) -> Settings:
+    """Join the flags that were given, by field, with the variables and the `config` file.
+
+    `text` stands in for what the file holds.
+    """
+    file = (
+        ConfigurationFile(config, read_text(config) if text is None else text) if config else None
+    )
     _refuse_misspelt_variables(file.variables if file else ())
     variables = _variables()
+    values = {**(file.values if file else {}), **variables, **flags}
+    followed = config if config and config.is_file() else None  # A pipe can be read only once.
     try:
-        return Settings.model_validate({**(file.values if file else {}), **variables, **flags})
+        settings = Settings.model_validate(values | {"config": followed, "flags": flags})
     except ValidationError as error:
         [fault, *_] = error.errors(include_input=False)
         field, *inner = fault["loc"]
@@ -66,6 +76,25 @@ def read_settings(flags: Mapping[str, object], config: Path | None = None) -> Se
         cause = "no such key" if fault["type"] == "extra_forbidden" else fault["msg"]
         cause = f"it needs a {fault['loc'][-1]}" if fault["type"] == "missing" else cause
         raise OptionError(f"{where}: {cause.removeprefix('Value error, ')}") from None
+    if file:
+        _check_rules(settings, file)
+    return settings
+
+
+def _check_rules(settings: Settings, file: "ConfigurationFile") -> None:
+    cameras = settings.all_cameras if settings.alerts else {}
+    for name, rule in settings.alerts.items():
+        if not (camera := cameras.get(rule.camera)):
+            raise OptionError(f"{file.describe(('alerts', name))}: no camera {rule.camera!r}")
+        for kind, region, known in (
+            ("zone", rule.zone, camera.zones),
+            ("line", rule.line, camera.lines),
+        ):
+            if region is not None and region not in known:
+                raise OptionError(
+                    f"{file.describe(('alerts', name))}: this alert needs the {kind} {region!r}, "
+                    f"which camera {rule.camera} lacks"
+                )
 
 
 def _variables() -> dict[str, object]:
@@ -100,12 +129,12 @@ def _refuse_misspelt_variables(in_use: Collection[str]) -> None:
 class ConfigurationFile:
     """A YAML file's values by field, and the line of each. They stay text, for pydantic to type."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, text: str) -> None:
         self._path = path
         self._lines: dict[Place, int] = {}
         # The names of those that it reads.
         self.variables: set[str] = set()
-        self._refuse_invisible(text := read_text(path))
+        self._refuse_invisible(text)
         try:
             root = yaml.compose(text, yaml.SafeLoader)
         except yaml.MarkedYAMLError as error:  # Its own text quotes the line, which may be a key.
@@ -180,7 +209,7 @@ class ConfigurationFile:
             if not value_node.tag.endswith(":null"):
                 values[key] = self._value(value_node, (*place, key))
             elif _holds_names(place):
-                missing = "a url" if len(place) == 1 else "points"
+                missing = NEEDED.get(str(place[-1]), "points")
                 raise OptionError(
                     f"{self.describe((*place, key))}: it is empty; give it {missing}, indented "
                     "under it, or remove it"
@@ -202,7 +231,9 @@ class ConfigurationFile:
     def _expanded(self, text: str, place: Place) -> str:
         where, done, end = self.describe(place), "", 0
         if BARE_VARIABLE.search(text):
-            raise OptionError(f"{where}: a variable is written ${{NAME}}, with braces")
+            raise OptionError(
+                f"{where}: a variable is written ${{NAME}}, with braces; in a URL, a `$` is %24"
+            )
         for match in VARIABLE.finditer(text):
             done, end, name = done + text[end : match.start()], match.end(), match[2]
             if match[1]:
@@ -220,7 +251,7 @@ class ConfigurationFile:
 def _holds_names(place: Place) -> bool:
     """Whether the keys there are the user's own names, and not those of settings."""
     match place:
-        case ("cameras",) | ("cameras", _, "zones" | "lines"):
+        case ("cameras" | "alerts",) | ("cameras", _, "zones" | "lines"):
             return True
     return False
 

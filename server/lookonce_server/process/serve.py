@@ -34,7 +34,7 @@ class Server(uvicorn.Server):
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         """uvicorn waits for replies to end, which those of `/events` must be told to do."""
         app: Any = self.config.app
-        app.state.service.cameras.is_stopping = True
+        await app.state.service.cameras.stop_watching()
         await super().shutdown(sockets)
 
 
@@ -47,6 +47,7 @@ def serve(settings: Settings) -> None:
     for model in settings.models:
         download(model.source)  # Once, and not in every worker.
     shares = workers.divide(settings, workers.try_gpus(settings))
+    shares = [share.model_copy(update={"workers": len(shares)}) for share in shares]
     # Even one worker has a supervisor: only a new process ends a hung thread or a dead GPU context.
     with listeners.listen(settings.host, settings.port) as listener:
         log.info("Workers to start: %d", len(shares))

@@ -1,40 +1,38 @@
-"""The cameras' counts, pictures and events."""
+"""The cameras' states and pictures."""
 
-import asyncio
-from collections.abc import AsyncIterator
-from contextlib import suppress
-from functools import partial
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
-from fastapi import APIRouter, Depends, Header, Query, Request, Response
-from fastapi.sse import EventSourceResponse, ServerSentEvent
-from PIL import Image
+from fastapi import APIRouter, Depends, Query, Request, Response
 
 from lookonce_models.errors import UnavailableError
-from lookonce_models.findings import Findings
-from lookonce_models.video.reading import Frame
-from lookonce_server.cameras.events import Receiver
-from lookonce_server.cameras.watcher import Watcher
-from lookonce_server.http.access import check_key
-from lookonce_server.http.limiter import Share
+from lookonce_server.http.access import check_key, may_configure
 from lookonce_server.http.pictures import jpeg_reply
 from lookonce_server.http.schemas import KEYED, CameraList, CameraState, Shapes, problems
 from lookonce_server.service import Service
 
+if TYPE_CHECKING:
+    from lookonce_server.cameras.watcher import Watcher
 
-async def _check_key(request: Request) -> None:
-    """A browser can set no header for an `<img>` or an `EventSource`."""
+
+async def check_any_key(request: Request) -> None:
+    """A browser can set no header for an `<img>`, a download or an `EventSource`."""
     in_query = request.query_params.get("api_key", "").encode()
     check_key(request, Service.of(request).settings, also=in_query)
 
 
-router = APIRouter(dependencies=[Depends(_check_key)], responses=problems(401))
+router = APIRouter(dependencies=[Depends(check_any_key)], responses=problems(401))
 
 
 @router.get("/cameras", openapi_extra=KEYED)
 async def list_cameras(request: Request) -> CameraList:
     """Each camera's state and counts."""
-    return CameraList(cameras=[_state_of(each) for each in Service.of(request).cameras.watchers])
+    cameras = Service.of(request).cameras
+    return CameraList(
+        cameras=[_state_of(each, request) for each in cameras.watchers],
+        timezone=str(cameras.settings.local_zone),
+        store_fault=cameras.events.fault,
+        config_fault=Service.of(request).configuration.fault,
+    )
 
 
 @router.get(
@@ -52,46 +50,14 @@ async def get_snapshot(
     """The newest frame that was looked at."""
     service = Service.of(request)
     watcher = service.cameras.find(name)
-    if not watcher.frame:
+    if not (draw := watcher.picture(boxes=boxes)):
         raise UnavailableError(f"camera {name} is down: {watcher.fault or 'it is connecting'}")
-    draw = partial(_picture, watcher.frame, watcher.scene.findings if boxes else None)
     return await jpeg_reply(draw, size, service.pictures)
 
 
-async def _subscribe(
-    request: Request,
-    after: Annotated[
-        int | None, Query(description="First repeat the kept events after this id.")
-    ] = None,
-    last_event_id: Annotated[int | None, Header()] = None,
-) -> AsyncIterator[Receiver]:
-    """As a dependency, it can still refuse a client with a status."""
+def _state_of(watcher: "Watcher", request: Request) -> CameraState:
     service = Service.of(request)
-    events, since = service.cameras.events, after if last_event_id is None else last_event_id
-    with Share(service.streams) as place:
-        place.hold(1)
-        receiver = events.subscribe("sse", since)
-        try:
-            yield receiver
-        finally:
-            events.unsubscribe(receiver)
-
-
-@router.get(
-    "/events", response_class=EventSourceResponse, responses=problems(422, 503), openapi_extra=KEYED
-)
-async def stream_events(
-    request: Request, receiver: Annotated[Receiver, Depends(_subscribe)]
-) -> AsyncIterator[ServerSentEvent]:
-    """The cameras' events, as server-sent events."""
-    yield ServerSentEvent(comment="connected")  # Some clients wait for the body's first bytes.
-    while not Service.of(request).cameras.is_stopping:
-        with suppress(TimeoutError):
-            event = await asyncio.wait_for(receiver.waiting.get(), 1)
-            yield ServerSentEvent(data=event, id=str(event.id))
-
-
-def _state_of(watcher: Watcher) -> CameraState:
+    events, can_write = service.cameras.events, service.configuration.can_write(watcher.name)
     frame, findings, settings = watcher.frame, watcher.scene.findings, watcher.settings
     result = findings.result() if findings else None
     return CameraState(
@@ -100,19 +66,17 @@ def _state_of(watcher: Watcher) -> CameraState:
         detail=None if watcher.is_up else watcher.fault,
         slow=watcher.scene.pace.is_slow,
         fps=round(watcher.scene.pace.fps, 2),
-        totals=watcher.scene.totals,
+        totals=watcher.totals,
+        since=events.since(watcher.name),
         frames=watcher.frames,
         inferences=watcher.inferences,
-        zones=watcher.scene.zones,
-        lines=watcher.scene.lines,
+        zones=watcher.zones,
+        lines=watcher.lines,
         time=round(frame.time, 3) if frame else None,
         image=result.image if result else None,
         detections=result.detections if result else [],
-        events=list(watcher.latest_events),
+        events=list(events.latest[watcher.name]),
+        can_save=can_write and may_configure(request, service.settings),
         options=settings.for_images,
         shapes=Shapes(zones=settings.zones, lines=settings.lines),
     )
-
-
-def _picture(frame: Frame, findings: Findings | None) -> Image.Image:
-    return findings.result().draw(frame.pixels()) if findings else Image.fromarray(frame.pixels())

@@ -50,5 +50,5 @@ async def health(request: Request, response: Response) -> Health:
 async def get_metrics(request: Request) -> Response:
     """Prometheus metrics. On a server with cameras and a key, most need the key."""
     service = Service.of(request)
-    only_public = bool(service.cameras.watchers) and not has_key(request, service.settings)
+    only_public = service.cameras.events.is_open and not has_key(request, service.settings)
     return Response(service.metrics.exposition(only_public=only_public), media_type=PROMETHEUS_TEXT)

@@ -1,0 +1,1 @@
+"""The log of the cameras' events: its store, its reports, and the receivers that follow it."""
