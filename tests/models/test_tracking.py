@@ -155,9 +155,25 @@ def test_an_object_with_two_labels_has_one_track_and_its_usual_label(has_both, s
     assert seen == [("x", 0, 1)] * (len(frames) - 1)
 
 
-def test_a_zones_entry_moves_to_the_objects_usual_label():
-    replies, _ = watched([frame((int(n > 1), 500, 800, 0.9)) for n in range(6)], zones=TILL)
-    assert replies[-1].totals.zones == {"till": {"y": {"in": 1, "out": 0}}}
+def test_an_object_exits_a_zone_under_the_label_with_which_it_entered():
+    frames = [frame((int(n > 1), 500, 800, 0.9)) for n in range(6)] + [frame()] * 30
+    replies, _ = watched(frames, zones=TILL)
+    assert replies[5].zones == {"till": {"y": 1}}
+    assert replies[-1].totals.zones == {"till": {"x": {"in": 1, "out": 1}}}
+    assert [each.label for reply in replies for each in reply.events if each.zone] == ["x", "x"]
+
+
+def test_a_zone_that_changes_is_exited_and_others_are_not():
+    scene = Scene(StreamQuery(zones={"a": TILL["till"], "b": TILL["till"]}))
+    for number in range(4):
+        if number == 3:
+            scene.take_events()
+            scene.change(StreamQuery(zones={"a": TILL["till"], "b": [[0, 0], [1, 1], [0, 1]]}))
+        scene.observe(frame((0, 500, 800, 0.9)), number / 5)
+    assert [(each.type, each.zone) for each in scene.take_events()] == [
+        ("exited", "b"),
+        ("entered", "b"),
+    ]
 
 
 @pytest.mark.parametrize("is_sofa_seen", [True, False])

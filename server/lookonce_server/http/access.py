@@ -39,7 +39,8 @@ def has_key(connection: HTTPConnection, settings: Settings, also: bytes = b"") -
 def may_configure(connection: HTTPConnection, settings: Settings) -> bool:
     """Given its key. Without one, only this machine may, and a proxy brings others here."""
     is_forwarded = any(name in connection.headers for name in FORWARDING)
-    return settings.api_key is not None or (_is_loopback(settings.host) and not is_forwarded)
+    has_proxy = is_forwarded or settings.root_path or settings.allowed_hosts
+    return settings.api_key is not None or (_is_loopback(settings.host) and not has_proxy)
 
 
 class SiteGuard:

@@ -26,7 +26,7 @@ async def put_shapes(request: Request, name: str) -> Shapes:
     check_key(request, service.settings)
     if not may_configure(request, service.settings):
         raise ForbiddenError(
-            "shapes can be changed from another machine only if there is an API key"
+            "without an API key, shapes can be changed only on loopback, with no proxy"
         )
     service.cameras.find(name)
     # FastAPI would read a body of any size, and before the key is checked.
