@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from PIL import Image
 
 from lookonce_client import Box, Detection, LookonceError, Result, drawing
+from lookonce_client import __version__ as __version__
 from lookonce_client.images import ImageLike
 
 if TYPE_CHECKING:

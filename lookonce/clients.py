@@ -26,11 +26,13 @@ class Client(clients.Client):
         return Findings.from_result(self.run(image, query))
 
     @override
-    def _follow(self, source: str | int | Path, query: StreamQuery) -> Iterator[StreamResult]:
+    def _follow(
+        self, source: str | int | Path, query: StreamQuery, fps: float | None
+    ) -> Iterator[StreamResult]:
         from lookonce_models.video.following import follow  # Only video needs FFmpeg.
 
         query = with_labels(query, self.labels(query.model)) if query.names_classes else query
-        return follow(source, self.find, query, self.max_in_flight)
+        return follow(source, self.find, query, self.max_in_flight, fps=fps)
 
 
 class AsyncClient(clients.AsyncClient):
@@ -38,7 +40,7 @@ class AsyncClient(clients.AsyncClient):
 
     @override
     async def _follow(
-        self, source: str | int | Path, query: StreamQuery
+        self, source: str | int | Path, query: StreamQuery, fps: float | None
     ) -> AsyncIterator[StreamResult]:
         """The video is read on a thread, whose requests come back to this loop."""
         from lookonce_models.video.following import follow  # Only video needs FFmpeg.
@@ -54,7 +56,7 @@ class AsyncClient(clients.AsyncClient):
                     raise UnavailableError("the stream was closed")
             return Findings.from_result(request.result())
 
-        results = follow(source, find, query, self.max_in_flight, stop)
+        results = follow(source, find, query, self.max_in_flight, stop, fps)
         try:
             while result := await loop.run_in_executor(reader, next, results, None):
                 yield result

@@ -6,6 +6,9 @@ from pydantic import ValidationError
 class LookonceError(Exception):
     """The base of all the others."""
 
+    # The image that it is about: its path, or else its index in an iterable.
+    source: str | int | None = None
+
 
 class ImageError(LookonceError):
     """The bytes are not a whole image in a supported format."""
@@ -69,6 +72,15 @@ STATUSES: dict[type[Exception], int] = {
     ModelError: 500,
     UnavailableError: 503,
 }
+
+
+def drop_traceback(error: Exception) -> None:
+    """Clear the traceback of one of our errors.
+
+    A traceback holds the image, in a cycle that only a rare full collection frees.
+    """
+    if isinstance(error, LookonceError):
+        error.__traceback__ = error.__context__ = None
 
 
 def explain(error: ValidationError) -> str:

@@ -1,7 +1,7 @@
 """The forms in which Python callers hand over an image."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
@@ -14,7 +14,6 @@ from PIL.ImageFile import ImageFile
 from lookonce_client.errors import (
     ImageError,
     LookonceError,
-    OptionError,
     TooLargeError,
     UnavailableError,
 )
@@ -107,15 +106,6 @@ def detached(image: ImageLike) -> ImageLike:
         except (OSError, ValueError) as error:
             raise ImageError(f"cannot read the Pillow image: {error}") from None
     return bytes(image) if isinstance(image, bytearray | memoryview) else read_if_open(image)
-
-
-def each_image(images: Iterable[ImageLike]) -> Iterator[ImageLike]:
-    """Detach each image in its turn, since the next may be asked for before it is answered."""
-    is_one_array = isinstance(images, np.ndarray) and images.ndim == 3 and images.shape[2] <= 4
-    is_one = is_one_array or isinstance(images, str | bytes) or hasattr(images, "read")
-    if is_one or not isinstance(images, Iterable):
-        raise OptionError(f"expected an iterable of images; got one {type(images).__name__}")
-    return map(detached, images)
 
 
 @contextmanager

@@ -1,10 +1,14 @@
 """The options that go with an image or a stream, in every interface."""
 
 import json
+import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from difflib import get_close_matches
+from itertools import islice
+from numbers import Real
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -13,6 +17,7 @@ from pydantic import (
     BeforeValidator,
     Field,
     ValidationError,
+    WithJsonSchema,
     field_validator,
     model_serializer,
     model_validator,
@@ -22,7 +27,7 @@ from lookonce_client.errors import OptionError, explain
 
 MAX_CLASSES_LENGTH, MAX_DETECTIONS = 2000, 10_000
 MAX_TILES, MAX_REGIONS, MAX_CORNERS = 64, 32, 100
-MIN_FOCUS = 0.001
+MIN_FOCUS, MIN_FPS = 0.001, 0.01
 
 Name = Annotated[str, Field(min_length=1, max_length=64)]
 
@@ -31,7 +36,10 @@ SYNONYMS = {
     **dict.fromkeys(("nms", "overlap"), "iou"),
     **dict.fromkeys(("class", "labels"), "classes"),
     **dict.fromkeys(("det", "detections", "results", "boxes", "topk", "top"), "max_detections"),
+    "agnostic": "agnostic_nms",
 }
+# Options whose names hold those of others.
+COMPOUNDS = {"agnostic_nms": {"agnostic_nms"}, "class_confidence": {"classes", "confidence"}}
 QUALIFIERS = {"min", "minimum", "max", "maximum", "num", "k", "name", "names", "filter"}
 # Short names are near one another by chance, as `mode` is to `model`.
 SIMILAR, MIN_MISSPELT_LENGTH = 0.8, 4
@@ -100,16 +108,74 @@ Polygon = Annotated[
 Segment = Annotated[tuple[Point, Point], AfterValidator(_with_length)]
 
 
-def _as_names(value: object) -> list[str]:
-    values = value if isinstance(value, list | tuple | set) else [value]
-    names = [str(each) for each in values if each is not None]
+def _plain(value: object) -> object:
+    """An array, a tensor or one of their numbers, in Python's own types."""
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
+def _as_name(value: object) -> str:
+    """A label, or a class id. Other detectors give their ids as floats."""
+    value = _plain(value)
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+
+def _check_length(names: Iterable[str]) -> None:
     if len(",".join(names)) > MAX_CLASSES_LENGTH:
         raise ValueError(f"expected at most {MAX_CLASSES_LENGTH} characters in all")
+
+
+def _as_names(value: object) -> list[str]:
+    value = _plain(value)
+    is_one = isinstance(value, str | bytes | Mapping)
+    values = value if isinstance(value, Iterable) and not is_one else [value]
+    names = [_as_name(each) for each in islice(values, MAX_CLASSES_LENGTH + 2) if each is not None]
+    _check_length(names)
     return names
 
 
+def _as_some_names(value: object) -> list[str] | None:
+    """A list that came out empty was not meant as every class. A blank field was never filled."""
+    if value is None or (isinstance(value, str) and not value):
+        return None
+    if not "".join(names := _as_names(value)).replace(",", "").strip():
+        raise ValueError("expected at least one class; for all of them, leave it out or give null")
+    return names
+
+
+def _as_thresholds(value: object) -> dict[str, object]:
+    """From a mapping, its JSON, or one or more texts such as `person:0.6,car:0.3`."""
+    if isinstance(value, str) and value.lstrip().startswith("{"):
+        value = _from_json(value)
+    pairs: list[Sequence[Any]]
+    if isinstance(value, Mapping):
+        _check_length(names := list(map(_as_name, value)))
+        pairs = list(zip(names, value.values(), strict=True))
+    else:
+        entries = filter(str.strip, ",".join(_as_names(value)).split(","))
+        pairs = [[part.strip() for part in each.rsplit(":", 1)] for each in entries]
+    if any(len(pair) != 2 for pair in pairs):
+        raise ValueError("expected a score for each class, as in person:0.6,car:0.3")
+    return by_name(pairs)
+
+
 Classes = Annotated[list[str], BeforeValidator(_as_names)]
+SomeClasses = Annotated[list[str] | None, BeforeValidator(_as_some_names)]
+ClassConfidence = Annotated[
+    dict[str, Annotated[float, Field(ge=0, le=1)]],
+    BeforeValidator(_as_thresholds),
+    WithJsonSchema({"type": "string"}, mode="validation"),  # As a URL's query holds it.
+]
 Anchor = Literal["bottom", "centre"]
+
+
+def check_fps(fps: float | None, source: object) -> None:
+    """Raise unless `fps` is a rate at which this source can be looked at."""
+    if fps is None:
+        return
+    if not isinstance(source, str | int | Path):
+        raise OptionError("fps is for a video or a camera; an iterable's images have no times")
+    if not (isinstance(fps, Real) and MIN_FPS <= float(fps) < math.inf):
+        raise OptionError(f"fps must be a number of at least {MIN_FPS}; got {fps!r}")
 
 
 class Region(BaseModel, frozen=True, extra="forbid"):
@@ -149,8 +215,14 @@ class Options(BaseModel, frozen=True, extra="forbid"):
     iou: float = Field(
         0.5, ge=0, le=1, description="Overlap above which the weaker box of a class is dropped."
     )
-    classes: Classes = Field(
-        [], description="Labels or class ids to keep, repeated or comma-separated. Default: all."
+    classes: SomeClasses = Field(
+        None, description="Labels or class ids to keep, repeated or comma-separated. Default: all."
+    )
+    class_confidence: ClassConfidence = Field(
+        {}, description="Lowest scores for some classes, as `person:0.6,car:0.3`."
+    )
+    agnostic_nms: bool = Field(
+        False, description="Also drop the weaker of two overlapping boxes of different classes."
     )
     max_detections: int = Field(300, ge=1, le=MAX_DETECTIONS, description="Most boxes to report.")
     grid: bool = Field(False, description="Also return each cell's class and confidence (YOLOv1).")
@@ -190,7 +262,7 @@ class Options(BaseModel, frozen=True, extra="forbid"):
                 )
                 raise OptionError(f"no option {name[:50]!r}; {advice}")
         try:
-            return cls.model_validate(values)
+            return cls.model_validate({name: _plain(value) for name, value in values.items()})
         except ValidationError as error:
             raise OptionError(explain(error)) from None
 
@@ -202,7 +274,7 @@ class Options(BaseModel, frozen=True, extra="forbid"):
         meant = [SYNONYMS.get(word, word) for word in words if word not in QUALIFIERS]
         # With a word of its own, as `camera_model` has, a name is no option.
         if meant and set(meant) <= set(options):
-            return meant[0]
+            return next((each for each in COMPOUNDS if COMPOUNDS[each] <= set(meant)), meant[0])
         close = get_close_matches(name.lower(), options, 1, SIMILAR)
         return close[0] if close and len(name) > MIN_MISSPELT_LENGTH else None
 
@@ -251,7 +323,7 @@ class StreamQuery(Query, frozen=True):
     @property
     def names_classes(self) -> bool:
         regions = (*self.zones.values(), *self.lines.values())
-        return bool(self.classes) or any(each.classes for each in regions)
+        return bool(self.classes or self.class_confidence) or any(each.classes for each in regions)
 
     @property
     def is_tracking(self) -> bool:

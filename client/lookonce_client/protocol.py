@@ -41,14 +41,17 @@ QUALITY = 95
 Reply = TypeVar("Reply", bound=BaseModel)
 
 
-class _Card(BaseModel):
+class Card(BaseModel, extra="allow"):
+    """What a server says of a model. Its other fields are attributes too."""
+
+    name: str
     labels: tuple[str, ...]
 
 
 class Cards(BaseModel):
     """What a client reads of `GET /models`."""
 
-    models: list[_Card] = Field(min_length=1)
+    models: list[Card] = Field(min_length=1)
 
 
 def encode(image: ImageLike) -> bytes:
@@ -89,10 +92,12 @@ def key_header(api_key: str | None) -> dict[str, str]:
 
 def parameters(query: Query) -> httpx.QueryParams:
     """A query string of the options that are set."""
-    values = query.model_dump(exclude_unset=True).items()
-    nested = ("zones", "lines", "ignore")
+    values = query.model_dump(exclude_unset=True, exclude_none=True).items()
+    nested = ("class_confidence", "zones", "lines", "ignore")
+    # An older server refuses the name of a newer option, even if it is empty.
+    given = {name: value for name, value in values if value != {}}
     return httpx.QueryParams(
-        {name: json.dumps(value) if name in nested else value for name, value in values}
+        {name: json.dumps(value) if name in nested else value for name, value in given.items()}
     )
 
 
@@ -120,10 +125,13 @@ def read_reply(kind: type[Reply], response: httpx.Response) -> Reply:
 
 
 def stream_result(message: str | bytes) -> StreamResult:
-    with suppress(ValueError, LookupError, TypeError):
-        if "detail" in (reply := json.loads(message)):
-            raise ERRORS[reply["status"]](reply["detail"])
-    return _parsed(StreamResult, message)
+    try:
+        return _parsed(StreamResult, message)
+    except LookonceError:
+        with suppress(ValueError, LookupError, TypeError):
+            reply = json.loads(message)
+            raise ERRORS[reply["status"]](reply["detail"]) from None
+        raise
 
 
 @contextmanager

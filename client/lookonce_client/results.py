@@ -1,5 +1,6 @@
 """The answer for one image, as every interface gives it."""
 
+import math
 from io import BytesIO
 from typing import TYPE_CHECKING, Literal
 
@@ -8,9 +9,9 @@ from numpy.typing import NDArray
 from PIL import Image
 from pydantic import BaseModel, Field
 
-from lookonce_client import drawing, notebook
+from lookonce_client import drawing, recent_images
 from lookonce_client.errors import OptionError
-from lookonce_client.images import ImageLike
+from lookonce_client.images import ImageLike, Pixels
 
 if TYPE_CHECKING:
     import supervision
@@ -124,17 +125,42 @@ class Result(BaseModel):
 
     def _repr_jpeg_(self) -> bytes | None:
         """What a notebook shows."""
-        if (image := notebook.image_of(self)) is None:
+        if recent_images.image_of(self) is None:
             return None
-        picture, file = self.draw(image), BytesIO()
+        picture, file = self.draw(), BytesIO()
         picture.thumbnail((NOTEBOOK_PIXELS, NOTEBOOK_PIXELS))
         picture.save(file, "JPEG", quality=90)
         return file.getvalue()
 
-    def draw(self, image: ImageLike) -> Image.Image:
+    @property
+    def pixels(self) -> Pixels:
+        """The image or frame that this answers, as an upright RGB array of the caller's own."""
+        image = self._image()
+        if isinstance(image, np.ndarray) and image.shape[2:] == (3,):
+            return image.copy()
+        return np.array(drawing.open_upright(image))
+
+    def draw(self, image: ImageLike | None = None) -> Image.Image:
         """An upright copy of the image that this answers, with its boxes drawn on."""
         marks = [(each.caption, each.class_id, each.box.xyxy) for each in self.detections]
-        return drawing.draw(image, reversed(marks))
+        return drawing.draw(self._image(image), reversed(marks))
+
+    def crops(self, image: ImageLike | None = None) -> list[Image.Image]:
+        """The part of the image that each detection covers."""
+        picture, crops = drawing.open_upright(self._image(image)), []
+        for x1, y1, x2, y2 in (each.box.xyxy for each in self.detections):
+            left, top = math.floor(x1), math.floor(y1)
+            right, bottom = max(math.ceil(x2), left + 1), max(math.ceil(y2), top + 1)
+            crops.append(picture.crop((left, top, right, bottom)))
+        return crops
+
+    def _image(self, given: ImageLike | None = None) -> ImageLike:
+        if (image := recent_images.image_of(self) if given is None else given) is None:
+            raise OptionError(
+                f"only the latest {recent_images.MAX_IN_MEMORY} results keep their images; "
+                "take `pixels` from a result as it comes, and pass that to `draw` or `crops`"
+            )
+        return image
 
 
 class Event(BaseModel):

@@ -2,12 +2,13 @@
 
 import logging
 import sys
-from importlib.metadata import version
 from typing import Annotated
 
 import typer
 
+from lookonce import __version__
 from lookonce.cli import benchmark, detect, evaluate, export, loadtest, optimize, serve, train
+from lookonce.cli.flags import WithListFlags
 from lookonce_models.errors import LookonceError
 
 # Packages that only some commands need, and the extra that brings each.
@@ -30,7 +31,7 @@ app = typer.Typer(
 
 def _print_version(asked: bool) -> None:
     if asked:
-        print(f"lookonce {version('lookonce')}")
+        print(f"lookonce {__version__}")
         raise typer.Exit
 
 
@@ -47,8 +48,8 @@ app.command()(serve.serve)
 app.command()(detect.detect)
 app.command()(export.export)
 app.command()(optimize.optimize)
-app.command()(train.train)
-app.command("eval")(evaluate.evaluate)
+app.command(cls=WithListFlags)(train.train)
+app.command("eval", cls=WithListFlags)(evaluate.evaluate)
 app.command()(loadtest.loadtest)
 app.add_typer(benchmark.app, name="benchmark")
 

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Collection
 from inspect import Parameter, Signature
+from itertools import pairwise
 from pathlib import Path
-from typing import Annotated, Literal, TypeVar, get_origin
+from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
 
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 from typer import BadParameter, Option
+from typer.core import TyperCommand
 
 from lookonce_client.options import Options
 from lookonce_models.backends.backend import Device
@@ -23,6 +25,21 @@ Tiles = Annotated[str, Option(help=Options.model_fields["tiles"].description, sh
 AsJson = Annotated[bool, Option("--json", help="Print JSON instead of a table.")]
 ApiKey = Annotated[str | None, Option(help="The server's key.", envvar="LOOKONCE_API_KEY")]
 Command = TypeVar("Command", bound=Callable[..., None])
+
+
+class WithListFlags(TyperCommand):
+    """A command without arguments, in which `--flag A B` means `--flag A --flag B`."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        repeatable = {flag for each in self.params if each.multiple for flag in each.opts}
+        flag, words = "", []
+        for previous, word in pairwise(["", *args]):
+            if word.startswith("--") and previous not in repeatable:
+                flag = word.partition("=")[0]
+            elif flag in repeatable and previous != flag:
+                words.append(flag)
+            words.append(word)
+        return super().parse_args(ctx, words)
 
 
 def refuse_to_overwrite(source: str, out: Path) -> None:
@@ -61,7 +78,8 @@ def _flag(name: str, field: FieldInfo) -> Parameter:
     """Most values stay text, since the model checks them anyway."""
     flag = str(field.validation_alias or name).replace("_", "-")
     origin, is_switch = get_origin(field.annotation), field.annotation is bool
-    as_text = list[str] if origin in (tuple, list) else str
+    origins = {origin, *map(get_origin, get_args(field.annotation))}
+    as_text = list[str] if origin in (tuple, dict) or list in origins else str
     kind = field.annotation if is_switch or origin is Literal else as_text
     has_default = isinstance(field.default, str | int | float) and field.default != ""
     option = Option(

@@ -13,6 +13,7 @@ from lookonce_client.errors import UnauthorizedError as UnauthorizedError
 from lookonce_client.errors import UnavailableError as UnavailableError
 from lookonce_client.errors import UnknownCameraError as UnknownCameraError
 from lookonce_client.errors import UnknownModelError as UnknownModelError
+from lookonce_client.errors import drop_traceback as drop_traceback
 from lookonce_client.errors import explain as explain
 
 
@@ -22,6 +23,17 @@ class DeviceError(LookonceError):
 
 class GpuMemoryError(DeviceError):
     """The GPU has too little free memory."""
+
+
+class NeedsHintError(ModelError):
+    """A model's file does not say what it is. Only some commands have the flag that would."""
+
+    def __init__(self, fault: str, advice: str) -> None:
+        super().__init__(fault, advice)
+        self.fault, self.advice = fault, advice
+
+    def __str__(self) -> str:
+        return f"{self.fault}; {self.advice}"
 
 
 class DatasetError(LookonceError):
@@ -34,12 +46,3 @@ class CameraLostError(LookonceError):
     def __init__(self, cause: str, time: float) -> None:
         super().__init__(cause)
         self.time = time
-
-
-def drop_traceback(error: Exception) -> None:
-    """Clear the traceback of one of our errors.
-
-    A traceback holds the image, in a cycle that only a rare full collection frees.
-    """
-    if isinstance(error, LookonceError):
-        error.__traceback__ = error.__context__ = None

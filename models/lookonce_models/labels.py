@@ -1,8 +1,9 @@
 """Class names."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from lookonce_client.options import Options
 from lookonce_models.card import Card
 from lookonce_models.errors import OptionError
 from lookonce_models.utils.files import read_lines
@@ -91,18 +92,34 @@ def relabelled(card: Card, labels: tuple[str, ...] | None) -> Card:
     return card.model_copy(update={"labels": labels})
 
 
-def class_ids(classes: Sequence[str], labels: tuple[str, ...]) -> list[int]:
+def class_ids(classes: Sequence[str] | None, labels: tuple[str, ...]) -> list[int]:
     """The ids that the option `classes` names; empty if it does not filter."""
     # A label may itself hold a comma.
-    names = {name for each in classes for name in _split(each, labels)}
-    return [_class_id(name, labels) for name in names if name]
+    names = {name for each in classes or () for name in _split(each, labels)}
+    return [_class_id(name, labels, "classes") for name in names if name]
+
+
+def by_label(class_confidence: Mapping[str, float], labels: tuple[str, ...]) -> dict[str, float]:
+    """The option `class_confidence`, with the model's own labels for its ids and spellings."""
+    thresholds: dict[str, float] = {}
+    for name, threshold in class_confidence.items():
+        label = labels[_class_id(name, labels, "class_confidence")]
+        if thresholds.setdefault(label, threshold) != threshold:
+            raise OptionError(f"class_confidence: {label} is given twice, with different values")
+    return thresholds
+
+
+def check_classes(options: Options, labels: tuple[str, ...]) -> None:
+    """Raise if the options name a class that the model lacks."""
+    class_ids(options.classes, labels)
+    by_label(options.class_confidence, labels)
 
 
 def _split(text: str, labels: tuple[str, ...]) -> list[str]:
     return [text] if text in labels else [name.strip() for name in text.split(",")]
 
 
-def _class_id(name: str, labels: tuple[str, ...]) -> int:
+def _class_id(name: str, labels: tuple[str, ...], option: str) -> int:
     if (index := index_of(name, labels)) is not None:
         return index
     if name.isdecimal() and int(name) < len(labels):
@@ -113,4 +130,4 @@ def _class_id(name: str, labels: tuple[str, ...]) -> int:
         if index_of(name, COCO) is not None
         else ""
     )
-    raise OptionError(f"classes: the model has no class {name[:50]!r}; it has {known}{advice}")
+    raise OptionError(f"{option}: the model has no class {name[:50]!r}; it has {known}{advice}")

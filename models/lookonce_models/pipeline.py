@@ -20,10 +20,11 @@ from lookonce_models.imaging.decoding import OpenedImage, open_any
 from lookonce_models.imaging.fitting import Input
 from lookonce_models.imaging.formats import MAX_PIXELS
 from lookonce_models.imaging.tiling import Window
-from lookonce_models.labels import class_ids
+from lookonce_models.labels import by_label, class_ids
 from lookonce_models.postprocess.detections import Detections
 from lookonce_models.postprocess.merging import merge_tiles
 from lookonce_models.postprocess.nms import suppress
+from lookonce_models.postprocess.thresholds import Thresholds
 from lookonce_models.utils.arrays import Tensors
 from lookonce_models.utils.parallel import in_groups
 
@@ -134,8 +135,9 @@ class Pipeline:
         With `every_class`, a box counts for each class that scores enough, in any family.
         """
         card, options, family = self.card, task.options, family_of(self.card)
+        thresholds = Thresholds(options.confidence, by_label(options.class_confidence, card.labels))
         selection = Selection(
-            options.confidence, class_ids(options.classes, card.labels), every_class
+            thresholds.lowest, class_ids(options.classes, card.labels), every_class
         )
         try:
             parts = [
@@ -145,15 +147,21 @@ class Pipeline:
             check_scores(candidates := Detections.merge(parts))
         except ModelError as error:
             raise ModelError(f"{card.name} {error}") from None
+        if thresholds.by_label:
+            parts = [self._sure_enough(each, thresholds) for each in parts]
+            candidates = Detections.merge(parts)
         if task.tiles:
             iou = options.iou if family.needs_nms else 1
             parts = [suppress(each, iou, options.max_detections) for each in parts]
-            candidates = merge_tiles(parts, task.tiles)
-            candidates = candidates[candidates.confidence >= options.confidence]
+            candidates = self._sure_enough(merge_tiles(parts, task.tiles), thresholds)
         # Inputs may overlap, and then find one object twice.
         iou = options.iou if family.needs_nms or len(task.inputs) > 1 else 1
+        iou_across = options.iou if options.agnostic_nms else 1
         # Clipping comes after NMS, as in Darknet: it makes boxes at the edge overlap more.
-        return suppress(candidates, iou, options.max_detections).clipped_to(*task.size)
+        return suppress(candidates, iou, options.max_detections, iou_across).clipped_to(*task.size)
+
+    def _sure_enough(self, found: Detections, thresholds: Thresholds) -> Detections:
+        return found[found.confidence >= thresholds.of(self.card.labels)[found.class_id]]
 
     def findings(self, task: Task) -> Findings:
         """The detections with their labels, and all else that a reply tells."""

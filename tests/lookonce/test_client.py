@@ -4,6 +4,7 @@ import subprocess
 import sys
 from datetime import UTC, datetime, timedelta
 from email.utils import format_datetime
+from types import SimpleNamespace
 
 import httpx
 import numpy as np
@@ -61,8 +62,8 @@ def test_it_waits_as_long_as_a_busy_server_asks(rig, jpeg, monkeypatch, is_async
         first.result()
 
     if is_async:
-        stand_in = type("Asyncio", (), {"sleep": lambda seconds: asyncio.to_thread(wait, seconds)})
-        stand_in.Semaphore = asyncio.Semaphore
+        stand_in = SimpleNamespace(**vars(asyncio))
+        stand_in.sleep = lambda seconds: asyncio.to_thread(wait, seconds)
         monkeypatch.setattr("lookonce_client.clients.asyncio", stand_in)
         result = asyncio.run(AsyncClient(server.url).detect(jpeg))
     else:
@@ -102,6 +103,52 @@ def test_a_large_gather_draws_no_refusal(rig, jpeg):
             return await asyncio.gather(*(client.detect(jpeg) for _ in range(150)))
 
     assert len(asyncio.run(gather())) == 150
+
+
+def test_tiled_and_plain_calls_share_max_in_flight(expected, monkeypatch):
+    open_now, most = [], {"all": 0, "tiled": 0}
+
+    async def answer(_, request):
+        open_now.append(is_tiled := "tiles" in request.url.params)
+        most.update(all=max(most["all"], len(open_now)), tiled=max(most["tiled"], sum(open_now)))
+        for _ in range(50):
+            await asyncio.sleep(0)
+        open_now.remove(is_tiled)
+        return httpx.Response(200, text=expected.model_dump_json())
+
+    async def gather(client):
+        kinds = [{"tiles": "2x2"}, {}] * 20
+        await asyncio.gather(*(client.detect(b"x", **options) for options in kinds))
+
+    monkeypatch.setattr(httpx.AsyncHTTPTransport, "handle_async_request", answer)
+    asyncio.run(gather(AsyncClient(max_in_flight=8)))
+    assert most == {"all": 8, "tiled": 1}
+
+
+def test_an_async_client_outlives_its_event_loop(rig, jpeg):
+    client = AsyncClient(rig().url, max_in_flight=1)
+
+    async def ask():
+        results = await asyncio.gather(*(client.detect(jpeg) for _ in range(3)))
+        return len(results), (await client._session()).http
+
+    async def ask_and_close():
+        async with client:
+            await ask()
+        with pytest.raises(errors.UnavailableError, match="closed"):
+            await client.detect(jpeg)
+
+    for _ in range(2):
+        count, http = asyncio.run(ask())
+        assert (count, http.is_closed, len(client._sessions)) == (3, True, 1)
+        asyncio.run(ask_and_close())
+
+
+def test_both_clients_give_a_models_card(server, detector):
+    for card in (Client(server.url).card(), asyncio.run(AsyncClient(server.url).card())):
+        own = detector.card
+        assert (card.name, card.labels, card.width) == (own.name, own.labels, own.width)
+    assert Client(server.url).card("free").name == "free"
 
 
 def test_a_proxys_refusals_are_retried_and_its_pages_are_our_errors(monkeypatch):

@@ -4,6 +4,7 @@ import asyncio
 import gc
 import io
 import pickle
+import tomllib
 import weakref
 from itertools import count, islice, repeat
 
@@ -11,9 +12,11 @@ import numpy as np
 import pytest
 from PIL import Image, ImageSequence
 
+import lookonce
+import lookonce_client
 from lookonce import AsyncClient, Client, Detector
-from lookonce_models.errors import ImageError, OptionError
-from tests.support import encoded
+from lookonce_models.errors import ImageError, OptionError, TooLargeError
+from tests.support import ROOT, encoded
 from tests.videos import write_video
 
 
@@ -68,13 +71,109 @@ def test_detect_many_is_lazy_and_in_order(finder):
 
 def test_a_bad_image_raises_in_its_turn(finder):
     widths = []
-    with pytest.raises(ImageError):
+    with pytest.raises(ImageError, match=r"^image 2: the data is not"):
         widths.extend(
             each.image.width for each in finder.detect_many([blank(8), blank(9), b"x", blank(10)])
         )
     assert widths == [8, 9]
     with pytest.raises(OptionError, match="expected an iterable of images"):
         list(finder.detect_many("photo.jpg"))
+
+
+def test_errors_can_stand_in_for_results_and_name_their_images(finder, tmp_path):
+    (bad := tmp_path / "bad.jpg").write_text("nonsense")
+    missing = tmp_path / "missing.jpg"
+    with bad.open() as text, bad.open("rb") as opened:
+        images = [b"x", blank(8), bad, missing, text, opened, np.zeros((4, 4)), None, blank(9)]
+        first, good, *errors, last = finder.detect_many(images, return_exceptions=True)
+    assert (good.image.width, last.image.width) == (8, 9)
+    sources = [0, *map(str, [bad, missing, bad, bad]), 6, 7]
+    for error, source in zip([first, *errors], sources, strict=True):
+        assert (type(error), error.source, error.__traceback__) == (ImageError, source, None)
+        assert str(error).count(source if isinstance(source, str) else f"image {source}: ") == 1
+    with pytest.raises(ImageError, match=r"bad\.jpg: the data"):
+        finder.detect(bad)
+    with pytest.raises(ImageError, match=r"^image 1: the data"):
+        list(finder.stream([blank(8), b"x"]))
+    with pytest.raises(OptionError, match=r"^classes: .* 'yeti'"):
+        list(finder.detect_many([blank(8)], classes="yeti", return_exceptions=True))
+
+
+def test_too_many_pixels_are_refused_before_they_are_copied(free_model):
+    class Uncopied(Image.Image):
+        size, copy = (100, 100), None
+
+    detector = Detector(free_model, max_pixels=1000)
+    vast = np.broadcast_to(np.uint8(0), (2**20, 2**20, 3))
+    for image in (Uncopied(), vast):
+        for each in (detector.detect_many, detector.stream):
+            with pytest.raises(TooLargeError, match=r"^image 0: "):
+                list(each([image]))
+
+
+def test_classes_may_come_from_numpy_but_not_be_empty(finder):
+    def labels(classes):
+        return {each.label for each in finder.detect(blank(8), classes=classes).detections}
+
+    for classes in (np.array([1, 11]), np.float32([1, 11]), [np.int64(1), "dog"], range(1, 12, 10)):
+        assert labels(classes) == {"bicycle", "dog"}
+    assert (labels(np.int64(11)), labels(0), len(labels(None))) == ({"dog"}, set(), 3)
+    for nothing in ([], (), set(), np.array([], int), [""], ","):
+        with pytest.raises(OptionError, match="classes: expected at least one class"):
+            labels(nothing)
+
+
+def test_each_class_may_have_its_own_confidence(finder, tmp_path):
+    clip = write_video(tmp_path / "a.mp4", [blank(16)] * 2)
+    options = {"confidence": 0.95, "class_confidence": {np.int64(11): np.float32(0.5)}}
+    results = [finder.detect(blank(8), **options), *finder.detect_many([blank(8)], **options)]
+    for source in (clip, [blank(8)] * 2):
+        results += finder.stream(source, track=True, **options)
+    assert [[each.label for each in result.detections] for result in results] == [["dog"]] * 6
+    assert results[3].detections[0].track_id == results[5].detections[0].track_id == 1
+
+
+def test_stream_looks_at_no_more_than_fps_frames_a_second(finder, tmp_path):
+    clip = write_video(tmp_path / "a.mp4", [blank(16)] * 9)
+    rate = 1 / list(finder.stream(clip))[1].time
+    assert [each.frame for each in finder.stream(clip, fps=rate / 3)] == [0, 3, 6]
+    for source, fps in ((clip, 0), (clip, "5"), (clip, float("nan")), ([blank(8)], 5)):
+        with pytest.raises(OptionError, match=r"^fps"):
+            list(finder.stream(source, fps=fps))
+
+
+@pytest.mark.parametrize("kind", ["video", "iterable", "many"])
+def test_a_result_has_its_own_frame_whatever_else_is_detected(finder, free_model, tmp_path, kind):
+    levels = range(10, 250, 10)
+    frames = [np.full((48, 64, 3), (level, 0, 0), np.uint8) for level in levels]
+    source = write_video(tmp_path / "a.mp4", frames) if kind == "video" else frames
+    other, results = Detector(free_model), []
+    each = finder.detect_many if kind == "many" else finder.stream
+    for result, level in zip(each(source), levels, strict=True):
+        elsewhere = [other.detect(blank(8)) for _ in range(5)]
+        result.pixels[:] = 0
+        assert result.pixels[24, 32].tolist() == pytest.approx([level, 0, 0], abs=4)
+        assert result.draw().size == Image.open(io.BytesIO(result._repr_jpeg_())).size == (64, 48)
+        for crop, (x1, y1, x2, y2) in zip(result.crops(), result.xyxy, strict=True):
+            assert crop.size == pytest.approx((x2 - x1, y2 - y1), abs=2)
+            assert crop.getpixel((0, 0))[0] == pytest.approx(level, abs=4)
+        results.append(result)
+    assert elsewhere[-1].pixels.shape == (8, 8, 3)
+    with pytest.raises(OptionError, match="only the latest 4"):
+        results[0].draw()
+    assert len(results[0].crops(frames[0])) == 3
+
+
+def test_the_four_latest_results_have_a_picture(finder, tmp_path):
+    frames = [blank(16)] * 6
+    clip = write_video(tmp_path / "a.mp4", frames)
+    for results in (finder.stream(clip), finder.stream(frames), finder.detect_many(frames)):
+        assert [bool(each._repr_jpeg_()) for each in list(results)] == [False] * 2 + [True] * 4
+
+
+def test_both_packages_have_the_projects_version():
+    version = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
+    assert lookonce.__version__ == lookonce_client.__version__ == version
 
 
 def test_an_iterable_may_reuse_its_image_or_fail(finder):

@@ -51,12 +51,14 @@ def parse_query(kind: type[QueryType], query_string: bytes, fields: Fields = ())
     classes: list[object] = []
     for name, value in pairs:
         if name == "classes":
-            classes += value if isinstance(value, list) else [value]
+            if value != "":
+                classes += value if isinstance(value, list) else [value]
+                values[name] = classes
         elif name not in values:
             values[name] = value
         elif kind.parse({name: value}) != kind.parse({name: values[name]}):
             raise OptionError(f"{name[:50]} is given twice, with different values")
-    return kind.parse(values | {"classes": classes})
+    return kind.parse(values)
 
 
 @dataclass(frozen=True)

@@ -1,14 +1,15 @@
-"""Remember which image a result answers, so that a notebook can show it.
+"""Remember which image a result answers, so that it can be drawn on, cropped or shown.
 
-A path is kept for as long as its result. Only the last few other images are, or a list of results
-would hold a whole video in memory.
+A path is kept for as long as its result. Any other image is kept while a loop is at its result,
+and then only as one of the last few, or a list of results would hold a whole video in memory.
 """
 
 import os
 import weakref
 from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from threading import Lock
 
 from lookonce_client.images import ImageLike
 
@@ -16,17 +17,22 @@ MAX_IN_MEMORY = 4
 
 _images: dict[int, ImageLike] = {}
 _in_memory: deque[weakref.finalize] = deque()  # type: ignore[type-arg]
-_lock = Lock()
 
 
-def remember(result: object, image: ImageLike) -> None:
+@contextmanager
+def keeping(result: object, image: ImageLike) -> Iterator[None]:
+    """Whatever other threads detect meanwhile, the image stays for this block."""
     forget = weakref.finalize(result, _images.pop, id(result), None)
     if isinstance(image, str | os.PathLike):
         _images[id(result)] = Path(image).absolute()
+        yield
         return
     _images[id(result)] = image
-    with _lock:
+    try:
+        yield
+    finally:
         _in_memory.append(forget)
+        # A lock could deadlock here: the collector may close a generator on a thread that has it.
         if len(_in_memory) > MAX_IN_MEMORY:
             _in_memory.popleft()()
 
