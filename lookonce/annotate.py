@@ -16,7 +16,7 @@ from lookonce_client.options import StreamQuery
 from lookonce_client.parallel import in_order
 from lookonce_client.results import Result
 from lookonce_models.errors import ImageError, TooLargeError
-from lookonce_models.utils.files import claim_unused
+from lookonce_models.utils.files import claim_unused, replacing
 from lookonce_models.utils.parallel import interleaved
 
 if TYPE_CHECKING:
@@ -85,8 +85,8 @@ class Annotator:
             findings = Scene(self.query).select(findings)
         result = findings.result()
         if target:
-            target.parent.mkdir(parents=True, exist_ok=True)
-            result.draw(image).save(target, quality=90)
+            with replacing(target) as draft:
+                result.draw(image).save(draft, quality=90)
         return Outcome(each, result, image)
 
     def _video(self, each: Source) -> Iterator[Outcome]:

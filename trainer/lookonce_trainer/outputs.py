@@ -15,6 +15,7 @@ from lookonce_models.datasets import Sample
 from lookonce_models.datasets.held_out import write_held_out
 from lookonce_models.detector import Detector
 from lookonce_models.errors import ModelError
+from lookonce_models.utils.files import replacing
 from lookonce_trainer.batches import Batches
 from lookonce_trainer.run import CHECKPOINT, Run
 
@@ -26,7 +27,7 @@ log = logging.getLogger("lookonce")
 def write_outputs(run: Run) -> None:
     out, history = run.out, run.record.history
     columns = list(dict.fromkeys(name for row in history for name in row))
-    with (out / "history.csv").open("w", newline="") as file:
+    with replacing(out / "history.csv") as draft, draft.open("w", newline="") as file:
         writer = csv.DictWriter(file, ["epoch", *columns])
         writer.writeheader()
         writer.writerows({"epoch": epoch} | row for epoch, row in enumerate(history, start=1))
@@ -71,7 +72,8 @@ def _plot_curves(history: list[dict[str, float]], columns: list[str], path: Path
             axes.plot(range(1, len(history) + 1), values, marker=".", label=name)
         axes.locator_params("x", integer=True)
         axes.legend()
-    figure.savefig(path)
+    with replacing(path) as draft:
+        figure.savefig(draft)
 
 
 def _draw_sheet(detector: Detector, samples: list[Sample], path: Path) -> None:
@@ -81,4 +83,5 @@ def _draw_sheet(detector: Detector, samples: list[Sample], path: Path) -> None:
         drawn = detector.detect(sample.path).draw(sample.path)
         row, column = divmod(index, COLUMNS)
         sheet.paste(ImageOps.pad(drawn, (TILE, TILE)), (column * TILE, row * TILE))
-    sheet.save(path, quality=90)
+    with replacing(path) as draft:
+        sheet.save(draft, quality=90)

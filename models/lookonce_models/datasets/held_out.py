@@ -13,7 +13,7 @@ from lookonce_models.datasets import (
     read_dataset,
 )
 from lookonce_models.errors import DatasetError
-from lookonce_models.utils.files import read_lines
+from lookonce_models.utils.files import read_lines, write_text
 
 SPLIT, FILE = "held-out", "held-out.txt"
 
@@ -23,7 +23,7 @@ log = logging.getLogger("lookonce")
 def write_held_out(folder: Path, validation: Dataset) -> None:
     """List each image with its SHA-256, which still finds it after the data has moved."""
     lines = (f"{_digest(sample)}  {sample.path}\n" for sample in validation.samples)
-    (folder / FILE).write_text("".join(lines), encoding="utf-8", errors="replace")
+    write_text(folder / FILE, "".join(lines))
 
 
 def read_for_scoring(data: Path, split: str | None, model: Path) -> Dataset:

@@ -5,6 +5,7 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from lookonce_models.evaluation.scores import Report
+from lookonce_models.utils.files import replacing
 
 COLUMNS = 5
 
@@ -19,5 +20,5 @@ def plot_curves(report: Report, path: Path) -> None:
         axes.set_title(f"{label}: AP {report.ap[label]:.1f}", parse_math=False)
     figure.supxlabel("recall, %")
     figure.supylabel("precision, %")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    figure.savefig(path)
+    with replacing(path) as draft:
+        figure.savefig(draft)
