@@ -67,7 +67,6 @@ def test_the_head_follows_from_the_shapes(export, shape, metadata, family, head)
     ("shapes", "metadata", "family", "cause"),
     [
         ([DECODED], TWO, None, "pass --family yolov6 or yolox"),
-        ([(1, 300, 6)], TWO, None, "pass --family"),
         ([(1, 6, 84)], {}, None, "does not name its 2 classes; pass --labels"),
         ([(1, 9, 84)], TWO, None, "scores 5 classes, but there are 2 labels"),
         ([(1, 6, 84)], {}, "yolox", "no yolox output"),
@@ -75,12 +74,19 @@ def test_the_head_follows_from_the_shapes(export, shape, metadata, family, head)
         ([(1, 38, 84), (1, 32, 16, 16)], TWO, None, "segmentation"),
         ([(1, 56, 84)], TWO | {"task": "pose"}, None, "pose"),
         ([FRACTIONS], TWO | {"task": "detect"}, None, "pass --family rt-detr or "),
-        ([np.full((1, 300, 6), 9)], TWO | {"head": "RTDETRDecoder"}, "yolov10", "pass --family"),
+        ([np.full((1, 300, 6), 9)], TWO | {"head": "RTDETRDecoder"}, "yolov10", "fits no"),
         ([np.full((1, 300, 6), 9)], TWO, "rt-detr", "pass --family"),
         ([FRACTIONS], TWO, "rf-detr", "pass --family"),
         ([(1, 84, 4), (1, 84, 2)], TWO, "yolov8", "into one tensor"),
         ([(1, 84, 4), (1, 84, 2)], TWO, None, "into one tensor"),
-        ([(1, 1000)], TWO, None, "classification"),
+        ([(1, 1000)], TWO | {"task": "classify"}, None, "is a classification model"),
+        ([(1, 1470)], TWO, None, "one row of 1470 numbers .* If it is a detector"),
+        ([(300, 6)], TWO, None, "without NMS"),
+        ([(0, 6)], TWO, None, "without NMS"),
+        ([(1, 3598, 112)], TWO, None, "fits no family"),
+        ([(1, 125, 13, 13)], {}, None, "fits no family"),
+        ([(1, 100, 7)], TWO, None, "pass --family yolov5 or yolov6, but only"),
+        ([(1, 300, 6)], TWO, None, "pass --family yolov10, but only"),
         ([(1, 3, 8, 8, 7)], TWO, None, "grids decoded"),
         ([(1, 6, 84)], {"names": "__import__('os')"}, None, "unreadable metadata"),
     ],
@@ -88,6 +94,22 @@ def test_the_head_follows_from_the_shapes(export, shape, metadata, family, head)
 def test_nothing_is_guessed(export, shapes, metadata, family, cause):
     with pytest.raises(ModelError, match=cause):
         identify(export(*shapes, metadata=metadata), Hints(family=family))
+
+
+@pytest.mark.parametrize(
+    ("name", "start", "advice"),
+    [
+        ("best.pt", b"\x80\x02", "yolo export model=.*best.pt format=onnx"),
+        ("renamed.onnx", b"PK\x03\x04" + bytes(26) + b"best/data.pkl", "a PyTorch file"),
+        ("checkpoint.safetensors", b"\x08", "lookonce export .*checkpoint.safetensors"),
+        ("best.engine", b"ftrt", "export the model to ONNX"),
+        ("cloned.onnx", b"version https://git-lfs.github.com/spec/v1", "git lfs pull"),
+    ],
+)
+def test_a_file_of_another_format_is_told_how_to_become_onnx(tmp_path, name, start, advice):
+    (tmp_path / name).write_bytes(start)
+    with pytest.raises(ModelError, match=f"is not an ONNX model.*{advice}"):
+        Detector(tmp_path / name)
 
 
 def test_a_letterbox_is_undone_in_a_fixed_batch(export):

@@ -3,9 +3,10 @@
 import ast
 import logging
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +16,12 @@ from pydantic import TypeAdapter
 
 from lookonce_models.backends.sessions import plain_session
 from lookonce_models.card import METADATA_KEY, Card
-from lookonce_models.errors import ModelError, OptionError
+from lookonce_models.errors import ModelError, NeedsHintError, OptionError
 from lookonce_models.families import FAMILIES
-from lookonce_models.families.family import STRIDES, Evidence, Family, Graph, only_output
+from lookonce_models.families.family import STRIDES, Evidence, Family, Graph, Selection, only_output
 from lookonce_models.labels import relabelled
 from lookonce_models.loading import checksum
+from lookonce_models.loading.other_formats import advice_for
 from lookonce_models.utils.arrays import Tensors
 
 # What tools call a class whose name they were never told.
@@ -32,6 +34,8 @@ OTHER_TASKS = {
 }
 OTHER_OUTPUTS = {"masks": "segmentation", "pred_masks": "segmentation", "keypoints": "pose"}
 TYPES = {"tensor(float)": "float32", "tensor(float16)": "float16"}
+AS_ONE_TENSOR = "export it with its grids decoded into one tensor, and without NMS"
+UNNAMED = ("?",)
 USUAL_SIZE = 640
 USUAL_FIELDS = {"resize": "letterbox", "white": 1, "grid": None, "boxes": None}
 NAMES: TypeAdapter[list[str] | dict[int, str]] = TypeAdapter(
@@ -63,7 +67,12 @@ def identify(path: Path, hints: Hints = NO_HINTS) -> Card:
     known = dict.fromkeys(hint for family in FAMILIES.values() for hint in family.hints)
     if hints.family not in (None, *known):
         raise OptionError(f"family must be one of {', '.join(known)}; got {hints.family!r}")
-    session = plain_session(path)
+    try:
+        session = plain_session(path)
+    except ModelError:
+        if advice := advice_for(path):
+            raise ModelError(f"{path} is not an ONNX model. {advice}") from None
+        raise
     try:
         metadata = session.get_modelmeta().custom_metadata_map
     except UnicodeDecodeError:
@@ -76,6 +85,8 @@ def identify(path: Path, hints: Hints = NO_HINTS) -> Card:
     else:
         try:
             card = third_party_card(path.stem, session, hints.family, hints.labels)
+        except NeedsHintError as error:
+            raise NeedsHintError(f"{path} {error.fault}", error.advice) from None
         except ModelError as error:
             raise ModelError(f"{path} {error}") from None
     # The user's labels replace those that are only numbers.
@@ -124,13 +135,22 @@ def third_party_card(
     graph = Graph(metadata, fields["width"], fields["height"], outputs, fixed_inputs)
     if max(family.recognise(graph) for family in FAMILIES.values()) == Evidence.NONE:
         graph = replace(graph, outputs=_main_output(graph.outputs))
-    family = _family(graph, hint)
-
     names = _literal(metadata, "names", NAMES) or labels or ()
     if isinstance(names, dict):
         names = [names.get(index, str(index)) for index in range(len(names))]
-    fields |= {
-        "name": name,
+    describe = partial(_card, graph=graph, fields=fields | {"name": name}, names=names)
+    card = describe(family := _family(graph, hint, describe))
+    if card.labels == UNNAMED:
+        classes = family.count_classes(graph.outputs, card)
+        counted = f"its {classes} classes" if classes else "its classes"
+        raise NeedsHintError(f"does not name {counted}", "pass --labels FILE, or --labels coco")
+    return card
+
+
+def _card(family: Family, graph: Graph, fields: Mapping[str, Any], names: Sequence[str]) -> Card:
+    """The file as one of this family. Raises if it has names that do not fit its classes."""
+    fields = {
+        **fields,
         "network": family.name,
         "head": family.name,
         "outputs": family.outputs or [*graph.outputs],
@@ -139,15 +159,12 @@ def third_party_card(
     }
     names = fields["labels"]
     card = Card.model_validate(
-        {**USUAL_FIELDS, **family.card_fields, **fields, "labels": names or ["?"]}
+        {**USUAL_FIELDS, **family.card_fields, **fields, "labels": names or UNNAMED}
     )
     if card.colours == "grey" and len(card.mean) > 1:
         raise ModelError(f"takes one channel, but {family.name} is normalised for three")
     classes = family.count_classes(graph.outputs, card)
-    if not names:
-        counted = f"its {classes} classes" if classes else "its classes"
-        raise ModelError(f"does not name {counted}; pass --labels FILE, or --labels coco")
-    if classes not in (None, len(names)):
+    if names and classes not in (None, len(names)):
         raise ModelError(f"scores {classes} classes, but there are {len(names)} labels")
     return card
 
@@ -200,12 +217,13 @@ def _blank_outputs(
             kind = TYPES.get(each.type, each.type.removeprefix("tensor(").removesuffix(")"))
             feed[each.name] = np.ones((batch, *fixed.get(each.name, size)), kind)
         names = [each.name for each in session.get_outputs()]
-        outputs = {
-            name: each[0] for name, each in zip(names, session.run(names, feed), strict=True)
-        }
+        outputs = dict(zip(names, session.run(names, feed), strict=True))
     except Exception as error:  # ORT's errors share no closer base class.
         raise ModelError(f"does not run: {error}") from None
-    return outputs
+    for name, output in outputs.items():
+        if np.shape(output)[:1] in ((), (0,)):  # NMS in a graph may leave no row at all.
+            raise ModelError(f"returns no row of {name} for an image; {AS_ONE_TENSOR}")
+    return {name: each[0] for name, each in outputs.items()}
 
 
 def _main_output(outputs: Tensors) -> Tensors:
@@ -213,8 +231,11 @@ def _main_output(outputs: Tensors) -> Tensors:
     first, *rest = (each.shape for each in outputs.values())
     if len(first) == 2 and [len(shape) for shape in rest] == [3]:
         raise _other_task("segmentation")
-    if len(first) == 1 and not rest and first != (7,):  # YOLOv7's own NMS returns [n, 7].
-        raise _other_task("classification")
+    if len(first) == 1 and not rest:
+        raise ModelError(
+            f"returns one row of {first[0]} numbers for an image, and no list of boxes. "
+            f"If it is a detector, {AS_ONE_TENSOR}"
+        )
     # YOLOv5 adds its undecoded grids. YOLOv9 gives auxiliary branches before its main one.
     if len(first) == 2 and all(shape == first or len(shape) > 2 for shape in rest):
         main = [name for name in outputs if outputs[name].shape == first][-1]
@@ -222,24 +243,46 @@ def _main_output(outputs: Tensors) -> Tensors:
     return outputs
 
 
-def _family(graph: Graph, hint: str | None) -> Family:
+def _family(graph: Graph, hint: str | None, describe: Callable[[Family], Card]) -> Family:
     evidence = {family: family.recognise(graph) for family in FAMILIES.values()}
     surest = max(evidence.values())
     candidates = [family for family in evidence if evidence[family] == surest]
     shapes = ", ".join(str(list(each.shape)) for each in graph.outputs.values())
-    if hinted := [family for family in candidates if hint in family.hints]:
-        return hinted[0]
+    by_hint = {each: family for family in reversed(candidates) for each in family.hints}
+    if hint and hint in by_hint:
+        return by_hint[hint]
+    choices = [*dict.fromkeys(family.hints[0] for family in candidates if family.hints)]
     if surest == Evidence.NONE:
         only_output(graph.outputs)  # Most families need that, and its error says what to do.
+        choices = [each for each in choices if _may_read(by_hint[each], graph, describe)]
+        if not choices:
+            raise ModelError(
+                f"returns {shapes} for an image, which fits no family of detectors that lookonce "
+                "reads, or has another number of classes than of labels"
+            )
+        raise NeedsHintError(
+            f"returns {shapes} for an image, which does not show its family",
+            f"pass --family {' or '.join(choices)}, but only if it is of that family",
+        )
     if len(candidates) > 1:
-        choices = " or ".join(family.hints[0] for family in candidates if family.hints)
-        raise ModelError(f"returns {shapes} for an image; pass --family {choices}")
+        raise NeedsHintError(
+            f"returns {shapes} for an image", f"pass --family {' or '.join(choices)}"
+        )
     # A file that describes itself needs no hint, which may be meant for another model.
     if hint and not any(family.names_key in graph.metadata for family in evidence):
         raise ModelError(
             f"returns {shapes} as {candidates[0].name} does, which is no {hint} output"
         )
     return candidates[0]
+
+
+def _may_read(family: Family, graph: Graph, describe: Callable[[Family], Card]) -> bool:
+    """Whether the family could make anything of these outputs."""
+    try:
+        family.decode(graph.outputs, describe(family), Selection(confidence=np.inf))
+    except (ModelError, IndexError, ValueError):
+        return False
+    return len(only_output(graph.outputs).shape) == 2
 
 
 def _literal(metadata: Metadata, key: str, kind: TypeAdapter[Any]) -> Any:
