@@ -30,7 +30,7 @@ def evaluate(
         list[Path] | None,
         Option(
             help="A folder of photos with none of the data's classes, to count false alarms. "
-            "Repeat it to join several."
+            "Give several to join them."
         ),
     ] = None,
     model: Model = embedded.NAME,
@@ -46,6 +46,9 @@ def evaluate(
         Option(help="Save precision-recall curves to this image.", callback=plot_file),
     ] = None,
     tiles: Tiles = "",
+    agnostic_nms: Annotated[
+        bool, Option("--agnostic-nms", help=Options.model_fields["agnostic_nms"].description)
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Measure a model's mAP, precision, recall and false alarms, with the code that serves it."""
@@ -61,7 +64,9 @@ def evaluate(
     log.info(
         "Scoring %s (%s) on %d images", detector.card.name, detector.choice, len(dataset.samples)
     )
-    report = runner.evaluate(detector, dataset, photos, coco=coco, tiles=tiles)
+    report = runner.evaluate(
+        detector, dataset, photos, coco=coco, tiles=tiles, agnostic_nms=agnostic_nms
+    )
 
     if as_json:
         echo(report.model_dump_json(exclude_none=True))

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Option
 
 from lookonce.cli.flags import OnDevice, with_flags_of
 from lookonce_trainer.recipe import Recipe
@@ -12,20 +12,19 @@ from lookonce_trainer.recipe import Recipe
 @with_flags_of(Recipe)
 def train(
     data: Annotated[
-        list[Path], Option(help="A data set in VOC, YOLO or COCO form. Repeat it to join several.")
+        list[Path], Option(help="A data set in VOC, YOLO or COCO form. Give several to join them.")
     ],
     out: Annotated[Path, Option(help="The folder for the run's files.", file_okay=False)],
     background: Annotated[
         list[Path] | None,
-        Option(help="A folder of ordinary photos, with no labels. Repeat it to join several."),
+        Option(help="A folder of ordinary photos, with no labels. Give several to join them."),
     ] = None,
     empty: Annotated[
         list[Path] | None,
-        Option(help="A folder of photos that show none of the classes. Repeat it to join several."),
+        Option(help="A folder of photos that show none of the classes. Give several to join them."),
     ] = None,
     resume: Annotated[bool, Option("--resume", help="Go on with the run in --out.")] = False,
     device: OnDevice = "auto",
-    more_data: Annotated[list[Path] | None, Argument(hidden=True)] = None,
     **flags: object,
 ) -> None:
     """Train a detector, and export it for `lookonce serve`."""
@@ -33,8 +32,6 @@ def train(
     from lookonce_trainer.run import Run
 
     given = {name: value for name, value in flags.items() if value is not None}
-    # `--data A B` leaves B as an argument.
-    data = [*data, *(more_data or [])]
     run = Run(
         data,
         out,

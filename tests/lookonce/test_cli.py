@@ -12,6 +12,8 @@ from PIL import Image
 from lookonce import Result
 from lookonce.sources import find_sources
 from lookonce_models.errors import OptionError
+from lookonce_models.pipeline import Pipeline
+from tests.graphs import TWO, constant_model
 from tests.support import cli, cli_process
 from tests.videos import pixels_of, write_video
 
@@ -48,6 +50,30 @@ def test_the_table(photos):
 
 def test_the_version():
     assert cli("--version").stdout == f"lookonce {version('lookonce')}\n"
+
+
+def test_help_describes_each_command_to_a_user():
+    assert "Write a model as an ONNX file" in cli("--help").stdout
+
+
+def test_eval_scores_a_set_of_only_train_and_runs_each_image_once(tmp_path, monkeypatch, caplog):
+    rows = [[[8, 8, 40, 40, 0.9, 1], [8, 8, 40, 40, 0.8, 0]]]
+    model = constant_model(tmp_path / "x.onnx", rows, metadata=TWO | {"end2end": "True"})
+    (train := tmp_path / "set/train").mkdir(parents=True)
+    (train.parent / "data.yaml").write_text("train: train\nnames: [a, b]")
+    for name, labels in {"full": "0 0.375 0.375 0.5 0.5", "empty": ""}.items():
+        Image.new("RGB", (64, 64)).save(train / f"{name}.png")
+        (train / f"{name}.txt").write_text(labels)
+    runs, run = [], Pipeline.run
+    monkeypatch.setattr(Pipeline, "run", lambda *given: runs.append(given[1].stem) or run(*given))
+    flags = "eval", "--data", train.parent, "--model", model, "--json"
+
+    [report] = replies(cli(*flags))
+    assert (sorted(runs), report["false_alarms"][0]["boxes"]) == (["empty", "full"], 2)
+    assert "its split 'train' is scored" in caplog.text
+    [across] = replies(cli(*flags, "--agnostic-nms", "--empty", train, train))
+    assert (across["empty_images"], across["false_alarms"][0]["boxes"]) == (5, 5)
+    assert report["ap"]["a"] > across["ap"]["a"] == 0
 
 
 def test_a_photo_loads_neither_httpx_nor_ffmpeg(photos):

@@ -175,7 +175,7 @@ def test_a_broken_label_names_its_place(write, layout, name, text, cause):
 
 def test_a_missing_split_lists_the_others(write):
     with pytest.raises(DatasetError, match="no split 'test'; it has trainval"):
-        read_dataset(write(LAYOUTS["VOC"]), FOR_TESTING)
+        read_dataset(write(LAYOUTS["VOC"]), ["test"])
 
 
 def test_merging_matches_classes_by_name(write):

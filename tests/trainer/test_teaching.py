@@ -15,8 +15,9 @@ from lookonce_trainer.grid import IGNORED
 from lookonce_trainer.outputs import calibration_photos
 from lookonce_trainer.resuming import recipe_for
 from lookonce_trainer.run import CHECKPOINT, Run
-from lookonce_trainer.teaching import with_answers, without_classes
+from lookonce_trainer.teaching import ask_teacher, with_answers, without_classes
 from lookonce_trainer.torch_backend import TorchBackend
+from tests.support import cli
 from tests.trainer.shapes import SMALL, write_shapes
 
 LEFT, RIGHT, BELOW = [0, 0, 10, 10], [20, 0, 30, 10], [0, 20, 10, 30]
@@ -141,7 +142,7 @@ def test_a_distilled_network_starts_with_the_head_that_it_imitates(few, tmp_path
     assert {"features", "imitation"} <= resumed.record.history[0].keys()
     saved = Checkpoint.load(tmp_path / "small" / CHECKPOINT)
     assert saved.network().backbone.conv_stem.light[0][0].stride == (4, 4)
-    with pytest.raises(OptionError, match="a run that imitates it needs the same"):
+    with pytest.raises(OptionError, match=r"--distil imitates .* --boxes must be its 2; got 3"):
         Run([few], tmp_path / "other", settings | {"boxes": 3})
 
 
@@ -159,6 +160,41 @@ def test_what_cannot_be_taught_says_so(few, photos, tmp_path):
     (tmp_path / "cut.jpg").write_bytes((photos / "motorbike.jpg").read_bytes()[:3000])
     with pytest.raises(DatasetError, match=r"cut\.jpg"):
         Run([few], tmp_path, SMALL, empty=[tmp_path])
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({"boxes": 3}, "--keep-classes imitates default, so --boxes must be its 2; got 3"),
+        ({"light_stem": True}, "--light-stem needs"),
+        ({"shrink": 0.1}, "cannot shrink below"),
+    ],
+)
+def test_what_cannot_be_is_refused_before_the_labelling(
+    few, tmp_path, monkeypatch, settings, cause
+):
+    monkeypatch.setattr(run_module, "ask_teacher", None)
+    with pytest.raises(OptionError, match=cause):
+        Run([few], tmp_path, KEEP | settings, background=[few], device="cpu")
+
+
+def test_the_teacher_reports_down_to_where_it_is_unsure(photos):
+    recipe = recipe_for({"teacher_confidence": 0.01}, None)
+    scores = ask_teacher(Dataset(VOC, read_photos(photos)), recipe, "cpu")[:, 5]
+    assert 0.003 <= scores.min() < 0.01
+
+
+def test_a_flag_takes_several_folders(monkeypatch):
+    def run(data, *_, background, empty, **__):
+        given.extend(" ".join(map(str, each)) for each in (data, background, empty))
+        raise SystemExit
+
+    given = []
+    monkeypatch.setattr(run_module, "Run", run)
+    flags = "--background a b --data=c d --resume --empty e f --background g --data h --out i"
+    cli("train", *flags.split())
+    assert given == ["c d h", "a b g", "e f"]
+    assert cli("train", *flags.split(), "stray").exit_code == 2
 
 
 def test_a_run_says_when_its_check_means_nothing(few, tmp_path, caplog):

@@ -49,10 +49,15 @@ def reference_for(recipe: Recipe, card: Card, network: nn.Module) -> Checkpoint 
     if old.size_step is None or not isinstance(network, BackboneYolo):
         raise OptionError("--distil and --keep-classes need networks with a timm backbone")
     expected = card.labels[: len(old.labels)] if recipe.keep_classes else card.labels
-    if (old.labels, old.boxes) != (expected, card.boxes):
+    flag = "--keep-classes" if recipe.keep_classes else "--distil"
+    if old.boxes != card.boxes:
         raise OptionError(
-            f"{name} has {old.boxes} boxes and the classes {', '.join(old.labels[:20])}; "
-            "a run that imitates it needs the same"
+            f"{flag} imitates {name}, so --boxes must be its {old.boxes}; got {card.boxes}"
+        )
+    if old.labels != expected:
+        raise OptionError(
+            f"{flag} imitates {name}, so --data or --labels must have its classes, in its order: "
+            f"{', '.join(old.labels[:20])}"
         )
     if not recipe.starts_from_model:
         network.take_head_of(source.network())

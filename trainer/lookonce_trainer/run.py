@@ -26,7 +26,7 @@ from lookonce_trainer.losses import REACH
 from lookonce_trainer.recipe import Recipe
 from lookonce_trainer.resuming import Record, recipe_for, saved_run
 from lookonce_trainer.schedule import Schedule
-from lookonce_trainer.shrinking import lighten_stem, shrink
+from lookonce_trainer.shrinking import check_shrinking, lighten_stem, shrink
 from lookonce_trainer.teaching import ask_teacher, checksum_of, with_answers, without_classes
 from lookonce_trainer.torch_backend import TorchBackend
 
@@ -105,6 +105,9 @@ class Run:
         self.card = card = card.model_copy(update=update)
         reference = reference_for(recipe, card, network)
         self.record.reference = reference.card if reference else None
+        # Labelling is slow, so whatever else may be refused comes first.
+        recipe.loss_for(card)
+        check_shrinking(network, card, recipe)
 
         self.record.taught_checksum = checksum_of(self._for_teacher)
         answers = ask_teacher(Dataset(labels, self._for_teacher), recipe, self.device)

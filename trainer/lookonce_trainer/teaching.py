@@ -12,8 +12,8 @@ from lookonce_exporter.checkpoints import Checkpoint
 from lookonce_models import embedded
 from lookonce_models.datasets import Dataset, Sample
 from lookonce_models.detector import Detector
-from lookonce_models.errors import ModelError, OptionError
-from lookonce_models.evaluation.runner import detect_all
+from lookonce_models.errors import ModelError, NeedsHintError, OptionError
+from lookonce_models.evaluation.runner import OPTIONS, detect_all
 from lookonce_models.labels import index_of
 from lookonce_models.pipeline import Pipeline
 from lookonce_models.postprocess.boxes import pairwise_iou
@@ -43,9 +43,10 @@ def ask_teacher(photos: Dataset, recipe: Recipe, device: str) -> Floats:
         log.info("The background is taken to hold no %s", ", ".join(unknown[:20]))
     if len(unknown) < len(photos.labels):
         log.info("Labelling %d images with %s", len(photos.samples), name)
-        answers = progress(detect_all(photos, teacher), len(photos.samples), "image")
+        unsure = {"confidence": UNSURE_SHARE * recipe.teacher_confidence}
+        options = OPTIONS.model_copy(update=unsure)
+        answers = progress(detect_all(photos, teacher, options), len(photos.samples), "image")
         for index, found in enumerate(answers):
-            found = found[found.confidence >= UNSURE_SHARE * recipe.teacher_confidence]
             columns = np.full(len(found), index), found.xyxy, found.confidence, found.class_id
             rows.append(np.column_stack(columns).astype(np.float32))
     return np.concatenate(rows)
@@ -93,11 +94,8 @@ def _load_teacher(recipe: Recipe, device: str) -> Pipeline:
     if source == embedded.NAME or (recipe.teacher and Path(source).suffix != ".safetensors"):
         try:
             return Detector(source, device="cpu" if device == "cpu" else "auto").pipeline
-        except ModelError as error:
+        except NeedsHintError as error:
             # The flags that it advises are `serve`'s. This command's `--labels` means otherwise.
-            fault, advice, _ = str(error).partition("; pass --")
-            if advice:
-                raise ModelError(f"{fault}, so it cannot be a --teacher") from None
-            raise
+            raise ModelError(f"{error.fault}, so it cannot be a --teacher") from None
     checkpoint = Checkpoint.load(source)
     return Pipeline(checkpoint.card, TorchBackend(checkpoint.network().to(device), device))

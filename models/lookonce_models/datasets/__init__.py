@@ -1,5 +1,6 @@
 """Read labelled images in VOC, YOLO or COCO form."""
 
+import logging
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -31,7 +32,9 @@ __all__ = [
 
 # CVAT calls the split of an undivided data set `default`.
 FOR_TRAINING = ("trainval", "train", WHOLE, "default")
-FOR_TESTING = ("test", "val", WHOLE, "default")
+FOR_TESTING = ("test", "val", WHOLE, "default", "trainval", "train")
+
+log = logging.getLogger("lookonce")
 
 
 def read_dataset(
@@ -49,6 +52,8 @@ def read_dataset(
     split = next((split for split in splits if split in available), None)
     if split is None:
         raise DatasetError(f"{path} has no split '{splits[0]}'; it has {', '.join(available)}")
+    if split.startswith("train") and splits[0] == "test":
+        log.warning("%s has no test or val, so its split '%s' is scored", path, split)
     labels, entries = available[split]()
     dataset = Dataset(labels, _checked(entries, decode=decode))
     if "" in dataset.labels:
