@@ -143,6 +143,7 @@ def test_pycocotools_reads_what_a_server_found(photos, tmp_path, server):
         x, y, width, height = found["bbox"]
         read = coco.cats[found["category_id"]]["name"], x, y, x + width, y + height
         assert [pytest.approx(read)] == objects_in(reply)
+        assert found["segmentation"] == []  # Some releases of datumaro require it.
     assert len(coco.cats) == 20
 
 
