@@ -17,6 +17,7 @@ from lookonce_models import embedded
 from lookonce_models.card import METADATA_KEY, Card
 from lookonce_models.errors import ModelError, UnknownModelError
 from lookonce_models.loading import checksum
+from lookonce_models.loading.other_formats import advice_for
 
 TRAINING = "training/"
 
@@ -40,8 +41,10 @@ class Checkpoint:
                 metadata = file.metadata() or {}
                 tensors = {name: file.get_tensor(name) for name in file.offset_keys()}
         except SafetensorError as error:
+            advice = "" if path.suffix == ".safetensors" else advice_for(path)
             raise ModelError(
                 f"{path} is not a safetensors checkpoint ({error}); pickled files are never opened"
+                f"{advice and '. '}{advice}"
             ) from None
         card = Card.from_metadata(metadata, path)
         checksum.verify(path, metadata, lambda: _digest(tensors, metadata))

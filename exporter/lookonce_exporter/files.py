@@ -1,7 +1,6 @@
 """Write files so that a reader, or a crash, never takes a part of one for the whole."""
 
 import os
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,6 +9,7 @@ import onnx
 
 from lookonce_models.card import Card
 from lookonce_models.loading import checksum
+from lookonce_models.utils import files
 
 
 def with_card(model: onnx.ModelProto, card: Card) -> bytes:
@@ -34,11 +34,8 @@ def with_checksum(model: onnx.ModelProto) -> bytes:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Yield a draft path, which takes the place of `path` if the block ends well."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".draft-", dir=path.parent) as folder:
-        draft = Path(folder, path.name)
+    """As `files.replacing`, and safe from a power cut too."""
+    with files.replacing(path) as draft:
         yield draft
         with draft.open("rb+") as written:
             os.fsync(written.fileno())
-        draft.replace(path)

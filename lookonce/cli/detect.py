@@ -104,7 +104,9 @@ def detect(
         if save and out:
             from lookonce.saving import saving
 
-            outcomes = stack.enter_context(closing(saving(outcomes, save, out, names)))
+            outcomes = stack.enter_context(
+                closing(saving(outcomes, save, out, names, query.classes))
+            )
         if not _print_all(outcomes, found, as_json):
             raise Exit(1)
 

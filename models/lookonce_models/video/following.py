@@ -8,7 +8,7 @@ from pathlib import Path
 from threading import Event
 from time import monotonic
 
-from lookonce_client import notebook
+from lookonce_client import recent_images
 from lookonce_client.images import ImageLike
 from lookonce_client.options import Query, StreamQuery
 from lookonce_client.parallel import in_order
@@ -39,15 +39,16 @@ def follow(
     query: StreamQuery,
     threads: int,
     stop: Event | None = None,
+    fps: float | None = None,
 ) -> Generator[StreamResult, None, None]:
     """The results for a video file or a camera, whichever the source is."""
     location = locate(source)
     video = Video(location) if fetch_picture(location) is None else None
-    answers = follow_source(public_name(location), location, video, find, query, threads, stop)
+    answers = follow_source(public_name(location), location, video, find, query, threads, stop, fps)
     with closing(answers):
         for _, pixels, result in answers:
-            notebook.remember(result, pixels)
-            yield result
+            with recent_images.keeping(result, pixels):
+                yield result
 
 
 def follow_source(

@@ -5,7 +5,7 @@ from typing import TypeVar
 
 from lookonce_client.options import Region, StreamQuery
 from lookonce_models.errors import OptionError
-from lookonce_models.labels import class_ids
+from lookonce_models.labels import by_label, class_ids
 from lookonce_models.watching.alerts import QueryWithRules, Rule
 
 Watched = TypeVar("Watched", bound=StreamQuery)
@@ -14,7 +14,7 @@ Watched = TypeVar("Watched", bound=StreamQuery)
 def with_labels(query: Watched, labels: tuple[str, ...]) -> Watched:
     """The same query, with this model's labels for its classes. Raises if it lacks one."""
 
-    def named(classes: Sequence[str]) -> list[str]:
+    def named(classes: Sequence[str] | None) -> list[str]:
         ids = sorted(set(class_ids(classes, labels)))
         # Only its id tells apart a class whose label another has too.
         return [labels[each] if labels.index(labels[each]) == each else str(each) for each in ids]
@@ -38,7 +38,8 @@ def with_labels(query: Watched, labels: tuple[str, ...]) -> Watched:
 
     detected = named(query.classes)
     zones, lines = in_regions(query.zones), in_regions(query.lines)
-    changed: dict[str, object] = {"classes": detected, "zones": zones, "lines": lines}
+    changed: dict[str, object] = {"classes": detected or None, "zones": zones, "lines": lines}
+    changed["class_confidence"] = by_label(query.class_confidence, labels)
     if isinstance(query, QueryWithRules):
         changed["rules"] = {name: in_rule(name, rule) for name, rule in query.rules.items()}
     return query.model_copy(update=changed)

@@ -11,6 +11,9 @@ from lookonce_client.options import Region, StreamQuery
 from lookonce_client.results import Event, EventType, StreamResult, Totals, Ways
 from lookonce_models.findings import Findings, described
 from lookonce_models.postprocess.boxes import area, corner
+from lookonce_models.postprocess.detections import Detections
+from lookonce_models.postprocess.nms import suppress
+from lookonce_models.postprocess.thresholds import Thresholds
 from lookonce_models.utils.arrays import Floats, Pixels
 from lookonce_models.watching.alerts import Alerts
 from lookonce_models.watching.focus import focus_of
@@ -20,7 +23,7 @@ from lookonce_models.watching.regions import Line, Position, Zone, clearance_of,
 from lookonce_models.watching.tracking import (
     MAX_OBJECTS,
     MIN_CONFIDENCE,
-    START_CONFIDENCE,
+    SAME_OBJECT_IOU,
     Track,
     Tracker,
 )
@@ -67,9 +70,12 @@ class Scene:
                 "max_detections": MAX_OBJECTS,
             }
             more |= {"focus": focus} if (focus := focus_of(query)) else {}
+            if own := query.class_confidence:  # NMS across classes then waits for `_for_tracker`.
+                lowered = {label: min(each, MIN_CONFIDENCE) for label, each in own.items()}
+                more |= {"class_confidence": lowered, "agnostic_nms": False}
             self.options = self.options.model_copy(update=more)
         self._ignored = [np.array(corners, np.float32) for corners in query.ignore]
-        self._tracker.start_confidence = max(START_CONFIDENCE, query.confidence)
+        self._tracker.thresholds = Thresholds(query.confidence, query.class_confidence)
         zones = _kept_or_new(Zone, self._zones, query.zones)
         for name, zone in self._zones.items():
             if zone is not zones.get(name):
@@ -181,7 +187,7 @@ class Scene:
 
     def _track(self, findings: Findings, time: float) -> Findings:
         """Tracks are in fractions of the picture, as regions are, so that its size may change."""
-        found = findings.detections
+        found = self._for_tracker(findings.detections)
         fractions = found.xyxy / corner(*findings.size)
         tracked = self._tracker.update(
             replace(found, xyxy=fractions, data={**found.data, "pixels": found.xyxy}), time
@@ -189,15 +195,24 @@ class Scene:
         self._note_events(time)
         data = {name: tracked.data[name] for name in found.data}
         found = replace(tracked, xyxy=tracked.data["pixels"], data=data)
-        reported = found[found.confidence >= self._query.confidence][: self._query.max_detections]
+        reported = found[self._tracker.thresholds.are_reached(found)][: self._query.max_detections]
         return replace(findings, detections=reported)
+
+    def _for_tracker(self, found: Detections) -> Detections:
+        """A box that is too weak for its class must not hide one that is to be reported."""
+        query = self._query
+        if not query.class_confidence:
+            return found
+        across = query.iou if query.agnostic_nms else 1
+        found = self._tracker.thresholds.without_weak_rivals(found, min(across, SAME_OBJECT_IOU))
+        return suppress(found, 1, MAX_OBJECTS, across)
 
     def _end_tracks(self, time: float) -> None:
         self._tracker.reset()
         self._note_events(time)
 
     def _note_crowding(self, findings: Findings, time: float) -> None:
-        could_start = findings.detections.confidence >= self._tracker.start_confidence
+        could_start = self._tracker.may_start(findings.detections)
         was_crowded, self._is_crowded = self._is_crowded, bool(could_start.sum() >= MAX_OBJECTS)
         if self._is_crowded and not was_crowded:
             detail = f"only the {MAX_OBJECTS:,} most confident objects in a frame are counted"

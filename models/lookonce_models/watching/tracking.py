@@ -11,6 +11,7 @@ from lookonce_models.labels import canonical
 from lookonce_models.postprocess.boxes import area, pairwise_intersection, pairwise_iou
 from lookonce_models.postprocess.detections import NO_TRACK, Detections
 from lookonce_models.postprocess.nms import clashes
+from lookonce_models.postprocess.thresholds import Thresholds
 from lookonce_models.utils.arrays import Flags, Floats, Ints, Tensor
 
 # The Kalman filter's variances, in box heights and seconds. It trusts a box far less than
@@ -127,7 +128,8 @@ class Tracker:
 
     def __init__(self) -> None:
         self.tracks: list[Track] = []
-        self.start_confidence = START_CONFIDENCE
+        # A box that is not reported starts no track.
+        self.thresholds = Thresholds()
         self._time: float | None = None
         self._gaps: deque[float] = deque(maxlen=4)
         self._last_id, self._patience = 0, SECONDS_UNTIL_LOST
@@ -141,6 +143,10 @@ class Tracker:
     def has_missing(self) -> bool:
         """Whether an object was not seen in the last frame."""
         return any(track.seen_at != self._time for track in self.tracks)
+
+    def may_start(self, found: Detections) -> Flags:
+        """Which boxes score enough to start a track."""
+        return (found.confidence >= START_CONFIDENCE) & self.thresholds.are_reached(found)
 
     def reset(self) -> None:
         """End every track. No id is given out again."""
@@ -181,7 +187,7 @@ class Tracker:
     def _new(self, found: Detections, track_ids: Ints) -> Ints:
         """Which of the boxes start a track."""
         is_followed = track_ids != NO_TRACK
-        columns = np.flatnonzero((found.confidence >= self.start_confidence) & ~is_followed)
+        columns = np.flatnonzero(self.may_start(found) & ~is_followed)
         if not len(columns):
             return columns
         return columns[~clashes(found[is_followed], found[columns], MAX_IOU_TO_START).any(axis=0)]
@@ -207,9 +213,7 @@ class Tracker:
 
         margin = min(MARGIN_A_SECOND * elapsed, MAX_MARGIN)
         wide_margin = min(WIDE_MARGIN_A_SECOND * elapsed, 2 * MAX_MARGIN)
-        is_sure, may_start = (
-            found.confidence >= each for each in (SURE_CONFIDENCE, self.start_confidence)
-        )
+        is_sure, may_start = found.confidence >= SURE_CONFIDENCE, self.may_start(found)
         likeness = _height_ratios(expected, xyxy)
         is_like = np.maximum(likeness, _height_ratios(last_seen, xyxy)) >= MIN_HEIGHT_RATIO
         overlap, weight = (

@@ -18,7 +18,7 @@ from lookonce_models.errors import (
     UnavailableError,
     UnknownModelError,
 )
-from lookonce_models.labels import class_ids, read_labels, relabelled
+from lookonce_models.labels import check_classes, read_labels, relabelled
 from lookonce_models.loading.identify import Hints
 from lookonce_models.loading.loader import load
 from lookonce_models.pipeline import Pipeline
@@ -100,7 +100,7 @@ class ModelRegistry:
     def choose(self, query: Query) -> Batcher:
         """The query's model, once it is sure that the model has the query's classes."""
         batcher = self.find(query.model)
-        class_ids(query.classes, batcher.pipeline.card.labels)
+        check_classes(query, batcher.pipeline.card.labels)
         return batcher
 
     def name_classes(self, query: Watched) -> Watched:
