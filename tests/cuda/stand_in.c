@@ -1,5 +1,6 @@
 // Stands in for NVIDIA's driver, runtime, cuDNN and NVML, so that ONNX Runtime's own CUDA provider
-// runs without a GPU. Memory is the host's and kernels do nothing, so every output is zero.
+// runs without a GPU. Memory is the host's and kernels do nothing, so only copies move data.
+// Work in a stream is done as late as CUDA allows, so that a missing wait gives a wrong answer.
 // `stand_in.py` says what the STAND_IN_* variables mean, and adds the functions that only succeed.
 #define _GNU_SOURCE
 #include <cuda_runtime_api.h>
@@ -21,7 +22,9 @@ static struct { pid_t pid; size_t bytes[MAX_GPUS]; } *holders, *self;
 static struct block { char *start; size_t size; int gpu; } blocks[MAX_BLOCKS];
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static __thread int current_gpu;
-static __thread cudaStream_t capturing;
+static __thread cudaError_t last_error;
+static int device_flags[MAX_GPUS];
+static _Atomic pid_t capturing_thread;
 static int trace_file;
 
 static long setting(const char *name) { return atol(getenv(name)); }
@@ -63,8 +66,44 @@ static void trace(const char *call, size_t bytes) {
             self->bytes[current_gpu]);
 }
 
+// In global mode, another thread's allocation or wait spoils a capture.
 static cudaError_t context_state(void) {
+    pid_t capturer = capturing_thread;
+    if (capturer && capturer != gettid()) {
+        trace("spoilt-capture", 0);
+        return cudaErrorStreamCaptureUnsupported;
+    }
     return access(in_folder("dead", getpid()), F_OK) ? cudaSuccess : cudaErrorIllegalAddress;
+}
+
+// A stream, or a graph, is a list of the copies and launches that are yet to be done.
+
+struct step { void *to; const void *from; size_t size; int is_launch; };
+struct CUstream_st { struct step *steps; int count; struct CUstream_st *graph; };
+
+static cudaStream_t new_stream(void) { return calloc(1, sizeof(struct CUstream_st)); }
+
+static cudaStream_t resolved(cudaStream_t stream) {
+    static struct CUstream_st legacy;
+    static __thread struct CUstream_st own;
+    return stream == cudaStreamPerThread ? &own : stream <= cudaStreamLegacy ? &legacy : stream;
+}
+
+static void enqueue(cudaStream_t stream, struct step step) {
+    stream = resolved(stream)->graph ?: resolved(stream);
+    stream->steps = realloc(stream->steps, (stream->count + 1) * sizeof step);
+    stream->steps[stream->count++] = step;
+}
+
+static cudaError_t finish(cudaStream_t stream) {
+    stream = resolved(stream);
+    if (stream->graph) return cudaErrorStreamCaptureUnsupported;
+    for (struct step *each = stream->steps; each < stream->steps + stream->count; each++) {
+        while (each->is_launch && !access(in_folder("busy", 0), F_OK)) usleep(1000);
+        if (each->size) memmove(each->to, each->from, each->size);
+    }
+    stream->count = 0;
+    return context_state();
 }
 
 // Memory
@@ -78,7 +117,7 @@ static struct block *block_at(const char *address) {
 static cudaError_t allocate(void **address, size_t size, int gpu) {
     if (gpu != PINNED && used_bytes(gpu) + size > card_bytes()) {
         trace("out-of-memory", size);
-        return cudaErrorMemoryAllocation;
+        return last_error = cudaErrorMemoryAllocation;
     }
     int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
     *address = mmap(NULL, size ?: 1, PROT_READ | PROT_WRITE, flags, -1, 0);
@@ -89,7 +128,7 @@ static cudaError_t allocate(void **address, size_t size, int gpu) {
     if (gpu != PINNED) self->bytes[gpu] += size;
     pthread_mutex_unlock(&lock);
     trace(gpu == PINNED ? "pin" : "allocate", size);
-    return cudaSuccess;
+    return context_state();
 }
 
 cudaError_t cudaMalloc(void **address, size_t size) { return allocate(address, size, current_gpu); }
@@ -106,7 +145,7 @@ cudaError_t cudaFree(void *address) {
         *block = (struct block){0};
     }
     pthread_mutex_unlock(&lock);
-    return cudaSuccess;
+    return context_state();
 }
 
 cudaError_t cudaMemGetInfo(size_t *unused, size_t *total) {
@@ -120,17 +159,20 @@ static const char *kind_of(const void *address) {
     return !block ? "pageable" : block->gpu == PINNED ? "pinned" : "device";
 }
 
-cudaError_t cudaMemcpy(void *to, const void *from, size_t size, enum cudaMemcpyKind kind) {
+cudaError_t cudaMemcpyAsync(void *to, const void *from, size_t size, enum cudaMemcpyKind kind,
+                            cudaStream_t stream) {
     char call[32];
     snprintf(call, sizeof call, "%s>%s", kind_of(from), kind_of(to));
     trace(call, size);
-    if (kind != cudaMemcpyDeviceToDevice) memcpy(to, from, size);
-    return context_state();
+    enqueue(stream, (struct step){to, from, size});
+    // CUDA is done with pageable memory when the call returns.
+    return strstr(call, "pageable") && !resolved(stream)->graph ? finish(stream) : context_state();
 }
 
-cudaError_t cudaMemcpyAsync(void *to, const void *from, size_t size, enum cudaMemcpyKind kind,
-                            cudaStream_t stream) {
-    return cudaMemcpy(to, from, size, kind);
+// It does not wait for a copy within a device.
+cudaError_t cudaMemcpy(void *to, const void *from, size_t size, enum cudaMemcpyKind kind) {
+    cudaError_t error = cudaMemcpyAsync(to, from, size, kind, 0);
+    return *kind_of(to) == 'd' && *kind_of(from) == 'd' ? error : finish(0);
 }
 
 // Devices
@@ -149,6 +191,8 @@ cudaError_t cudaSetDevice(int gpu) {
     current_gpu = gpu;
     return driver_state();
 }
+
+cudaError_t cudaSetDeviceFlags(unsigned flags) { device_flags[current_gpu] = flags; return 0; }
 
 cudaError_t cudaGetDeviceProperties(struct cudaDeviceProp *properties, int gpu) {
     *properties = (struct cudaDeviceProp){
@@ -171,10 +215,8 @@ cudaError_t cudaDeviceGetAttribute(int *value, enum cudaDeviceAttr attribute, in
 }
 
 // As with ONNX Runtime's wheel, a launch finds no code for compute capability 10.0.
-static __thread cudaError_t last_error;
-
 cudaError_t __cudaLaunchKernel(void) {
-    return last_error = setting("STAND_IN_CAPABILITY") == 100 ? cudaErrorNoKernelImageForDevice : 0;
+    return setting("STAND_IN_CAPABILITY") == 100 ? last_error = cudaErrorNoKernelImageForDevice : 0;
 }
 
 cudaError_t cudaGetLastError(void) { return __sync_lock_test_and_set(&last_error, cudaSuccess); }
@@ -192,38 +234,53 @@ const char *cudaGetErrorString(cudaError_t error) {
 
 // Streams and CUDA graphs
 
-cudaError_t cudaStreamCreateWithFlags(cudaStream_t *stream, unsigned flags) { *stream = new_handle(); return 0; }
+cudaError_t cudaDeviceSynchronize(void) { trace("wait-for-all", 0); return context_state(); }
+cudaError_t cudaStreamCreateWithFlags(cudaStream_t *stream, unsigned flags) { *stream = new_stream(); return 0; }
 cudaError_t cudaEventCreateWithFlags(cudaEvent_t *event, unsigned flags) { *event = new_handle(); return 0; }
-cudaError_t cudaLaunchHostFunc(cudaStream_t stream, cudaHostFn_t call, void *data) { call(data); return 0; }
+cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) { finish(stream); return 0; }
+
+cudaError_t cudaLaunchHostFunc(cudaStream_t stream, cudaHostFn_t call, void *data) {
+    finish(stream);
+    call(data);
+    return cudaSuccess;
+}
 
 cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
-    return capturing && stream == capturing ? cudaErrorStreamCaptureUnsupported : context_state();
+    int sleeps = (device_flags[current_gpu] & cudaDeviceScheduleMask) == cudaDeviceScheduleBlockingSync;
+    if (resolved(stream)->count) trace(sleeps ? "sleep" : "spin", 0);
+    return finish(stream);
 }
 
 cudaError_t cudaStreamBeginCapture(cudaStream_t stream, enum cudaStreamCaptureMode mode) {
     trace("capture", 0);
-    capturing = stream;
+    stream->graph = new_stream();
+    capturing_thread = gettid();
+    usleep(10000);  // Time for another thread to spoil it.
     return cudaSuccess;
 }
 
 cudaError_t cudaStreamIsCapturing(cudaStream_t stream, enum cudaStreamCaptureStatus *status) {
-    *status = capturing && stream == capturing;
+    *status = resolved(stream)->graph != NULL;
     return cudaSuccess;
 }
 
 cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t *graph) {
-    capturing = NULL;
-    *graph = new_handle();
+    *graph = (cudaGraph_t)stream->graph;
+    stream->graph = NULL;
+    capturing_thread = 0;
     return cudaSuccess;
 }
 
 cudaError_t cudaGraphInstantiate(cudaGraphExec_t *ready, cudaGraph_t graph, unsigned long long flags) {
-    *ready = new_handle();
+    *ready = (cudaGraphExec_t)graph;
     return cudaSuccess;
 }
 
-cudaError_t cudaGraphLaunch(cudaGraphExec_t graph, cudaStream_t stream) {
+cudaError_t cudaGraphLaunch(cudaGraphExec_t ready, cudaStream_t stream) {
     trace("replay", 0);
+    cudaStream_t graph = (cudaStream_t)ready;
+    enqueue(stream, (struct step){.is_launch = 1});
+    for (int i = 0; i < graph->count; i++) enqueue(stream, graph->steps[i]);
     return context_state();
 }
 
@@ -233,6 +290,7 @@ size_t cudnnGetVersion(void) { return CUDNN_VERSION; }
 cudnnStatus_t cudnnCreate(cudnnHandle_t *handle) { *handle = new_handle(); return 0; }
 
 cudnnStatus_t cudnnBackendCreateDescriptor(cudnnBackendDescriptorType_t type, void **descriptor) {
+    if (type == CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR) trace("plan", 0);
     *descriptor = new_handle();
     return CUDNN_STATUS_SUCCESS;
 }

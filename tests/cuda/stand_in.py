@@ -18,13 +18,14 @@ PROVIDER = SITE / "onnxruntime/capi/libonnxruntime_providers_cuda.so"
 HEADERS = [
     SITE / each / "include" for each in ("nvidia/cu13", "nvidia/cudnn", "triton/backends/nvidia")
 ]
-LIBRARY = "libcudnn.so.9"
+LIBRARY, PRELOADED = "libcudnn.so.9", "preloaded.so"
 
 # `held` is the process's bytes on the current card, after the call.
 Call = namedtuple("Call", "pid thread name bytes holds_gil held")
 
 
-def build(folder):
+def build(folder, library=LIBRARY):
+    """By default it takes the place of cuDNN too, by bearing that name."""
     if not all(path.exists() for path in (PROVIDER, *HEADERS)):
         lacking("onnxruntime-gpu, and the CUDA build of PyTorch")
     # The provider names each function that it links to or looks up.
@@ -41,10 +42,10 @@ def build(folder):
     rest = (f"__attribute__((weak)) int {name}() {{ return 0; }}\n" for name in set(named.split()))
     (folder / "rest.c").write_text("".join(rest))
     sources = [Path(__file__).with_suffix(".c"), folder / "rest.c"]
-    flags = ["-w", "-shared", "-fPIC", f"-Wl,-soname,{LIBRARY}", *(f"-I{each}" for each in HEADERS)]
-    subprocess.run([program("gcc"), *flags, *sources, "-o", folder / LIBRARY], check=True)
-    for name in ("libcuda.so.1", "libnvidia-ml.so.1"):
-        (folder / name).symlink_to(LIBRARY)
+    flags = ["-w", "-shared", "-fPIC", f"-Wl,-soname,{library}", *(f"-I{each}" for each in HEADERS)]
+    subprocess.run([program("gcc"), *flags, *sources, "-o", folder / library], check=True)
+    for name in ("libcuda.so.1", "libnvidia-ml.so.1", PRELOADED):
+        (folder / name).symlink_to(library)
     return folder
 
 
@@ -61,7 +62,7 @@ class Machine:
             "FOLDER": folder,
         }
         self.env = {f"STAND_IN_{name}": str(value) for name, value in cards.items()}
-        self.env |= {"LD_LIBRARY_PATH": str(libraries), "LD_PRELOAD": str(libraries / LIBRARY)}
+        self.env |= {"LD_LIBRARY_PATH": str(libraries), "LD_PRELOAD": str(libraries / PRELOADED)}
 
     def python(self, code, *arguments, **env):
         """Run code, which must leave standard error empty, and return the JSON that it prints."""
@@ -75,6 +76,11 @@ class Machine:
     def kill_context(self, pid):
         """From now on, that process gets CUDA's error 700."""
         (self._folder / f"dead.{pid}").touch()
+
+    @property
+    def busy(self):
+        """While this file exists, no launch of a graph ends."""
+        return self._folder / "busy.0"
 
     def calls(self):
         rows = re.findall(

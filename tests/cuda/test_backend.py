@@ -1,13 +1,16 @@
 """ONNX Runtime's CUDA provider, on the stand-in."""
 
+import ctypes.util
 import json
+import os
 from collections import Counter
 
 import onnx
 import pytest
 
 from lookonce_models import embedded
-from tests.cuda.stand_in import Machine
+from tests.cuda import stand_in
+from tests.cuda.stand_in import SITE, Machine
 
 MIB = 2**20
 IMAGE_BYTES, OUTPUT_BYTES = 448 * 448 * 3, 7 * 7 * 30 * 4
@@ -35,7 +38,7 @@ from lookonce_models.backends import cuda
 from lookonce_models.loading.probes import probes
 backend.run(probes(detector.card))
 del detector, backend
-cuda.memory(0)
+cuda.memory(0), cuda.memory(0)  # Freeing the sessions queues the freeing of their slots.
 """
     loaded = machine.python(LOAD + script, "{}")
     return loaded, machine.calls()
@@ -52,17 +55,29 @@ def test_the_default_graph_is_captured_whole_at_each_size_within_a_gibibyte(sess
 def test_a_batch_is_one_replay_between_pinned_copies_without_padding_or_the_gil(session):
     _, calls = session
     last = max(index for index, call in enumerate(calls) if call.name == "replay")
-    before, *batch = calls[last - 2 : last + 2]
+    before, _, *batch = calls[last - 6 : last + 4]
     assert before.name == "device>pinned"  # The end of the batch before.
-    assert [(call.name, call.bytes, call.holds_gil) for call in batch] == [
-        ("pinned>device", 3 * IMAGE_BYTES, False),
-        ("replay", 0, False),
-        ("device>pinned", 3 * OUTPUT_BYTES, False),
+    assert [(call.name, call.bytes) for call in batch[::2]] == [
+        ("pinned>device", 3 * IMAGE_BYTES),
+        ("device>device", 3 * IMAGE_BYTES),
+        ("replay", 0),
+        ("device>pinned", 3 * OUTPUT_BYTES),
     ]
+    assert [call.name for call in batch[1::2]] == ["sleep"] * 4
+    assert not any(call.holds_gil for call in batch)
 
 
-def test_one_thread_does_everything_and_frees_the_sessions(session):
+def test_no_wait_spins_and_each_convolution_is_planned_once_for_each_size(session):
     (*_, max_batch), calls = session
+    counts = Counter(call.name for call in calls)
+    graph = onnx.load(embedded.FP16, load_external_data=False).graph
+    convolutions = sum(node.op_type == "Conv" for node in graph.node)
+    assert (counts["spin"], counts["plan"]) == (0, convolutions * max_batch.bit_length())
+
+
+def test_one_thread_does_all_but_upload_and_frees_the_sessions(session):
+    (*_, max_batch), calls = session
+    calls = [call for call in calls if call.name not in ("pinned>device", "sleep")]
     last = max(index for index, call in enumerate(calls) if call.name == "replay")
     [thread] = {call.thread for call in calls[: last + 1]}
     *_, freed = (call for call in calls if call.thread == thread)
@@ -78,7 +93,7 @@ def test_the_default_model_still_runs_on_a_card_of_400_mib(machine):
 
 
 def test_running_out_halves_the_batch_and_frees_what_failed(machine):
-    small = machine(mib=300)
+    small = machine(mib=360)
     *_, max_batch = small.python(LOAD, '{"max_batch": 32}')
     calls = small.calls()
     failed = min(index for index, call in enumerate(calls) if call.name == "out-of-memory")
@@ -100,6 +115,53 @@ def test_running_out_halves_the_batch_and_frees_what_failed(machine):
 def test_a_missing_requirement_is_named_with_its_cure(machine, cards, given, cause):
     error = machine(**cards).python(LOAD, f'{{"device": "cuda"{given}}}')
     assert error.startswith(f"CUDA is unavailable: {cause}")
+
+
+@pytest.fixture(scope="module")
+def driver_alone(tmp_path_factory):
+    return stand_in.build(tmp_path_factory.mktemp("driver"), "driver.so")
+
+
+@pytest.mark.parametrize("name", ["cudnn", "cublas", "curand", "nvrtc"])
+def test_a_missing_library_is_named_with_the_extra(driver_alone, tmp_path, name):
+    if ctypes.util.find_library(name):
+        pytest.skip(f"this system has its own {name}")
+    (tmp_path / "onnxruntime").symlink_to(SITE / "onnxruntime")
+    for library in SITE.glob("nvidia/cu*/lib/*"):
+        (link := tmp_path / library.relative_to(SITE)).parent.mkdir(parents=True, exist_ok=True)
+        link.symlink_to(library)
+    [missing] = tmp_path.glob(f"nvidia/cu*/lib/lib{name}.so.*")
+    missing.unlink()
+    path = os.pathsep.join([str(tmp_path), os.environ.get("PYTHONPATH", "")])
+    error = Machine(driver_alone, tmp_path).python(LOAD, '{"device": "cuda"}', PYTHONPATH=path)
+    assert error == (
+        f"CUDA is unavailable: {missing.name} is missing: "
+        "it needs CUDA 13 and cuDNN 9; install lookonce's `cuda` extra"
+    )
+
+
+def test_a_failed_allocation_of_ours_does_not_fail_a_later_model(machine):
+    code = """
+from contextlib import suppress
+from lookonce_models.backends import cuda_memory, cuda_threads
+from lookonce_models.errors import GpuMemoryError
+with suppress(GpuMemoryError):
+    cuda_threads.call(0, lambda: cuda_memory.DeviceBlock(2**40))
+"""
+    assert machine().python(code + LOAD, '{"max_batch": 1}') == [ON_CUDA, True, 1]
+
+
+def test_nvrtc_compiles_a_kernel(machine):
+    code = """
+import ctypes
+from lookonce_models.backends import cuda_runtime
+cuda_runtime.start(0)
+nvrtc, program = ctypes.CDLL("libnvrtc.so.13"), ctypes.c_void_p()
+nvrtc.nvrtcCreateProgram(ctypes.byref(program), b"__global__ void f() {}", None, 0, None, None)
+without_driver = (ctypes.c_char_p * 1)(b"--no-cache")
+print(nvrtc.nvrtcCompileProgram(program, 1, without_driver))
+"""
+    assert machine().python(code) == 0
 
 
 def test_tensorrt_without_its_libraries_names_the_extra(machine):

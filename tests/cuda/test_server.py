@@ -61,7 +61,7 @@ def test_workers_fit_the_card_even_while_they_reload(machine, fp16_copy, jpeg):
     _, *workers = dict.fromkeys(call.pid for call in calls)
     for pid in workers:
         own = [call for call in calls if call.pid == pid]
-        assert len({call.thread for call in own}) == 1
+        assert len({call.thread for call in own if call.name in ("allocate", "free")}) == 1
         assert own[-1].held < 0.7 * max(call.held for call in own)
 
 

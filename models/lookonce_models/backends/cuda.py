@@ -5,14 +5,12 @@ import weakref
 from collections.abc import Sequence
 from functools import partial
 
-from onnxruntime import OrtValue
-
-from lookonce_models.backends import cuda_runtime, cuda_thread, sessions, tensorrt
+from lookonce_models.backends import cuda_runtime, cuda_threads, sessions, tensorrt
 from lookonce_models.backends.backend import Backend, Placement, Source
-from lookonce_models.backends.io_binding import BindingSet, Buffer
+from lookonce_models.backends.cuda_batches import SLOTS, GpuBatches
 from lookonce_models.card import Card
 from lookonce_models.errors import GpuMemoryError
-from lookonce_models.utils.arrays import Tensor, Tensors
+from lookonce_models.utils.arrays import Tensors
 
 MAX_BATCH = 32
 # The most of a card that one model takes in one process, unless it is given a `max_batch`.
@@ -25,26 +23,11 @@ COPIES = 2
 log = logging.getLogger("lookonce")
 
 
-class GpuBuffer(Buffer):
-    """A tensor on a GPU, and its twin in pinned memory. Only rows in use are copied."""
-
-    def __init__(self, gpu: int, first: Tensor) -> None:
-        self.device = ("cuda", gpu)
-        self.array = cuda_runtime.pinned_like(first)
-        self.value = OrtValue.ortvalue_from_numpy(first, *self.device)
-
-    def upload(self, rows: int) -> None:
-        cuda_runtime.copy(self.value.data_ptr(), self.array.ctypes.data, self.array[:rows].nbytes)
-
-    def download(self, rows: int) -> None:
-        cuda_runtime.copy(self.array.ctypes.data, self.value.data_ptr(), self.array[:rows].nbytes)
-
-
 class CudaBackend(Backend):
     """A session and a CUDA graph for each of a few batch sizes: as many as memory allows."""
 
-    # While one batch is on the GPU, the one before it is postprocessed.
-    concurrency = 2
+    # While one batch is computed, another is postprocessed, or prepared and uploaded.
+    concurrency = SLOTS
     shares_cores = False
 
     def __init__(
@@ -59,14 +42,17 @@ class CudaBackend(Backend):
         self._sizes = [self.max_batch] if card.fixed_batch else sorted({*powers, self.max_batch})
         self._reserve = _reserve(placement)
 
-        open_session = tensorrt.session if is_tensorrt else sessions.cuda_session
-        session_for = partial(open_session, source, card, self._gpu, capture)
-        buffer_for = partial(GpuBuffer, self._gpu)
-        self._bindings = BindingSet(session_for, self._sizes, card.outputs, buffer_for)
-        weakref.finalize(self, cuda_thread.call_later, self._bindings.keep_up_to).atexit = False
+        open_session = (
+            tensorrt.Engines(source).session
+            if is_tensorrt
+            else partial(sessions.cuda_session, source)
+        )
+        session_for = partial(open_session, card, self._gpu, capture)
+        self._batches = GpuBatches(self._gpu, session_for, self._sizes, card.outputs)
+        weakref.finalize(self, cuda_threads.call_later, self._batches.keep_up_to).atexit = False
 
     def run(self, inputs: Sequence[Tensors], *, alone: bool = False) -> list[Tensors]:
-        return cuda_thread.call(self._gpu, partial(self._bindings.run, inputs))
+        return self._batches.run(inputs)
 
     def warm(self, example: Tensors) -> None:
         """Build each batch size in turn, and lower `max_batch` to the last that fits."""
@@ -86,12 +72,12 @@ class CudaBackend(Backend):
             if free < self._reserve:
                 break
             self.max_batch, cost = size, before - free
-        cuda_thread.call(self._gpu, partial(self._bindings.keep_up_to, self.max_batch))
+        cuda_threads.call(self._gpu, partial(self._batches.keep_up_to, self.max_batch))
 
 
 def memory(gpu: int) -> tuple[int, int]:
     """A GPU's free bytes, and all its bytes."""
-    return cuda_thread.call(gpu, cuda_runtime.memory)
+    return cuda_threads.call(gpu, cuda_runtime.memory)
 
 
 def room_for_workers(free: int, taken: int) -> int:

@@ -3,22 +3,30 @@
 import ctypes
 import io
 import sys
-import weakref
+from collections.abc import Iterable
 from contextlib import redirect_stdout
 from ctypes import byref, c_char_p, c_int, c_size_t, c_void_p
 from functools import cache
+from pathlib import Path
 
-import numpy as np
 import onnxruntime
 
 from lookonce_models.backends import gpus, sessions
 from lookonce_models.errors import DeviceError
-from lookonce_models.utils.arrays import Tensor
 
-LIBRARY = "cudart64_13.dll" if sys.platform == "win32" else "libcudart.so.13"
+RUNTIME = "cudart64_13.dll" if sys.platform == "win32" else "libcudart.so.13"
+# ORT and cuDNN would miss some of these only in the middle of a run.
+LIBRARIES = (
+    ("cublas64_13.dll", "cudnn64_9.dll")
+    if sys.platform == "win32"
+    else ("libcublas.so.13", "libcurand.so.10", "libnvrtc.so.13", "libcudnn.so.9")
+)
+# Where `preload_dlls` finds the libraries of NVIDIA's wheels.
+WHEEL_FOLDER = Path(onnxruntime.__file__).parent.parent / "nvidia/cu13/lib"
 MIN_CAPABILITY = (7, 5)
 # From CUDA's driver_types.h.
 INSUFFICIENT_DRIVER, COPY_BY_ADDRESS, CAPABILITY_MAJOR, CAPABILITY_MINOR = 35, 4, 75, 76
+BLOCKING_SYNC, STREAM_PER_THREAD = 4, c_void_p(2)
 
 
 def start(gpu: int) -> None:
@@ -30,7 +38,7 @@ def start(gpu: int) -> None:
     count = c_int()
     if _runtime().cudaGetDeviceCount(byref(count)) == INSUFFICIENT_DRIVER:
         raise DeviceError("the NVIDIA driver is too old for CUDA 13; install 580 or later")
-    _call("cudaGetDeviceCount", byref(count))
+    call("cudaGetDeviceCount", byref(count))
     if gpu >= count.value:
         raise DeviceError(f"there is no GPU {gpu}; CUDA shows {count.value}, numbered from 0")
     if (found := capability(gpu)) < MIN_CAPABILITY:
@@ -42,39 +50,44 @@ def start(gpu: int) -> None:
 
 def capability(gpu: int) -> tuple[int, int]:
     major, minor = c_int(), c_int()
-    _call("cudaDeviceGetAttribute", byref(major), CAPABILITY_MAJOR, gpu)
-    _call("cudaDeviceGetAttribute", byref(minor), CAPABILITY_MINOR, gpu)
+    call("cudaDeviceGetAttribute", byref(major), CAPABILITY_MAJOR, gpu)
+    call("cudaDeviceGetAttribute", byref(minor), CAPABILITY_MINOR, gpu)
     return major.value, minor.value
 
 
 def select(gpu: int) -> None:
     """Direct this thread's later calls to that GPU."""
-    _call("cudaSetDevice", gpu)
+    call("cudaSetDevice", gpu)
+    _sleep_while_waiting(gpu)
+
+
+@cache
+def _sleep_while_waiting(gpu: int) -> None:
+    """By default a thread spins, on a core that could decode. The flag is the selected GPU's."""
+    call("cudaSetDeviceFlags", BLOCKING_SYNC)
 
 
 def memory() -> tuple[int, int]:
     """The selected GPU's free bytes, and all its bytes."""
     free, total = c_size_t(), c_size_t()
-    _call("cudaMemGetInfo", byref(free), byref(total))
+    call("cudaMemGetInfo", byref(free), byref(total))
     return free.value, total.value
 
 
-def pinned_like(tensor: Tensor) -> Tensor:
-    """An empty array in page-locked memory, which a GPU reads and writes directly."""
-    address = c_void_p()
-    _call("cudaMallocHost", byref(address), c_size_t(tensor.nbytes or 1))
-    block = (ctypes.c_byte * tensor.nbytes).from_address(address.value or 0)
-    weakref.finalize(block, _runtime().cudaFreeHost, address).atexit = False
-    return np.frombuffer(memoryview(block), tensor.dtype).reshape(tensor.shape)
+def copy(copies: Iterable[tuple[int, int, int]]) -> None:
+    """Make each copy, of (target, source, bytes), and wait until all have arrived.
+
+    Each thread has its own stream, so one thread's copies hold up no other's work.
+    """
+    for target, source, size in copies:
+        span = c_void_p(target), c_void_p(source), c_size_t(size)
+        call("cudaMemcpyAsync", *span, COPY_BY_ADDRESS, STREAM_PER_THREAD)
+    call("cudaStreamSynchronize", STREAM_PER_THREAD)
 
 
-def copy(target: int, source: int, size: int) -> None:
-    """Copy bytes between pinned memory and a GPU, and wait until they have arrived."""
-    _call("cudaMemcpy", c_void_p(target), c_void_p(source), c_size_t(size), COPY_BY_ADDRESS)
-
-
-def _call(name: str, *arguments: object) -> None:
+def call(name: str, *arguments: object) -> None:
     if status := getattr(_runtime(), name)(*arguments):
+        _runtime().cudaGetLastError()  # Clears it, or ORT would blame its next kernel.
         cause = _runtime().cudaGetErrorString(status).decode()
         raise DeviceError(f"CUDA error {status} in {name}: {cause}")
 
@@ -85,11 +98,20 @@ def _runtime() -> ctypes.CDLL:
     onnxruntime.set_default_logger_severity(sessions.FATAL_ONLY)
     with redirect_stdout(io.StringIO()):
         onnxruntime.preload_dlls()
-    try:
-        library = ctypes.CDLL(LIBRARY, ctypes.RTLD_GLOBAL)
-    except OSError:
-        raise DeviceError(f"it needs {sessions.NEEDS[sessions.CUDA]}") from None
+    library = _load(RUNTIME, ctypes.RTLD_GLOBAL)
+    for name in LIBRARIES:
+        _load(name)
+    # cuDNN compiles kernels with NVRTC, which asks for this by name and never looks beside itself.
+    for builtins in WHEEL_FOLDER.glob("libnvrtc-builtins.so.*"):
+        _load(str(builtins))
     if sys.platform != "win32":
         library = ctypes.CDLL(None)  # The whole process, where the provider finds its calls too.
     library.cudaGetErrorString.restype = c_char_p
     return library
+
+
+def _load(name: str, mode: int = ctypes.DEFAULT_MODE) -> ctypes.CDLL:
+    try:
+        return ctypes.CDLL(name, mode)
+    except OSError:
+        raise DeviceError(f"{name} is missing: it needs {sessions.NEEDS[sessions.CUDA]}") from None

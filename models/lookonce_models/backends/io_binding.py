@@ -1,6 +1,8 @@
 """Run batches through buffers that are bound once and reused, on the CPU and CUDA alike."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from onnxruntime import InferenceSession, OrtValue, RunOptions
@@ -8,97 +10,87 @@ from onnxruntime import InferenceSession, OrtValue, RunOptions
 from lookonce_models.utils.arrays import Tensor, Tensors
 
 
-class Buffer:
-    """A tensor at a fixed address, as NumPy's `array` and as ORT's `value`.
+@dataclass(frozen=True, eq=False)
+class HostBatch:
+    """A batch's inputs and outputs in the host's memory, which the next batch overwrites."""
 
-    On the CPU, the two are the same memory.
-    """
+    inputs: Tensors
+    outputs: Tensors
 
-    device = ("cpu", 0)
-
-    def __init__(self, first: Tensor) -> None:
-        self.array = first
-        self.value = OrtValue.ortvalue_from_numpy(first)
-
-    def upload(self, rows: int) -> None:
-        """Bring the first rows of `array` into `value`."""
-
-    def download(self, rows: int) -> None:
-        """Bring the first rows of `value` into `array`."""
-
-
-BufferFor = Callable[[Tensor], Buffer]
-
-
-class Binding:
-    """A session's tensors for one batch size, at the fixed addresses that a CUDA graph needs."""
-
-    def __init__(
-        self,
-        session: InferenceSession,
-        batch: Tensors,
-        outputs: Sequence[str],
-        buffer_for: BufferFor,
-    ) -> None:
-        self._session, self._binding = session, session.io_binding()
-        self._inputs = {name: buffer_for(tensor) for name, tensor in batch.items()}
-        for name, buffer in self._inputs.items():
-            self._binding.bind_ortvalue_input(name, buffer.value)
-
-        # One run outside any CUDA graph shows the outputs' shapes.
-        device = next(iter(self._inputs.values())).device
-        for name in outputs:
-            self._binding.bind_output(name, *device)
-        without_graph = RunOptions()
-        without_graph.add_run_config_entry("gpu_graph_id", "-1")
-        session.run_with_iobinding(self._binding, without_graph)
-        firsts = zip(outputs, self._binding.copy_outputs_to_cpu(), strict=True)
-        self._outputs = {name: buffer_for(first) for name, first in firsts}
-        for name, buffer in self._outputs.items():
-            self._binding.bind_ortvalue_output(name, buffer.value)
-
-    def run(self, inputs: Sequence[Tensors]) -> list[Tensors]:
-        """Run one batch. Rows past its end keep whatever they held, and are not returned."""
-        rows = len(inputs)
-        for name, buffer in self._inputs.items():
+    def fill(self, inputs: Sequence[Tensors]) -> None:
+        """Write the first rows. The others keep whatever they held."""
+        for name, array in self.inputs.items():
             for row, tensors in enumerate(inputs):
-                buffer.array[row] = tensors[name]
-            buffer.upload(rows)
-        self._session.run_with_iobinding(self._binding)
-        for buffer in self._outputs.values():
-            buffer.download(rows)
-        outputs = {
-            name: widened_copy(buffer.array[:rows]) for name, buffer in self._outputs.items()
-        }
+                array[row] = tensors[name]
+
+    def read(self, rows: int) -> list[Tensors]:
+        """Copy out the outputs of the first rows."""
+        outputs = {name: widened_copy(array[:rows]) for name, array in self.outputs.items()}
         return [{name: each[row] for name, each in outputs.items()} for row in range(rows)]
 
 
+@dataclass(frozen=True, eq=False)
+class Binding:
+    """A session's tensors for one batch size, at the fixed addresses that a CUDA graph needs."""
+
+    inputs: dict[str, OrtValue]
+    outputs: dict[str, OrtValue]
+    run: Callable[[], None]
+
+
+def bind(
+    session: InferenceSession,
+    example: Tensors,
+    size: int,
+    outputs: Sequence[str],
+    device: tuple[str, int] = ("cpu", 0),
+) -> tuple[Binding, HostBatch]:
+    """Bind batches of this size. On the CPU, the host's batch is the bound memory itself."""
+    io_binding = session.io_binding()
+    batch = {name: np.stack([tensor] * size) for name, tensor in example.items()}
+    inputs = {name: OrtValue.ortvalue_from_numpy(each, *device) for name, each in batch.items()}
+    for name, value in inputs.items():
+        io_binding.bind_ortvalue_input(name, value)
+
+    # One run outside any CUDA graph shows the outputs' shapes.
+    for name in outputs:
+        io_binding.bind_output(name, *device)
+    without_graph = RunOptions()
+    without_graph.add_run_config_entry("gpu_graph_id", "-1")
+    session.run_with_iobinding(io_binding, without_graph)
+    firsts = dict(zip(outputs, io_binding.copy_outputs_to_cpu(), strict=True))
+    values = {name: OrtValue.ortvalue_from_numpy(each, *device) for name, each in firsts.items()}
+    for name, value in values.items():
+        io_binding.bind_ortvalue_output(name, value)
+    run = partial(session.run_with_iobinding, io_binding)
+    return Binding(inputs, values, run), HostBatch(batch, firsts)
+
+
 class BindingSet:
-    """Runs one batch at a time, padded to the next of a few fixed sizes."""
+    """Runs one batch at a time on the CPU, padded to the next of a few fixed sizes."""
 
     def __init__(
         self,
         session_for: Callable[[int], InferenceSession],
         batch_sizes: Sequence[int],
         outputs: Sequence[str],
-        buffer_for: BufferFor = Buffer,
     ) -> None:
-        self._session_for, self._batch_sizes = session_for, batch_sizes
-        self._outputs, self._buffer_for = outputs, buffer_for
-        self._bindings: dict[int, Binding] = {}
+        self._session_for, self._batch_sizes, self._outputs = session_for, batch_sizes, outputs
+        self._bound: dict[int, tuple[Binding, HostBatch]] = {}
 
     def run(self, inputs: Sequence[Tensors]) -> list[Tensors]:
         """Run one batch, binding its size first if it is new."""
-        size = min(size for size in self._batch_sizes if size >= len(inputs))
-        if size not in self._bindings:
-            batch = {name: np.stack([tensor] * size) for name, tensor in inputs[0].items()}
-            session = self._session_for(size)
-            self._bindings[size] = Binding(session, batch, self._outputs, self._buffer_for)
-        return self._bindings[size].run(inputs)
+        size = padded_size(len(inputs), self._batch_sizes)
+        if size not in self._bound:
+            self._bound[size] = bind(self._session_for(size), inputs[0], size, self._outputs)
+        binding, batch = self._bound[size]
+        batch.fill(inputs)
+        binding.run()
+        return batch.read(len(inputs))
 
-    def keep_up_to(self, largest: int = 0) -> None:
-        """Free the sessions and buffers of larger batches: by default, all."""
-        self._bindings = {size: each for size, each in self._bindings.items() if size <= largest}
+
+def padded_size(rows: int, sizes: Sequence[int]) -> int:
+    return min(size for size in sizes if size >= rows)
 
 
 def widened_copy(tensor: Tensor) -> Tensor:

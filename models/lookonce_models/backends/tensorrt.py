@@ -41,49 +41,67 @@ def version() -> int:
         raise DeviceError(f"it needs {sessions.NEEDS[sessions.TENSORRT]}") from None
 
 
-def session(source: Source, card: Card, gpu: int, capture: bool, batch: int) -> InferenceSession:
-    """A session for one batch size. With every shape fixed, opening it builds the engine."""
-    major, minor = cuda_runtime.capability(gpu)
-    builder = f"sm{major}{minor}-trt{version()}-ort{onnxruntime.__version__}"
-    with engine_cache(source, f"{batch}x{card.height}x{card.width}-{builder}") as folder:
-        options = {
-            "device_id": gpu,
-            "trt_fp16_enable": card.precision == "fp16",
-            "trt_cuda_graph_enable": capture,
-            "trt_engine_cache_enable": True,
-            "trt_engine_cache_path": folder,
+class Engines:
+    """One model's engines, in the cache."""
+
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        self._stamps: dict[Path, tuple[int, ...]] = {}
+        self._digest = self._hash()
+
+    def session(self, card: Card, gpu: int, capture: bool, batch: int) -> InferenceSession:
+        """A session for one batch size. With every shape fixed, opening it builds the engine."""
+        major, minor = cuda_runtime.capability(gpu)
+        builder = f"sm{major}{minor}-trt{version()}-ort{onnxruntime.__version__}"
+        with self.folder(f"{batch}x{card.height}x{card.width}-{builder}") as folder:
+            options = {
+                "device_id": gpu,
+                "trt_fp16_enable": card.precision == "fp16",
+                "trt_cuda_graph_enable": capture,
+                "trt_engine_cache_enable": True,
+                "trt_engine_cache_path": folder,
+            }
+            providers = {sessions.TENSORRT: options, sessions.CUDA: {"device_id": gpu}}
+            return sessions.gpu_session(self._source, card, batch, providers)
+
+    @contextmanager
+    def folder(self, case: str) -> Iterator[Path]:
+        """A folder for this model and case, which one process at a time may use.
+
+        ORT's own key ignores weights and shapes, and it would read an engine that is half written.
+        """
+        folder = cache_folder("tensorrt") / f"{self._digest}-{case}"
+        finished = folder / "finished"
+        with FileLock(f"{folder}.lock"):
+            if not finished.exists():
+                log.info("Building a TensorRT engine in %s, which can take minutes", folder)
+                shutil.rmtree(folder, ignore_errors=True)
+                folder.mkdir()
+            yield folder
+            # An engine of new weights must never be kept under the hash of the old.
+            for path, stamp in self._stamps.items():
+                if _stamp(path) != stamp:
+                    raise DeviceError(f"{path} changed while its engines were built")
+            finished.touch()
+
+    def _hash(self) -> str:
+        """Covers the model, and the files of weights that it names."""
+        if isinstance(self._source, bytes):
+            return hashlib.sha256(self._source).hexdigest()[:16]
+        model = self._read(self._source)
+        names = {
+            model[each.end() : each.end() + ord(each[1])] for each in EXTERNAL_DATA.finditer(model)
         }
-        return sessions.gpu_session(
-            source, card, batch, {sessions.TENSORRT: options, sessions.CUDA: {"device_id": gpu}}
-        )
+        digest = hashlib.sha256(model)
+        for name in sorted(names):
+            digest.update(self._read(self._source.parent / name.decode()))
+        return digest.hexdigest()[:16]
+
+    def _read(self, path: Path) -> bytes:
+        self._stamps[path] = _stamp(path)
+        return path.read_bytes()
 
 
-@contextmanager
-def engine_cache(source: Source, case: str) -> Iterator[Path]:
-    """A folder for this model and case, which one process at a time may use.
-
-    ORT's own key ignores weights and shapes, and it would read an engine that is half written.
-    """
-    folder = cache_folder("tensorrt") / f"{_digest(source)}-{case}"
-    finished = folder / "finished"
-    with FileLock(f"{folder}.lock"):
-        if not finished.exists():
-            log.info("Building a TensorRT engine in %s, which can take minutes", folder)
-            shutil.rmtree(folder, ignore_errors=True)
-            folder.mkdir()
-        yield folder
-        finished.touch()
-
-
-def _digest(source: Source) -> str:
-    """Covers the model, and the files of weights that it names."""
-    if isinstance(source, bytes):
-        return hashlib.sha256(source).hexdigest()[:16]
-    model = source.read_bytes()
-    names = {
-        model[each.end() : each.end() + ord(each[1])] for each in EXTERNAL_DATA.finditer(model)
-    }
-    digest = hashlib.sha256(model)
-    for name in sorted(names):
-        digest.update((source.parent / name.decode()).read_bytes())
-    return digest.hexdigest()[:16]
+def _stamp(path: Path) -> tuple[int, ...]:
+    status = path.stat()
+    return status.st_ino, status.st_size, status.st_mtime_ns
