@@ -1,6 +1,9 @@
 import os
 import shutil
+import signal
 import socket
+import subprocess
+import sys
 from pathlib import Path
 
 import httpx
@@ -13,7 +16,7 @@ from lookonce_models import embedded
 from lookonce_server.process import workers
 from lookonce_server.process.workers import Trial
 from lookonce_server.settings import Settings
-from tests.support import cli_process, eventually
+from tests.support import cli_process, eventually, lacking, program
 
 
 def test_sigterm_finishes_accepted_requests_and_closes_streams(free_model, jpeg):
@@ -32,6 +35,48 @@ def test_sigterm_finishes_accepted_requests_and_closes_streams(free_model, jpeg)
         assert b'"label":"dog"' in request.makefile("rb").read()
         server.process.wait(60)
         assert "Traceback" not in server.log.read_text()
+
+
+# Every Python process runs this first. It stops for ever where it would import one module.
+STUCK = """
+import os, sys, threading
+
+def stop_at(event, arguments):
+    if event == "import" and arguments[0] == os.environ["STUCK_AT"]:
+        if (os.getpid() == 1) == (os.environ["STUCK_IN"] == "parent"):
+            print("stuck", flush=True)
+            threading.Event().wait()
+
+sys.addaudithook(stop_at)
+"""
+
+
+@pytest.mark.parametrize(
+    ("process", "module", "flags"),
+    [
+        ("parent", "typer", []),
+        ("parent", "pooch", ["--model", "yolox-nano"]),
+        ("child", "onnxruntime", ["--model", embedded.INT8, "--workers", "2"]),
+        ("child", "onnxruntime", []),
+    ],
+    ids=["importing", "downloading", "trying a model", "loading a worker"],
+)
+def test_process_1_obeys_sigterm_while_it_starts(tmp_path, process, module, flags):
+    as_process_1 = [program("unshare"), "--map-root-user", "--pid", "--kill-child"]
+    if subprocess.run([*as_process_1, "true"]).returncode:
+        lacking("user namespaces")
+    (tmp_path / "sitecustomize.py").write_text(STUCK)
+    env = os.environ | {"STUCK_IN": process, "STUCK_AT": module, "CUDA_VISIBLE_DEVICES": ""}
+    env["PYTHONPATH"] = os.pathsep.join([str(tmp_path), *sys.path])
+    command = [*as_process_1, sys.executable, "-m", "lookonce", "serve", "--port", "0", *flags]
+    with subprocess.Popen(command, env=env, stdout=subprocess.PIPE) as outer:
+        try:
+            assert outer.stdout.readline() == b"stuck\n"
+            server = Path(f"/proc/{outer.pid}/task/{outer.pid}/children").read_text()
+            os.kill(int(server), signal.SIGTERM)
+            assert outer.wait(20) in (0, 128 + signal.SIGTERM)
+        finally:
+            outer.kill()
 
 
 @pytest.mark.parametrize(

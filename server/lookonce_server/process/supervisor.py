@@ -115,7 +115,8 @@ class Supervisor:
         worker.wait = min(2 * worker.wait, MAX_WAIT)
 
     def _stop_all(self) -> None:
-        processes = [worker.process for worker in self._workers if worker.process]
+        # A signal may have come between a worker's start and the record of it.
+        processes = multiprocessing.active_children()
         for process in processes:
             process.terminate()
         deadline = monotonic() + SECONDS_TO_STOP
