@@ -50,6 +50,17 @@ def test_a_known_name_is_fetched_once_and_needs_no_other_flag(site, rig):
     assert site.paths == ["/yolox_nano.onnx"]
 
 
+@pytest.mark.parametrize("umask", [0o022, 0o007])
+def test_a_download_and_its_folders_have_the_modes_that_the_umask_gives(site, umask):
+    before = os.umask(umask)
+    try:
+        path = downloads.download("yolox-nano").path
+    finally:
+        os.umask(before)
+    modes = [each.stat().st_mode & 0o777 for each in (path, *path.parents[:2])]
+    assert modes == [0o666 & ~umask, 0o777 & ~umask, 0o777 & ~umask]
+
+
 def test_a_wrong_file_is_never_kept_or_used(site, tmp_path):
     good = (tmp_path / "yolox_nano.onnx").read_bytes()
     (tmp_path / "yolox_nano.onnx").write_bytes(good[:-1])
@@ -75,6 +86,8 @@ def test_a_file_on_the_hub_is_fetched_once(site, tmp_path, photos):
     env = os.environ | {"HF_ENDPOINT": site.url, "HF_HOME": str(tmp_path / "hub")}
     detect = partial(cli_process, "detect", photos / "cat.jpg", "--json", "--model", env=env)
     assert json.loads(detect("hf:me/shelf/onnx/model.onnx@v2").stdout)["model"] == "shelf"
+    [fetched] = (tmp_path / "hub").rglob("model.onnx")
+    assert fetched.stat().st_mode == (folder / "model.onnx").stat().st_mode
     site.paths.clear()
     assert (detect("hf:me/shelf/onnx/model.onnx@v2").returncode, site.paths) == (0, [])
     assert (

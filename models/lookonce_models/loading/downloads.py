@@ -58,8 +58,18 @@ def _from_makers(name: str) -> Path:
         log.info("Downloading %s to %s", url, path)
     pooch.get_logger().setLevel(logging.WARNING)
     fetch = pooch.HTTPDownloader(progressbar=sys.stderr.isatty(), timeout=SECONDS_TO_ANSWER)
+
+    def fetch_anew(url: str, draft: str, _: object) -> None:
+        Path(draft).unlink()  # pooch made it for its owner alone, and a new file follows the umask.
+        fetch(url, draft, None)
+
     try:
-        pooch.retrieve(url, SHA256_BY_NAME[name], path.name, path.parent, downloader=fetch)
+        pooch.retrieve(url, SHA256_BY_NAME[name], path.name, path.parent, downloader=fetch_anew)
+    except PermissionError as error:
+        raise ModelError(
+            f"cannot use {path}: {error.strerror}; give this user access to it, "
+            "or set XDG_CACHE_HOME to a writable folder"
+        ) from None
     except OSError as error:
         state = "is not the makers' file, and cannot be replaced" if path.exists() else "is missing"
         raise ModelError(
