@@ -19,15 +19,22 @@ ARG GPU_EXTRA=cuda
 RUN /opt/lookonce/bin/pip install --constraint constraints.txt ".[$GPU_EXTRA]"
 
 FROM python:3.11-slim AS runtime
-RUN useradd --create-home --uid 10001 lookonce && install --directory --owner lookonce /cache
+# Debian keeps only a package's newest version, so a pin would soon break the build.
+# hadolint ignore=DL3008
+RUN apt-get update && apt-get install --yes --no-install-recommends tini \
+    && rm -rf /var/lib/apt/lists/* \
+    && useradd --create-home --uid 10001 lookonce \
+    && install --directory --owner lookonce /cache /data
 USER 10001
 # Inside a container, what is exposed is decided by how its port is published.
-ENV PATH=/opt/lookonce/bin:$PATH LOOKONCE_HOST=0.0.0.0 LOOKONCE_PORT=8000 XDG_CACHE_HOME=/cache
+ENV PATH=/opt/lookonce/bin:$PATH LOOKONCE_HOST=0.0.0.0 LOOKONCE_PORT=8000
+ENV XDG_CACHE_HOME=/cache LOOKONCE_DATA_DIR=/data
 EXPOSE 8000
 # The first start on TensorRT builds its engines. A server that is ready sooner is healthy sooner.
 HEALTHCHECK --interval=15s --timeout=5s --start-period=60m \
     CMD ["python", "-c", "import http.client, os; c = http.client.HTTPConnection('127.0.0.1', os.environ['LOOKONCE_PORT']); c.request('GET', '/healthz'); raise SystemExit(c.getresponse().status != 200)"]
-ENTRYPOINT ["lookonce"]
+# Process 1 would lose a SIGTERM that came before Python could set a handler.
+ENTRYPOINT ["tini", "--", "lookonce"]
 CMD ["serve"]
 
 FROM runtime AS cuda

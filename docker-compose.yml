@@ -9,7 +9,6 @@ x-server: &server
     - LOOKONCE_ALLOW_HOST=${LOOKONCE_ALLOW_HOST:-} lookonce lookonce-gpu
   read_only: true
   tmpfs: [/tmp]
-  volumes: [cache:/cache]
   cap_drop: [ALL]
   restart: unless-stopped
   stop_grace_period: 30s
@@ -19,12 +18,15 @@ services:
     <<: *server
     build: {context: ., target: cpu}
     ports: ["127.0.0.1:8000:8000"]
+    volumes: [cache:/cache, data:/data]
 
   lookonce-gpu:
     <<: *server
     profiles: [gpu]
     build: {context: ., target: cuda}
     ports: ["127.0.0.1:8001:8000"]
+    # A server locks its store, so each has its own.
+    volumes: [cache:/cache, data-gpu:/data]
     deploy:
       resources:
         reservations:
@@ -61,4 +63,6 @@ configs:
 
 volumes:
   cache:
+  data:
+  data-gpu:
   prometheus:

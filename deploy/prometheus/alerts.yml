@@ -2,11 +2,16 @@ groups:
   - name: lookonce
     rules:
       - alert: LookonceDown
-        expr: up{job="lookonce"} == 0
+        # A target that has vanished from DNS has no `up` at all. It is missed for a day.
+        expr: >-
+          up{job="lookonce"} == 0
+          or group by (job, dns_name) (last_over_time(up{job="lookonce", dns_name!=""}[1d]))
+            unless on (job, dns_name) up
+          or on (job) absent(up{job="lookonce"})
         for: 1m
         labels: {severity: critical}
         annotations:
-          summary: "{{ $labels.instance }} does not answer"
+          summary: "{{ or $labels.dns_name $labels.instance $labels.job }} does not answer"
 
       - alert: LookonceEngineFailing
         expr: increase(lookonce_engine_failures_total[5m]) > 0
@@ -72,3 +77,16 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Events of camera {{ $labels.camera }} did not reach the {{ $labels.receiver }}"
+
+      - alert: LookonceStoreFailing
+        expr: lookonce_store_failing == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} cannot save its events; check its disk and its log"
+
+      - alert: LookonceReceiverLagging
+        expr: lookonce_receiver_lag_seconds > 600
+        labels: {severity: warning}
+        annotations:
+          summary: "The {{ $labels.receiver }} of {{ $labels.instance }} is over 10 minutes behind"

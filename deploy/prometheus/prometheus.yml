@@ -14,3 +14,6 @@ scrape_configs:
     # Found by name, so that it is no target, rather than a failing one, without the gpu profile.
     dns_sd_configs:
       - {names: [lookonce-gpu], type: A, port: 8000}
+    # A target's address may change. `LookonceDown` knows by this name that it has gone for good.
+    relabel_configs:
+      - {source_labels: [__meta_dns_name], target_label: dns_name}

@@ -1,5 +1,6 @@
 import json
 import posixpath
+import re
 import subprocess
 
 import httpx
@@ -13,7 +14,7 @@ from lookonce_loadtest.run import run_load
 from tests.support import ROOT, eventually, program
 from tests.videos import write_video
 
-PROMETHEUS = ROOT / "deploy/prometheus"
+DOCKERFILE, PROMETHEUS = ROOT / "Dockerfile", ROOT / "deploy/prometheus"
 
 
 def output(name, *arguments):
@@ -46,6 +47,33 @@ def test_compose_gives_prometheus_the_key(monkeypatch):
     assert (mount["target"], config["configs"][mount["source"]]["content"]) == (file, "k")
 
 
+def test_each_server_in_compose_has_its_own_volume_for_the_images_data_folder():
+    [folder] = re.findall(r"LOOKONCE_DATA_DIR=(\S+)", dockerfile := DOCKERFILE.read_text())
+    assert re.search(rf"install --directory --owner lookonce .*{folder}\b", dockerfile)
+    config = json.loads(output("docker-compose", "--profile", "gpu", "config", "--format", "json"))
+    mounts = [volume for each in config["services"].values() for volume in each["volumes"]]
+    assert [each["source"] for each in mounts if each["target"] == folder] == ["data", "data-gpu"]
+
+
+def test_cameras_on_kubernetes_are_one_pod_that_owns_its_store():
+    flags = "--load-restrictor", "LoadRestrictionsNone"
+    built = output("kubectl", "kustomize", *flags, "deploy/kubernetes/cameras")
+    objects = {each["kind"]: each for each in yaml.safe_load_all(built)}
+    for each in objects.values():
+        kubernetes_validate.validate(each, "1.32", strict=True)
+    assert sorted(objects) == ["Deployment", "PersistentVolumeClaim", "Service"]
+    # Neither the other Deployment's autoscaler nor its Service may take this pod for theirs.
+    assert {each["metadata"]["name"] for each in objects.values()} == {"lookonce-cameras"}
+    deployment, selector = objects["Deployment"]["spec"], objects["Service"]["spec"]["selector"]
+    assert selector == deployment["template"]["metadata"]["labels"] == {"app": "lookonce-cameras"}
+    assert (deployment["replicas"], deployment["strategy"]) == (1, {"type": "Recreate"})
+    pod = deployment["template"]["spec"]
+    assert f"USER {pod['securityContext']['fsGroup']}" in DOCKERFILE.read_text()
+    mounts = {each["mountPath"]: each["name"] for each in pod["containers"][0]["volumeMounts"]}
+    [store] = (each for each in pod["volumes"] if each["name"] == mounts["/data"])
+    assert store["persistentVolumeClaim"] == {"claimName": "lookonce-cameras"}
+
+
 def test_the_kubernetes_objects_fit_their_schemas():
     documents = list(yaml.safe_load_all((ROOT / "deploy/kubernetes/lookonce.yaml").read_text()))
     with_gpu = list(yaml.safe_load_all(output("kubectl", "kustomize", "deploy/kubernetes")))
@@ -63,7 +91,7 @@ def test_the_kubernetes_objects_fit_their_schemas():
 
 
 def test_the_alert_rules_pass_promtool_and_fire():
-    assert "10 rules found" in output("promtool", "check", "config", PROMETHEUS / "prometheus.yml")
+    assert "12 rules found" in output("promtool", "check", "config", PROMETHEUS / "prometheus.yml")
     assert "SUCCESS" in output("promtool", "test", "rules", "tests/deploy/alerts_test.yml")
 
 
@@ -72,7 +100,8 @@ def test_every_dashboard_query_returns_data(rig, jpeg, cat, tmp_path):
     regions = {"zones": {"a": [[0, 0], [1, 0], [1, 1]]}, "lines": {"b": [[0, 0], [1, 1]]}}
     server = rig(cameras={"door": {"url": str(clip), **regions}}, api_key="k")
     config = yaml.safe_load((PROMETHEUS / "prometheus.yml").read_text())
-    target = {"targets": [server.url.removeprefix("http://")]}
+    as_from_dns = {"__meta_dns_name": "lookonce-gpu"}
+    target = {"targets": [server.url.removeprefix("http://")], "labels": as_from_dns}
     [job] = config["scrape_configs"]
     job |= {"static_configs": [target], "dns_sd_configs": []}
     (tmp_path / "etc").mkdir()
@@ -82,6 +111,7 @@ def test_every_dashboard_query_returns_data(rig, jpeg, cat, tmp_path):
     dashboard = json.loads((ROOT / "deploy/grafana/dashboards/lookonce.json").read_text())
     queries = [each["expr"] for panel in dashboard["panels"] for each in panel["targets"]]
     waiting = {each.replace("$__rate_interval", "1m") for each in queries if "gpu" not in each}
+    waiting.add('up{dns_name="lookonce-gpu"}')  # `LookonceDown` needs this label.
     address = f"127.0.0.1:{servers.free_port()}"
 
     def all_answered():
