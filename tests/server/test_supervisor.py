@@ -31,6 +31,8 @@ CpuBackend.run, service.SECONDS_BEFORE_REPLACING = run, 0
 if __name__ == "__main__":
     main()
 """
+# `auto` might choose OpenVINO, which does not hang.
+ON_PATCHED = ["serve", "--device", "cpu", "--model"]
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
@@ -91,7 +93,7 @@ def test_workers_end_with_their_supervisor(free_model, ending):
 @pytest.mark.parametrize("workers", [1, 2])
 def test_a_worker_that_hangs_is_replaced(free_model, jpeg, tmp_path, workers):
     env = patched_command(tmp_path, HANGING)
-    flags = ["serve", "--model", free_model, "--workers", workers, "--inference-timeout", 1]
+    flags = [*ON_PATCHED, free_model, "--workers", workers, "--inference-timeout", 1]
     with servers.running("patched", *flags, ready="/readyz", env=env) as server:
         with pytest.raises(httpx.RemoteProtocolError):
             httpx.post(f"{server.url}/detect", content=PROBE, timeout=60)
@@ -107,7 +109,7 @@ def test_a_hung_server_that_is_told_to_stop_ends_for_good(
     free_model, tmp_path, ending, seconds_waited, timeout
 ):
     env = patched_command(tmp_path, HANGING)
-    flags = ["serve", "--model", free_model, "--inference-timeout", timeout]
+    flags = [*ON_PATCHED, free_model, "--inference-timeout", timeout]
     with (
         servers.running("patched", *flags, ready="/readyz", env=env) as server,
         httpx.Client(base_url=server.url) as http,
