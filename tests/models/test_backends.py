@@ -1,8 +1,10 @@
 import contextlib
+import ctypes
 import json
 import os
 import subprocess
 import sys
+from itertools import starmap
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +14,15 @@ import pytest
 
 from lookonce import Detector
 from lookonce_models import embedded
-from lookonce_models.backends import cuda, cuda_runtime, gpus, io_binding, sessions
+from lookonce_models.backends import (
+    cuda,
+    cuda_batches,
+    cuda_memory,
+    cuda_runtime,
+    gpus,
+    io_binding,
+    sessions,
+)
 from lookonce_models.backends.backend import Placement, usable_cores
 from lookonce_models.card import Card
 from lookonce_models.errors import DeviceError, ModelError, OptionError, UnknownModelError
@@ -33,6 +43,12 @@ def optimised_operators(path, folder, **dimensions):
     return [node.op_type for node in graph.node]
 
 
+class HostBlock:
+    def __init__(self, size):
+        self._array = np.empty(size, np.uint8)
+        self.address = self._array.ctypes.data
+
+
 def test_the_cuda_backend_pads_warms_and_reuses_its_buffers(detector, photos, monkeypatch):
     """All of it but the device: the sessions have fixed sizes, as on CUDA, and run on the CPU."""
     opened = []
@@ -43,7 +59,10 @@ def test_the_cuda_backend_pads_warms_and_reuses_its_buffers(detector, photos, mo
         return sessions._open(path, options, [sessions.CPU])
 
     monkeypatch.setattr(sessions, "gpu_session", on_cpu)
-    monkeypatch.setattr(cuda, "GpuBuffer", lambda gpu, first: io_binding.Buffer(first))
+    monkeypatch.setattr(cuda_batches, "bind", lambda *given: io_binding.bind(*given[:-1]))
+    monkeypatch.setattr(cuda_memory, "pinned_like", np.empty_like)
+    monkeypatch.setattr(cuda_memory, "DeviceBlock", HostBlock)
+    monkeypatch.setattr(cuda_runtime, "copy", lambda copies: list(starmap(ctypes.memmove, copies)))
     monkeypatch.setattr(cuda_runtime, "select", lambda gpu: None)
     monkeypatch.setattr(cuda_runtime, "memory", lambda: (2**33, 2**33))
     padded = cuda.CudaBackend(embedded.INT8, detector.card, Placement("cuda", max_batch=6))
