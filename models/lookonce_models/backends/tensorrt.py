@@ -61,8 +61,12 @@ class Engines:
                 "trt_engine_cache_enable": True,
                 "trt_engine_cache_path": folder,
             }
-            providers = {sessions.TENSORRT: options, sessions.CUDA: {"device_id": gpu}}
-            return sessions.gpu_session(self._source, card, batch, providers)
+            return sessions.gpu_session(
+                self._source,
+                card,
+                batch,
+                {sessions.TENSORRT: options, sessions.CUDA: {"device_id": gpu}},
+            )
 
     @contextmanager
     def folder(self, case: str) -> Iterator[Path]:
