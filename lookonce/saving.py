@@ -25,6 +25,7 @@ from lookonce_models.imaging.decoding import open_any
 from lookonce_models.imaging.orientation import NO_TURN, turn_of
 from lookonce_models.labels import class_ids
 from lookonce_models.utils.files import numbered, replacing, write_text
+from lookonce_models.utils.spreadsheets import as_text
 
 WIDELY_READ = (".jpg", ".jpeg", ".png")
 QUALITY, MAX_NAME_BYTES = 95, 200
@@ -213,8 +214,8 @@ class CsvSaver(Saver):
         when = (result.frame, result.time) if isinstance(result, StreamResult) else (None, None)
         rows, size = [], self._path.stat().st_size
         for each in result.detections:
-            what = _as_text(each.label), each.class_id, each.confidence, *each.box.xyxy
-            rows.append([_as_text(outcome.source.name), *when, *what, each.track_id])
+            what = as_text(each.label), each.class_id, each.confidence, *each.box.xyxy
+            rows.append([as_text(outcome.source.name), *when, *what, each.track_id])
         try:
             with self._path.open("ab") as file:
                 file.write(_as_csv(rows))
@@ -236,13 +237,6 @@ class CropSaver(Saver):
 def _as_csv(rows: Iterable[Sequence[object]]) -> bytes:
     csv.writer(text := StringIO()).writerows(rows)
     return text.getvalue().encode(errors="backslashreplace")
-
-
-def _as_text(cell: str) -> str:
-    """A spreadsheet would run a cell that begins like a formula."""
-    return (
-        f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) or cell[:1] in "\t\r" else cell
-    )
 
 
 SAVERS: dict[str, type[Saver]] = {
