@@ -126,6 +126,18 @@ def counting(
 
 
 @app.command()
+def store(
+    images: Images,
+    days: Annotated[int, Option(help="Days of events. A year takes 11 GB.", min=2, max=1000)] = 365,
+    seconds: Seconds = 3,
+) -> None:
+    """Time the reports on 20 busy cameras, and MQTT. Needs mosquitto."""
+    from lookonce_loadtest.benchmarks.store import compare
+
+    compare(images, days, seconds)
+
+
+@app.command()
 def network(
     images: Images,
     name: Annotated[str, Argument(help="A network, as for `train`.")] = "yolov1",

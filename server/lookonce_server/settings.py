@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 from typing import Annotated, Self
-from zoneinfo import ZoneInfo
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from platformdirs import user_data_path
 from pydantic import AfterValidator, BaseModel, Field, PositiveInt, TypeAdapter, model_validator
@@ -12,6 +12,7 @@ from tzlocal import get_localzone
 from lookonce_client.options import Name, by_name
 from lookonce_models import embedded
 from lookonce_models.backends.backend import Device
+from lookonce_models.errors import OptionError
 from lookonce_models.imaging.formats import MAX_PIXELS
 from lookonce_models.video.locations import WITH_TLS, scheme_of
 from lookonce_models.watching.alerts import Rule
@@ -149,7 +150,12 @@ class Settings(BaseModel, frozen=True, extra="forbid", validate_by_name=True):
 
     @property
     def local_zone(self) -> ZoneInfo:
-        return self.timezone or get_localzone()
+        try:
+            return self.timezone or get_localzone()
+        except ZoneInfoNotFoundError:
+            raise OptionError(
+                "the machine's time zone has no known name; give --timezone"
+            ) from None
 
     @property
     def all_cameras(self) -> dict[str, WatchedCamera]:

@@ -108,7 +108,7 @@ def swap(detector, model):
 
 def from_the_servers_camera(model, film, rig, monkeypatch):
     door = {"url": "0", "fps": 50, "skip_still": False, **REGIONS}
-    server = rig(models=[str(model)], cameras={"door": door})
+    server = rig(models=[str(model)], cameras={"door": door}, keep_days=36_500)  # It is 1970.
     film(lambda: reload(server, model))
     eventually(lambda: metric(server.http, "camera_frames_total") == FRAMES)
     server.http.get("/counts")  # It waits for the store.

@@ -148,8 +148,7 @@ async def test_a_file_that_is_deleted_is_noticed_and_no_zone_goes_below_nobody(t
             each.unlink()
         log.publish("door", event("exited", 2, zone="till"))
         await log.save()
-        assert "No such file" in log.fault
-        assert (await stored(log))[0].type == "exited"
+        assert [each.type for each in await stored(log)][:2] == ["exited", "store_failed"]
     async with open_log(tmp_path) as log:
         assert log.totals_at(TILL) == {}
 

@@ -3,7 +3,7 @@
 import sqlite3
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import pairwise
@@ -81,47 +81,43 @@ def count(
     cameras: Collection[str],
     present: Collection[Place],
     now: float,
-) -> list[Count]:
+) -> Iterator[Count]:
     """A row for each period, place and label, even if it is empty.
 
     The places are those `present` now, and all that were watched in these periods.
     """
     if not (edges := periods.edges()):
-        return []
+        return
     of_cameras = f"camera IN ({', '.join('?' * len(cameras))})" if cameras else "true"
     watched = _seconds_watched(database, edges, now, of_cameras, cameras)
     labels: dict[Place, set[str]] = {place: set() for place in (*present, *watched)}
-    sums: dict[tuple[int, Place, str | None], list[int]] = {}
+    sums: dict[tuple[object, ...], tuple[int, int]] = {}
     for start, end in pairwise(edges):
-        for camera, kind, region, label, *ways in database.execute(
+        for camera, kind, region, label, ins, outs in database.execute(
             f"""SELECT camera, kind, region, label, sum(ins), sum(outs) FROM counts
             WHERE seconds = ? AND start >= ? AND start < ? AND {of_cameras} GROUP BY 1, 2, 3, 4""",
             (periods.step, start, end, *cameras),
         ):
-            labels.setdefault(place := Place(camera, kind, region), set()).add(label)
-            sums[start, place, label] = ways
+            labels.setdefault(Place(camera, kind, region), set()).add(label)
+            sums[start, camera, kind, region, label] = ins, outs
         _check_size(len(sums))
     columns = [(place, label) for place in sorted(labels) for label in _or_none(labels[place])]
     _check_size(len(columns) * (len(edges) - 1))
-    rows: list[Count] = []
     for start, end in pairwise(edges):
         name = datetime.fromtimestamp(start, periods.zone).isoformat()
         for place, label in columns:
-            ins, outs = sums.get((start, place, label), (0, 0))
+            ins, outs = sums.get((start, *place, label), (0, 0))
             share = watched[place].get(start, 0) / (min(end, now) - start)
-            rows.append(
-                {
-                    "start": name,
-                    "camera": place.camera,
-                    "region": place.region,
-                    "kind": place.kind,
-                    "label": label,
-                    "in": ins,
-                    "out": outs,
-                    "watched": round(min(share, 1.0), 4),
-                }
-            )
-    return rows
+            yield {
+                "start": name,
+                "camera": place.camera,
+                "region": place.region,
+                "kind": place.kind,
+                "label": label,
+                "in": ins,
+                "out": outs,
+                "watched": round(min(share, 1.0), 4),
+            }
 
 
 def _seconds_watched(

@@ -1,14 +1,11 @@
 """What the store has kept: counts, events, and the alerts' pictures."""
 
-import asyncio
-import csv
 import math
 import re
 import time
-from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
-from io import StringIO
+from functools import partial
 from typing import Annotated, Self
 from zoneinfo import ZoneInfo
 
@@ -17,9 +14,9 @@ from pydantic import BaseModel, BeforeValidator, Field, model_validator
 
 from lookonce_client.results import Event, EventType
 from lookonce_models.errors import NotKeptError, OptionError, UnknownCameraError
-from lookonce_models.utils.spreadsheets import as_text
 from lookonce_server.events import counts, history
 from lookonce_server.events.counts import By, Count, Periods
+from lookonce_server.events.formats import as_csv, as_json
 from lookonce_server.http.limiter import Share
 from lookonce_server.http.pictures import NEVER_CACHED
 from lookonce_server.http.schemas import KEYED, Counts, History, problems
@@ -30,7 +27,6 @@ MAX_ID, MAX_PAGE, MAX_CAMERAS = 2**63 - 1, 1000, 500
 FIRST_YEAR, LAST_YEAR = 1970, 9000
 # A URL's query turns the `+` of an offset into a space.
 LOST_PLUS = re.compile(r"(?<=:\d\d) (?=\d\d:?\d\d$)|(?<=\.\d{3}) |(?<=\.\d{6}) ")
-CSV_COLUMNS = ("start", "camera", "region", "label", "in", "out", "watched", "kind", "offset")
 
 router = APIRouter(dependencies=[Depends(check_any_key)], responses=problems(401, 404, 422, 503))
 
@@ -63,6 +59,9 @@ class Selection(BaseModel, extra="forbid"):
     def cameras(self) -> list[str]:
         return [name for each in self.camera for name in each.split(",") if name]
 
+    def zone(self, service: Service) -> ZoneInfo:
+        return self.tz or service.cameras.settings.local_zone
+
     def period(self, zone: ZoneInfo, usual_start: float) -> tuple[float, float]:
         start = _seconds(self.start, zone) if self.start else usual_start
         end = _seconds(self.end, zone) if self.end else math.inf
@@ -84,11 +83,9 @@ class HistoryQuery(Selection):
 @router.get("/counts", response_model=Counts, openapi_extra=KEYED)
 async def get_counts(request: Request, query: Annotated[CountsQuery, Query()]) -> Response:
     """What went in and out of each zone and line, by label. Default: today, by the hour."""
-    async with _counted(Service.of(request), query) as (zone, rows):
-        report = Counts.model_construct(by=query.by, tz=str(zone), rows=rows)
-        return Response(
-            await asyncio.to_thread(report.model_dump_json), media_type="application/json"
-        )
+    service = Service.of(request)
+    write = partial(as_json, by=query.by, zone=query.zone(service))
+    return Response(await _report(service, query, write), media_type="application/json")
 
 
 @router.get(
@@ -99,16 +96,15 @@ async def get_counts(request: Request, query: Annotated[CountsQuery, Query()]) -
 )
 async def get_counts_as_csv(request: Request, query: Annotated[CountsQuery, Query()]) -> Response:
     """The same rows, for a spreadsheet."""
-    async with _counted(Service.of(request), query) as (_, rows):
-        headers = {"Content-Disposition": 'attachment; filename="counts.csv"'}
-        return Response(await asyncio.to_thread(_as_csv, rows), 200, headers, "text/csv")
+    headers = {"Content-Disposition": 'attachment; filename="counts.csv"'}
+    return Response(await _report(Service.of(request), query, as_csv), 200, headers, "text/csv")
 
 
 @router.get("/events/history", openapi_extra=KEYED)
 async def get_history(request: Request, query: Annotated[HistoryQuery, Query()]) -> History:
     """Stored events, newest first."""
     service = Service.of(request)
-    period = query.period(query.tz or service.cameras.settings.local_zone, -math.inf)
+    period = query.period(query.zone(service), -math.inf)
     log = service.cameras.events
     found: list[Event] = []
     with Share(service.reports) as place:
@@ -136,12 +132,10 @@ async def get_picture(
     return Response(jpeg, media_type="image/jpeg", headers=NEVER_CACHED)
 
 
-@asynccontextmanager
-async def _counted(
-    service: Service, query: CountsQuery
-) -> AsyncIterator[tuple[ZoneInfo, list[Count]]]:
-    cameras, names = service.cameras, query.cameras
-    zone = query.tz or cameras.settings.local_zone
+async def _report(
+    service: Service, query: CountsQuery, write: Callable[[Iterable[Count]], bytes]
+) -> bytes:
+    cameras, names, zone = service.cameras, query.cameras, query.zone(service)
     # The day that `to` ends, or else today.
     last = _seconds(query.end, zone) - 1e-3 if query.end else time.time()
     midnight = datetime.fromtimestamp(last, zone).replace(hour=0, minute=0, second=0, microsecond=0)
@@ -151,14 +145,15 @@ async def _counted(
         async with service.report_turn:
             await _check_cameras(service, names)
             if not cameras.events.is_open:
-                yield zone, []
-                return
+                return write([])
             now = time.time()
             await cameras.events.catch_up()
             watchers = [each for each in cameras.watchers if not names or each.name in names]
             present = [place for each in watchers for place in each.places]
             periods = Periods(query.by, zone, start, min(end, now))
-            yield zone, await cameras.events.query(counts.count, periods, names, present, now)
+            return await cameras.events.query(
+                lambda database: write(counts.count(database, periods, names, present, now))
+            )
 
 
 async def _check_cameras(service: Service, names: Sequence[str]) -> None:
@@ -172,14 +167,3 @@ async def _check_cameras(service: Service, names: Sequence[str]) -> None:
 
 def _seconds(moment: datetime, zone: ZoneInfo) -> float:
     return moment.replace(tzinfo=moment.tzinfo or zone).timestamp()
-
-
-def _as_csv(rows: Sequence[Count]) -> bytes:
-    """Excel needs a byte-order mark, and reads a time only if it has no offset."""
-    writer = csv.writer(text := StringIO())
-    writer.writerow(CSV_COLUMNS)
-    for row in rows:
-        start, offset = row["start"][:19].replace("T", " "), f"UTC{row['start'][19:]}"
-        names = map(as_text, (row["camera"], row["region"], row["label"] or ""))
-        writer.writerow((start, *names, row["in"], row["out"], row["watched"], row["kind"], offset))
-    return text.getvalue().encode("utf-8-sig")
