@@ -48,6 +48,7 @@ class Service:
         backend = self.registry.batchers[0].pipeline.backend
         places = max(QUEUE_ROUNDS * backend.concurrency * backend.max_batch, MIN_QUEUE)
         self.streams = Limiter(settings.max_streams, "open streams")
+        self.event_streams = Limiter(settings.max_streams, "open streams of events")
         # One stream holds a frame being answered, the next, and one that is still arriving.
         stream_bytes = max(settings.max_queued_bytes, 3 * settings.max_frame_bytes)
         self.stream_bytes = Limiter(stream_bytes, "bytes held by streams")

@@ -126,7 +126,7 @@ class Settings(BaseModel, frozen=True, extra="forbid", validate_by_name=True):
     cores: PositiveInt | None = Field(None, description="Cores to use. Default: all.")
     max_batch: PositiveInt | None = Field(None, description="Images in a batch.")
     max_queue: PositiveInt | None = Field(None, description="Images of requests that wait.")
-    max_streams: PositiveInt = Field(64, description="Open streams.")
+    max_streams: PositiveInt = Field(64, description="Clients of /stream, and as many of /events.")
     max_bytes: PositiveInt = Field(100 * MIB, description="Bytes in a request.")
     max_frame_bytes: PositiveInt = Field(32 * MIB, description="Bytes in a stream's frame.")
     max_queued_bytes: PositiveInt = Field(512 * MIB, description="Bytes in all waiting requests.")

@@ -145,4 +145,4 @@ def test_a_client_of_the_events_holds_a_streams_place_until_it_leaves(rig):
         lines = reply.iter_lines()
         assert (next(lines), reply.headers["x-accel-buffering"]) == (": connected", "no")
         assert "1 open streams" in server.http.get("/events").json()["detail"]
-    eventually(lambda: server.service.streams.used == 0)
+    eventually(lambda: server.service.event_streams.used == 0)

@@ -48,6 +48,7 @@ class EventLog:
         self._store: Store | None = None
         self.is_open = False
         self._write_fault: str | None = None
+        self._told_before_fault = 0
         self._damage: str | None = None
         self._saved, self._unsaved = Saved(), Changes()
         # By the clock, ids go on rising even if the store is lost. This is the last one told.
@@ -109,9 +110,13 @@ class EventLog:
         return self._saved.since.get(camera)
 
     def cursor(self, receiver: str) -> int:
-        """The last id that a receiver has had. A new one begins with the next event."""
+        """The last id that a receiver has had. A new one begins with the next event.
+
+        While the store fails, a new one begins with the event that said so.
+        """
         if receiver not in self._saved.cursors:
-            self.move_cursor(receiver, self.last_id)
+            start = self._told_before_fault if self._write_fault else self.last_id
+            self.move_cursor(receiver, start)
         return self._saved.cursors[receiver]
 
     def move_cursor(self, receiver: str, event_id: int) -> None:
@@ -231,7 +236,7 @@ class EventLog:
         if not self._write_fault:
             log.error("Events cannot be saved in %s: %s", self._folder / FILE_NAME, cause)
             fault = f"events cannot be saved: {getattr(cause, 'strerror', None) or cause}"
-            self._write_fault = fault
+            self._write_fault, self._told_before_fault = fault, self.last_id
             self._has_work.clear()
             self.publish(None, Event(time=round(time.time(), 3), type="store_failed", detail=fault))
 

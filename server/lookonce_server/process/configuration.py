@@ -29,7 +29,7 @@ SECRET_WORDS = {"KEY", "KEYS", "APIKEY", "TOKEN", "SECRET", "PASSWORD"}
 # Text that is copied from a web page or a document brings these along.
 INVISIBLE = re.compile("[\u00a0\u2000-\u200b\u202f\u2060\u3000\ufeff]")
 QUOTED_OR_COMMENT = re.compile(r""""[^"]*"|'[^']*'|(?:^| )#.*""")
-NEEDED = {"cameras": "a url", "alerts": "a camera"}
+NEEDED = {"cameras": "a url", "alerts": "a camera", "webhooks": "a url"}
 MERGE_TAG = "tag:yaml.org,2002:merge"
 MIN_LIKENESS, MIN_PREFIX_LIKENESS = 0.8, 0.85
 # A field's flag, with underscores. In the file, either that or the field's name is its key.
@@ -78,6 +78,7 @@ def read_settings(
         raise OptionError(f"{where}: {cause.removeprefix('Value error, ')}") from None
     if file:
         _check_rules(settings, file)
+        _check_receivers(settings, file)
     return settings
 
 
@@ -95,6 +96,14 @@ def _check_rules(settings: Settings, file: "ConfigurationFile") -> None:
                     f"{file.describe(('alerts', name))}: this alert needs the {kind} {region!r}, "
                     f"which camera {rule.camera} lacks"
                 )
+
+
+def _check_receivers(settings: Settings, file: "ConfigurationFile") -> None:
+    for name, receiver in settings.notify.receivers.items():
+        for index, camera in enumerate(receiver.cameras):
+            if camera not in settings.all_cameras:
+                place: Place = ("notify", *name.split(".", 1), "cameras", index)
+                raise OptionError(f"{file.describe(place)}: no camera {camera!r}")
 
 
 def _variables() -> dict[str, object]:
@@ -251,7 +260,7 @@ class ConfigurationFile:
 def _holds_names(place: Place) -> bool:
     """Whether the keys there are the user's own names, and not those of settings."""
     match place:
-        case ("cameras" | "alerts",) | ("cameras", _, "zones" | "lines"):
+        case ("cameras" | "alerts",) | ("notify", "webhooks") | ("cameras", _, "zones" | "lines"):
             return True
     return False
 

@@ -35,6 +35,10 @@ def _restore_plus(text: object) -> object:
     return LOST_PLUS.sub("+", text) if isinstance(text, str) else text
 
 
+def names_in(parameters: Sequence[str]) -> list[str]:
+    return [name for each in parameters for name in each.split(",") if name]
+
+
 Moment = Annotated[datetime, BeforeValidator(_restore_plus)]
 
 
@@ -57,7 +61,7 @@ class Selection(BaseModel, extra="forbid"):
 
     @property
     def cameras(self) -> list[str]:
-        return [name for each in self.camera for name in each.split(",") if name]
+        return names_in(self.camera)
 
     def zone(self, service: Service) -> ZoneInfo:
         return self.tz or service.cameras.settings.local_zone
@@ -109,7 +113,7 @@ async def get_history(request: Request, query: Annotated[HistoryQuery, Query()])
     found: list[Event] = []
     with Share(service.reports) as place:
         place.hold(1)
-        await _check_cameras(service, query.cameras)
+        await check_cameras(service, query.cameras)
         if log.is_open:
             wanted = query.cameras, query.type, period, query.before, query.limit + 1
             found = await log.query(history.newest_events, *wanted)
@@ -143,7 +147,7 @@ async def _report(
     with Share(service.reports) as place:
         place.hold(1)
         async with service.report_turn:
-            await _check_cameras(service, names)
+            await check_cameras(service, names)
             if not cameras.events.is_open:
                 return write([])
             now = time.time()
@@ -156,7 +160,7 @@ async def _report(
             )
 
 
-async def _check_cameras(service: Service, names: Sequence[str]) -> None:
+async def check_cameras(service: Service, names: Sequence[str]) -> None:
     """A camera that has been removed still has its history."""
     unknown = set(names) - {each.name for each in service.cameras.watchers}
     if unknown and service.cameras.events.is_open:
