@@ -46,6 +46,26 @@ class CameraCollector(Collector):
                 for direction, count in ways.items():
                     crossings.add_metric([*name, line, direction], count)
         yield from (up, slow, rate, lag, received, frames, skipped, occupancy, crossings)
+        yield from self._of_receivers()
         if (events := self._cameras.events).is_open:
             meaning = "1 while events cannot be saved, or their file is damaged."
             yield GaugeMetricFamily("lookonce_store_failing", meaning, bool(events.fault))
+
+    def _of_receivers(self) -> Iterator[Metric]:
+        lag = GaugeMetricFamily(
+            "lookonce_receiver_lag_seconds",
+            "The age of the oldest event that waits for a receiver.",
+            labels=["receiver"],
+        )
+        undelivered = CounterMetricFamily(
+            "lookonce_camera_undelivered_events",
+            "Events that a receiver refused for good.",
+            labels=["camera", "receiver"],
+        )
+        # Prometheus sees no increase in a series that begins at 1.
+        cameras = {each.name for each in self._cameras.watchers}
+        for each in self._cameras.receivers:
+            lag.add_metric([each.name], each.lag)
+            for camera in sorted(cameras | each.passed_over.keys()):
+                undelivered.add_metric([camera, each.name], each.passed_over[camera])
+        yield from (lag, undelivered)
