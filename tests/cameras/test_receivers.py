@@ -2,6 +2,7 @@
 
 import json
 import re
+import signal
 import subprocess
 import sys
 from contextlib import closing, suppress
@@ -145,7 +146,7 @@ def test_outages_and_kills_lose_nothing(serve, yard, tmp_path):
             link.target = port
             eventually(lambda: b"dog" in heard.last.get("lookonce/yard/state", b""))
             eventually(lambda: heard.last.get("lookonce/status") == b"online")
-        server.process.kill()
+        server.signal_all(signal.SIGKILL)
         eventually(lambda: retained(port)["lookonce/status"] == b"offline")
 
         hook.answer = lambda _: 204
@@ -166,6 +167,8 @@ def test_outages_and_kills_lose_nothing(serve, yard, tmp_path):
     assert (kinds.count("entered"), kinds.count("exited"), kinds[-1]) == (6, 6, "camera_down")
     assert (state["up"], state["zones"]) == (False, {"drive": {}})
     assert heard.last["lookonce/yard/picture"] == picture
+    causes = [each["detail"] for each in hook.accepted if each["type"] == "camera_down"]
+    assert causes == ["the server stopped suddenly", "the server stopped"]
 
 
 def test_the_docs_example_reaches_ntfy(serve, yard, tmp_path):
