@@ -164,5 +164,6 @@ class Link:
         with suppress(OSError):
             while data := source.recv(65536):
                 sink.sendall(data)
+        with suppress(OSError):
             if source in self.near + self.far:
                 sink.shutdown(socket.SHUT_WR)
