@@ -16,6 +16,7 @@ import httpx
 from lookonce_client.results import Box, Event
 from lookonce_loadtest import image_files, servers
 from lookonce_loadtest.benchmarks.common import measure, print_heading, print_row, take_turns
+from lookonce_loadtest.benchmarks.receivers import measure_mqtt
 from lookonce_loadtest.plan import Plan
 from lookonce_models.utils.progress import progress
 from lookonce_server.events.schema import COLUMNS, DAY, Place
@@ -26,6 +27,7 @@ ROUNDS = 5
 
 
 def compare(images: Path, days: int, seconds: float) -> None:
+    measure_mqtt()
     with TemporaryDirectory() as folder:
         fill(Path(folder), days)
         time_reports(Path(folder), images, days, seconds)
