@@ -19,7 +19,7 @@ from lookonce_models.video.reading import Frame
 from lookonce_models.watching.regions import all_labels
 from lookonce_models.watching.scene import Scene
 from lookonce_server.cameras.finders import Finder
-from lookonce_server.cameras.settings import CameraSettings
+from lookonce_server.cameras.settings import WatchedCamera
 from lookonce_server.events.log import EventLog
 from lookonce_server.events.schema import DAY, Place
 from lookonce_server.http.pictures import jpeg_of
@@ -41,7 +41,7 @@ class Watcher:
     """A camera is up while its frames arrive and are answered. What it shows is then current."""
 
     def __init__(
-        self, name: str, settings: CameraSettings, finder: Finder, events: EventLog
+        self, name: str, settings: WatchedCamera, finder: Finder, events: EventLog
     ) -> None:
         self.name, self.settings, self._finder, self._events = name, settings, finder, events
         self._interval = 1 / settings.fps
@@ -84,7 +84,7 @@ class Watcher:
     def lines(self) -> dict[str, Ways]:
         return {name: all_labels(by_label) for name, by_label in self.totals.lines.items()}
 
-    def change(self, settings: CameraSettings, finder: Finder) -> None:
+    def change(self, settings: WatchedCamera, finder: Finder) -> None:
         """The finder gives the scene its new settings, before the next look."""
         self.settings, self._finder, self._watched_since = settings, finder, self._looked_at
 
