@@ -40,7 +40,7 @@ CROSSING = Event(
 
 def measure_mqtt() -> None:
     with mosquitto(port := free_port()):
-        measures = {
+        measures: dict[str, Callable[[], float]] = {
             "MQTT": lambda: asyncio.run(_rate_of_mqtt(port)),
             "A plain loop that waits for each": partial(_rate_of_plain_loop, port),
         }
