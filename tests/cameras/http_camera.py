@@ -1,8 +1,7 @@
-"""A camera with a web server, which also takes webhooks."""
+"""A camera with a web server."""
 
 import base64
 import hashlib
-import json
 import ssl
 import threading
 import time
@@ -21,8 +20,6 @@ class HttpCamera:
         self.jpeg, self.running = jpeg, threading.Event()
         self.running.set()
         self.polls = count()
-        # The bodies that were POSTed, and the statuses to answer the next ones with.
-        self.posted, self.statuses = [], []
         # The form of login that every route asks for, and each request's path and login.
         self.login, self.requests = None, []
         # What `/files/NAME` gives: bytes, or a function that returns a content type and chunks.
@@ -68,13 +65,6 @@ class Handler(BaseHTTPRequestHandler):
                 self._reply(200, {"Content-Type": "image/jpeg"}, camera.jpeg[:5000])
             else:
                 self._reply(404, {})
-
-    def do_POST(self):
-        camera = self.server.camera
-        camera.posted.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
-        camera.running.wait()
-        with suppress(OSError):
-            self._reply(camera.statuses.pop(0) if camera.statuses else 204, {})
 
     def _has_logged_in(self, form):
         given, _, proof = self.headers.get("Authorization", "").partition(" ")

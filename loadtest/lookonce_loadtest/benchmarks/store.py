@@ -79,7 +79,8 @@ def time_reports(folder: Path, images: Path, days: int, seconds: float) -> None:
 
 def _day_of_events(start: int) -> list[Event]:
     """Each object appears, crosses and leaves."""
-    chance, events = random.Random(0), []
+    chance = random.Random(0)
+    events: list[Event] = []
     visits = CAMERAS * CROSSINGS_A_DAY
     for visit in range(visits):
         x, y = (round(chance.uniform(0, 1000), 1) for _ in "xy")
