@@ -1,5 +1,6 @@
 """Work out what `lookonce detect` is to read, and where each annotated copy goes."""
 
+import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -20,25 +21,22 @@ class Source:
     location: Location
     # Safe to print, and no other source's.
     name: str
+    # Whether it may be one: a URL can also give a picture.
+    is_video: bool
     target: Path | None = None
 
     @property
     def is_file(self) -> bool:
         return isinstance(self.location, Path)
 
-    @property
-    def is_video(self) -> bool:
-        """Whether it may be one: a URL can also give a picture."""
-        return not isinstance(self.location, Path) or self.location.suffix.lower() in SUFFIXES
-
 
 def find_sources(arguments: Sequence[str], out: Path | None) -> list[Source]:
     """Expand the arguments into sources, each with a target of its own if there is an `out`."""
     expanded = [each for argument in arguments for each in _expand(argument)]
-    locations = [location for location, _ in expanded]
+    locations = [location for location, *_ in expanded]
     found = [
-        (Source(location, name), copy)
-        for (location, copy), name in zip(expanded, _names(locations), strict=True)
+        (Source(location, name, is_video), copy)
+        for (location, is_video, copy), name in zip(expanded, _names(locations), strict=True)
     ]
     if out is None:
         return [source for source, _ in found]
@@ -58,17 +56,43 @@ def find_sources(arguments: Sequence[str], out: Path | None) -> list[Source]:
     return sources
 
 
-def _expand(argument: str) -> Iterator[tuple[Location, Path]]:
-    """Each source, with the name of its copy."""
+def _expand(argument: str) -> Iterator[tuple[Location, bool, Path]]:
+    """Each source, whether it may be a video, and the name of its copy."""
     location = locate(argument)
     if isinstance(location, int):
-        yield location, Path(f"camera-{location}")
+        yield location, True, Path(f"camera-{location}")
     elif isinstance(location, str):
-        yield location, Path("stream")
-    elif location.is_dir() and (files := files_under(location, formats.SUFFIXES + SUFFIXES)):
-        yield from ((file, file.relative_to(location)) for file in files)
+        yield location, True, Path("stream")
+    elif location.is_dir() and (files := _scan(location)):
+        yield from ((file, is_video, file.relative_to(location)) for file, is_video in files)
     else:  # An empty folder is left for its turn, when it is reported like any bad file.
-        yield location, Path(location.name or "_")
+        yield location, not location.is_dir() and _is_video(location), Path(location.name or "_")
+
+
+def _scan(folder: Path) -> list[tuple[Path, bool]]:
+    """Its images and videos, each with whether it is a video."""
+    files = [(file, _is_video(file)) for file in files_under(folder, [""])]
+    kept = [(file, is_video) for file, is_video in files if is_video or _is_image(file)]
+    if others := len(files) - len(kept):
+        what = (
+            "file that is no image or video"
+            if others == 1
+            else "files that are no images or videos"
+        )
+        print(f"{folder}: passed over {others:,} {what}", file=sys.stderr)
+    return kept
+
+
+def _is_image(file: Path) -> bool:
+    return file.suffix.lower() in formats.SUFFIXES
+
+
+def _is_video(file: Path) -> bool:
+    if _is_image(file):
+        return False
+    from lookonce_models.video.probing import holds_video  # Photos need no FFmpeg.
+
+    return file.suffix.lower() in SUFFIXES or holds_video(file)
 
 
 def _names(locations: Sequence[Location]) -> Iterator[str]:

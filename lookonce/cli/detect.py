@@ -18,12 +18,11 @@ from lookonce_client.options import StreamQuery
 from lookonce_client.results import Direction, Result, StreamResult, Totals, Ways
 from lookonce_models import embedded
 from lookonce_models.errors import OptionError
-from lookonce_models.watching.classes import with_labels
+from lookonce_models.watching.classes import checking_labels, with_labels
 
 if TYPE_CHECKING:
     from lookonce.annotate import Outcome
     from lookonce.sources import Source
-    from lookonce_models.video.following import Find
 
 REQUESTS_IN_FLIGHT = 4
 POINTS = "NAME=x,y,x,y and so on, in fractions of the picture."
@@ -84,9 +83,9 @@ def detect(
         from lookonce.clients import Client
 
         client = Client(server, api_key=api_key)
-        find: Find = client.find
-        threads = REQUESTS_IN_FLIGHT
         names = client.labels(query.model) if save or query.names_classes else ()
+        find = checking_labels(client.find, client.labels, with_labels(query, names))
+        threads = REQUESTS_IN_FLIGHT
     else:
         from lookonce_models.detector import Detector
 

@@ -1,11 +1,13 @@
 """What a model found in one image, until an interface makes its reply of it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 
+from lookonce_client.images import ImageLike
+from lookonce_client.options import Query
 from lookonce_client.results import Cell, Result
 from lookonce_models.postprocess.detections import NO_TRACK, Detections
 
@@ -22,6 +24,8 @@ class Findings:
     batch_size: int
     timing_ms: Mapping[str, float]
     grid: list[list[Cell]] | None = None
+    # The most objects that the model can find at once, if it found nearly that many.
+    box_limit: int | None = None
 
     @classmethod
     def from_result(cls, result: Result) -> Self:
@@ -51,6 +55,9 @@ class Findings:
             "timing_ms": self.timing_ms,
             "grid": self.grid,
         }
+
+
+Find = Callable[[ImageLike, Query], Findings]
 
 
 def described(found: Detections) -> list[dict[str, Any]]:

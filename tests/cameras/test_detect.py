@@ -1,22 +1,28 @@
 """Cameras and counts through `lookonce detect`, `Detector.stream` and `/stream`."""
 
 import json
+import shutil
 import signal
 import subprocess
 import sys
 import time
+import wave
 from collections import Counter
 from contextlib import closing, contextmanager, suppress
 from itertools import islice
+from pathlib import Path
+from pkgutil import iter_modules
 
+import numpy as np
 import pytest
 from PIL import Image
 
 from lookonce import Client
 from lookonce_loadtest.cameras.rtsp import Feed
+from lookonce_models import watching
 from lookonce_models.errors import ImageError, OptionError
 from tests.support import cli
-from tests.videos import frames_of, pixels_of
+from tests.videos import frames_of, pixels_of, write_video
 
 GATE = {"gate": [[0.5, 0], [0.5, 1]]}
 
@@ -84,12 +90,52 @@ def test_a_stream_and_a_photo_take_ignore(server, jpeg, photos, free_model):
     assert cli("detect", photos / "cat.jpg", *flags).stdout.endswith("(nothing)\n")
 
 
+def test_a_bare_stream_is_read_at_its_own_rate(shared, free_model):
+    run = cli("detect", shared / "awkward/videos/raw.h264", "--json", "--model", free_model)
+    times = [json.loads(line)["time"] for line in run.stdout.splitlines()]
+    assert times == pytest.approx([number / 10 for number in range(40)])
+
+
+def test_a_folders_videos_are_known_by_what_they_hold(tmp_path, free_model, jpeg):
+    frames = np.zeros((3, 48, 64, 3), np.uint8)
+    for name, codec in {"a.h264": "h264", "b.hevc": "hevc", "c.nut": "mpeg4"}.items():
+        write_video(tmp_path / name, frames, codec=codec)
+    shutil.copy(tmp_path / "a.h264", tmp_path / "recording")
+    (tmp_path / "photo.jpg").write_bytes(jpeg)
+    with wave.open(str(tmp_path / "sound.wav"), "w") as sound:
+        sound.setparams((1, 2, 8000, 0, "NONE", ""))
+        sound.writeframes(bytes(80_000))
+    Image.new("RGB", (8, 8)).save(tmp_path / "still.tga")
+    others = {
+        "notes.txt": b"Some words.\n" * 500,
+        "a.srt": b"1\n00:00:01,000 --> 00:00:02,000\nHello\n",
+        "list.ffconcat": b"ffconcat version 1.0\nfile c.nut\n",
+        "with-a-depth-map": jpeg * 2,
+        "blank.bin": bytes(4000),
+        "empty": b"",
+    }
+    for name, content in others.items():
+        (tmp_path / name).write_bytes(content)
+    run = cli("detect", tmp_path, "--json", "--model", free_model)
+    seen = Counter(Path(json.loads(line)["source"]).name for line in run.stdout.splitlines())
+    assert seen == {"a.h264": 3, "b.hevc": 3, "c.nut": 3, "recording": 3, "photo.jpg": 1}
+    assert run.stderr == f"{tmp_path}: passed over 8 files that are no images or videos\n"
+    assert run.exit_code == 0
+
+
+def test_watching_and_a_cameras_settings_need_no_ffmpeg():
+    names = [each.name for each in iter_modules(watching.__path__, "lookonce_models.watching.")]
+    names += [f"lookonce_models.video.{each}" for each in ("locations", "certificates", "causes")]
+    code = f"import sys, {', '.join(names)}; sys.exit('av' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
 def test_a_snapshot_url_is_a_picture_and_no_password_is_shown(http_camera, tmp_path):
     url = f"http://me:hunter2@{http_camera.address}"
     run = cli("detect", f"{url}/digest?pwd=hunter2", f"{url}/hunter2", "--json", "--out", tmp_path)
     [reply] = map(json.loads, run.stdout.splitlines())
     assert (reply["source"], "frame" in reply) == (f"{http_camera.url}#1", False)
-    assert run.stderr == f"error: {http_camera.url}#2: it answered 404 Not Found\n"
+    assert run.stderr == f"error: {http_camera.url}#2: it has nothing at that path (404)\n"
     assert Image.open(tmp_path / "stream.jpg").size == (741, 500)
 
 

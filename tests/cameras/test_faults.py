@@ -83,6 +83,13 @@ def test_parameter_sets_that_are_sent_once_are_not_skipped(tmp_path):
     assert (len(pending), pixels.shape, abs(pixels.mean() - 99) < 3) == (6, (48, 64, 3), True)
 
 
+def test_a_bare_stream_stands_in_for_a_camera_at_its_own_speed(tmp_path):
+    with Camera(encode(tmp_path / "a.h264", count=60), 5) as camera:
+        began = time.monotonic()
+        eventually(lambda: camera.received >= 10)
+        assert camera.received <= 15 * (time.monotonic() - began) + 5
+
+
 def test_rtsp_that_offers_only_udp_comes_up(there_and_back):
     program("mediamtx")
     port = servers.free_port() // 2 * 2

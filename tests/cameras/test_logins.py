@@ -6,8 +6,10 @@ import ssl
 import subprocess
 import threading
 from contextlib import closing
+from hashlib import md5
 from itertools import islice
 from urllib.parse import urlsplit
+from urllib.request import parse_http_list, parse_keqv_list
 
 import numpy as np
 import pytest
@@ -66,7 +68,7 @@ def test_a_login_is_sent_only_once_and_as_it_is_asked_for(http_camera, form, rea
 @pytest.mark.parametrize("form", ["Basic", "Digest"])
 def test_a_wrong_password_is_tried_once(http_camera, form):
     http_camera.login = form
-    with pytest.raises(ImageError, match="401 Unauthorized"):
+    with pytest.raises(ImageError, match="the password was refused"):
         fetch_picture(f"http://me:wrong@{http_camera.address}/snapshot")
     assert [each for each in forms_sent(http_camera) if each] == [form]
 
@@ -74,7 +76,7 @@ def test_a_wrong_password_is_tried_once(http_camera, form):
 def test_a_redirect_to_another_server_takes_no_login_along(http_camera, jpeg):
     with closing(HttpCamera(jpeg)) as other:
         http_camera.login = other.login = "Basic"
-        with pytest.raises(ImageError, match="401"):
+        with pytest.raises(ImageError, match="asks for a password"):
             fetch_picture(f"{http_camera.url_with_login}/to?{other.url}/snapshot")
     assert forms_sent(other) == [None]
 
@@ -133,6 +135,44 @@ def test_rtsps_sends_nothing_to_an_untrusted_certificate(certificates):
         assert eventually(lambda: heard) == [b""]
 
 
+@pytest.mark.parametrize("more", ["", ', qop="auth"', ', qop="auth", algorithm=MD5-sess'])
+@pytest.mark.parametrize("password", ["hunter2%2F", "wrong"])
+def test_an_rtsps_camera_is_asked_for_its_own_url(certificates, more, password):
+    context, asked = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), []
+    context.load_cert_chain(certificates[0])
+
+    def hashed(text):
+        return md5(text.encode()).hexdigest()
+
+    def is_logged_in(method, request):
+        if not (login := re.search("Authorization: Digest (.*)\r", request)):
+            return False
+        given, secret = parse_keqv_list(parse_http_list(login[1])), hashed("me:a:hunter2/")
+        secret = hashed(f"{secret}:b:{given['cnonce']}") if "sess" in more else secret
+        nonces = f"b:{given['nc']}:{given['cnonce']}:auth" if more else "b"
+        right = hashed(f"{secret}:{nonces}:{hashed(f'{method}:{url}')}")
+        return (given["uri"], given["response"]) == (url, right)
+
+    def serve():
+        with context.wrap_socket(listener.accept()[0], server_side=True) as connection:
+            while request := connection.recv(10_000).decode():
+                method, target, *_ = request.split()
+                asked.append(target)
+                reply = f'401 No\r\nWWW-Authenticate: Digest realm="a", nonce="b"{more}'
+                if is_logged_in(method, request):
+                    reply = "200 OK" if method == "OPTIONS" else "404 Not Found"
+                order = re.search(r"CSeq: \d+", request)[0]
+                connection.sendall(f"RTSP/1.0 {reply}\r\n{order}\r\n\r\n".encode())
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        url = f"rtsps://127.0.0.1:{listener.getsockname()[1]}/a?b=c,d"
+        threading.Thread(target=serve, daemon=True).start()
+        cause = "the password was refused" if password == "wrong" else "nothing at that path"
+        with pytest.raises(ImageError, match=cause):
+            Video(url.replace("//", f"//me:{password}@") + f"#trust={certificates[0]}")
+    assert set(asked) == {url}
+
+
 def test_a_tunnel_keeps_its_port_after_another_program_has_used_it(https_camera, certificates):
     with tunnel_to(f"rtsps://a:b@{https_camera.address}/#trust={certificates[0]}") as url:
         address = "127.0.0.1", urlsplit(url).port
@@ -160,7 +200,7 @@ def test_an_rtsp_redirect_takes_no_login_along():
         redirect = f"rtsp://127.0.0.1:{other.getsockname()[1]}/a"
         for each in ((own, at_own, redirect), (other, at_other, redirect)):
             threading.Thread(target=serve, args=each, daemon=True).start()
-        with pytest.raises(ImageError, match="401"):
+        with pytest.raises(ImageError, match="password"):
             Video(f"rtsp://me:hunter2@127.0.0.1:{own.getsockname()[1]}/a")
     assert (at_own[:2], set(at_other)) == ([False, True], {False})
 

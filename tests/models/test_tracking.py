@@ -1,12 +1,13 @@
 import random
 from dataclasses import replace
+from itertools import groupby
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lookonce_client.options import StreamQuery
+from lookonce_client.options import StreamQuery, window_of
 from lookonce_models.errors import OptionError
 from lookonce_models.postprocess.detections import NO_TRACK, Detections
 from lookonce_models.watching.regions import clearance_of
@@ -223,6 +224,44 @@ def test_a_zone_counts_a_crowd_and_says_when_it_cannot(people, counted):
     replies, events = watched([crowd] * 2, zones=everywhere)
     assert (replies[-1].zones, len(replies[-1].detections)) == ({"all": {"x": counted}}, 300)
     assert events.count(("too_many_objects", None)) == (people > counted)
+
+
+def test_a_models_own_limit_on_boxes_is_told_once():
+    full = replace(frame((0, 500, 800, 0.9)), box_limit=100)
+    replies, _ = watched([full] * 3, zones=TILL)
+    details = [each.detail for reply in replies for each in reply.events if each.detail]
+    assert details == ["the model finds no more than 100 objects at once; try `tiles`"]
+
+
+def seen_in_focus(scene, xyxy):
+    """What a perfect model finds of one object, in the part that the scene asks for."""
+    left, top, right, bottom = np.multiply(window_of(scene.options.focus), 1000)
+    x1, y1, x2, y2 = np.clip(xyxy, [left, top] * 2, [right, bottom] * 2)
+    return frame_of_boxes(*[(0, (x1, y1, x2, y2), 0.9)] * bool(x1 < x2 and y1 < y2))
+
+
+@pytest.mark.parametrize("anchor", ["bottom", "centre"])
+@pytest.mark.parametrize("limits", [{}, {"min_area": 0.25}, {"max_area": 0.25}])
+@pytest.mark.parametrize("stop", [330, 500, 670])
+@pytest.mark.parametrize(
+    "regions", [{"lines": GATE}, {"zones": {"bay": [[0.45, 0.5], [0.55, 0.5], [0.5, 1]]}}]
+)
+def test_a_long_vehicle_counts_as_if_all_were_looked_at(regions, stop, limits, anchor):
+    def totals(focus):
+        scene = Scene(StreamQuery(**regions, **limits, anchor=anchor, focus=focus))
+        for number, x in enumerate([*range(-400, stop, 40), *[stop] * 5]):
+            scene.observe(seen_in_focus(scene, (x - 450, 400, x + 450, 800)), number / 5)
+        return scene.totals
+
+    assert totals("") == totals("0,0,1,1")
+
+
+def test_the_part_is_narrow_again_once_a_long_vehicle_has_gone():
+    scene, parts = Scene(StreamQuery(lines=GATE)), []
+    for number, x in enumerate(range(-400, 3000, 80)):
+        scene.observe(seen_in_focus(scene, (x - 450, 400, x + 450, 800)), number / 5)
+        parts.append(scene.options.focus)
+    assert [part for part, _ in groupby(parts)] == ["0.25,0,0.75,1", "0,0,1,1", "0.25,0,0.75,1"]
 
 
 def test_each_zone_and_line_counts_its_own_classes():

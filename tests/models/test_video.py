@@ -41,7 +41,7 @@ def test_the_awkward_videos_are_whole_and_their_copies_play(shared, tmp_path, pa
     replies = [json.loads(line) for line in run.stdout.splitlines()]
     counts = {Path(reply["source"]).stem: reply["frame"] + 1 for reply in replies}
     assert run.exit_code == 0
-    longer = {"trimmed": 12, "vfr": 20, "parked-and-hidden": 120, "two-labels": 30}
+    longer = {"trimmed": 12, "vfr": 20, "parked-and-hidden": 120, "two-labels": 30, "raw": 40}
     assert counts == dict.fromkeys(counts, 4) | longer
     [mirrored, *_] = (reply for reply in replies if "mirrored" in reply["source"])
     assert "dog" in [each["label"] for each in mirrored["detections"]]

@@ -9,7 +9,6 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from lookonce_client.options import StreamQuery
-from lookonce_client.parallel import in_order
 from lookonce_client.results import Ways
 from lookonce_loadtest.benchmarks.common import print_heading, print_row
 from lookonce_loadtest.cameras.labelled import CLEARANCES, Clip, Ends
@@ -18,8 +17,8 @@ from lookonce_models.findings import Findings
 from lookonce_models.postprocess.boxes import corner, pairwise_iou
 from lookonce_models.postprocess.detections import Detections
 from lookonce_models.utils.arrays import Floats, Ints
-from lookonce_models.video.following import at_rate
-from lookonce_models.video.reading import Frame, Video
+from lookonce_models.video.following import at_rate, find_ahead
+from lookonce_models.video.reading import Video
 from lookonce_models.video.writing import VideoWriter
 from lookonce_models.watching.scene import Scene
 
@@ -84,13 +83,12 @@ Counted = tuple[Mapping[str, Ways], list[Detections]]
 def _looks(
     path: Path, detector: Detector, scene: Scene, fps: float, delay: float
 ) -> Iterator[Look]:
-    def look(numbered: tuple[int, Frame]) -> Look:
-        number, frame = numbered
-        return Look(number, frame.time, detector.find(frame.pixels(), scene.options))
-
     with Video(path) as video:
-        frames = (replace(each, time=each.time + delay) for each in video.frames())
-        yield from in_order(look, at_rate(frames, fps), detector.backend.concurrency)
+        frames = at_rate((replace(each, time=each.time + delay) for each in video.frames()), fps)
+        threads = detector.backend.concurrency
+        for number, frame, _, findings in find_ahead(frames, detector.find, scene, threads):
+            scene.observe(findings, frame.time)  # It chooses the part to look at next.
+            yield Look(number, frame.time, findings)
 
 
 def _ours(looks: Sequence[Look], query: StreamQuery) -> Counted:

@@ -128,9 +128,11 @@ class Camera:
 
     def _stream(self, video: Video) -> None:
         began = time.monotonic() - video.start
-        for packet in video.packets():
+        for number, packet in enumerate(video.packets()):
+            has_time = packet.pts is not None or packet.dts is not None
+            due = seconds_at(packet) if has_time else video.start + number / video.rate
             # A file stands in for a camera at its own speed.
-            wait = began + seconds_at(packet) - time.monotonic() if video.needs_pacing else 0
+            wait = began + due - time.monotonic() if video.needs_pacing else 0
             if video.is_live and abs(wait) > MAX_SECONDS_OFF_PACE:
                 began, wait = began - wait, 0
             if self._closed.wait(min(wait, SECONDS_UNTIL_STALLED)):

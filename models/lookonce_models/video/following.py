@@ -2,18 +2,18 @@
 
 import logging
 import math
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
 from pathlib import Path
 from threading import Event
 from time import monotonic
 
 from lookonce_client import recent_images
-from lookonce_client.images import ImageLike
 from lookonce_client.options import Query, StreamQuery
 from lookonce_client.parallel import in_order
 from lookonce_client.results import StreamResult
 from lookonce_models.errors import CameraLostError
+from lookonce_models.findings import Find as Find
 from lookonce_models.findings import Findings
 from lookonce_models.utils.arrays import Pixels
 from lookonce_models.video.camera import Camera
@@ -22,7 +22,6 @@ from lookonce_models.video.reading import Frame, Video
 from lookonce_models.video.web import fetch_picture
 from lookonce_models.watching.scene import Scene
 
-Find = Callable[[ImageLike, Query], Findings]
 Answer = tuple[Frame, Pixels, StreamResult]
 
 SECONDS_TO_NOTICE = 0.2
@@ -78,15 +77,25 @@ def at_rate(frames: Iterable[Frame], fps: float | None) -> Iterator[tuple[int, F
             yield number, frame
 
 
+def find_ahead(
+    frames: Iterable[tuple[int, Frame]], find: Find, scene: Scene, threads: int
+) -> Iterator[tuple[int, Frame, Pixels, Findings]]:
+    """What a look at each frame in turn would find, if the scene observes each before the next."""
+
+    def look_at(numbered: tuple[int, Frame]) -> tuple[int, Frame, Pixels, Query, Findings]:
+        pixels, options = numbered[1].pixels(), scene.options
+        return *numbered, pixels, options, find(pixels, options)
+
+    for number, frame, pixels, options, findings in in_order(look_at, frames, threads):
+        is_current = options == scene.options
+        yield number, frame, pixels, findings if is_current else find(pixels, scene.options)
+
+
 def _follow_file(
     video: Video, find: Find, scene: Scene, threads: int, fps: float | None
 ) -> Generator[Answer, None, None]:
-    def look_at(numbered: tuple[int, Frame]) -> tuple[int, Frame, Pixels, Findings]:
-        pixels = numbered[1].pixels()
-        return *numbered, pixels, find(pixels, scene.options)
-
     with video:
-        answers = in_order(look_at, at_rate(video.frames(), fps), threads)
+        answers = find_ahead(at_rate(video.frames(), fps), find, scene, threads)
         for answered, (number, frame, pixels, findings) in enumerate(answers):
             yield frame, pixels, scene.answer(findings, frame.time, number, number - answered)
 

@@ -13,9 +13,10 @@ SECONDS_UNTIL_STALLED = 8.0
 # At a URL's end, this names the certificate to trust.
 TRUST = "#trust="
 WITH_TLS = ("rtsps", "https")
+# Such a file is taken for a video even if it is damaged or missing.
 SUFFIXES = (
     ".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".mpg", ".mpeg", ".wmv", ".ts", ".mts",
-    ".m2ts", ".flv", ".3gp",
+    ".m2ts", ".flv", ".3gp", ".h264", ".264", ".h265", ".265", ".hevc",
 )  # fmt: skip
 DEVICE = re.compile(r"/dev/(video\d+|v4l/.+)")
 # A login without its `rtsp://`, which would otherwise be printed as a file's name.

@@ -1,5 +1,7 @@
 """Open a video file, a stream or a local camera, and decode its frames."""
 
+import errno
+import socket
 import sys
 from collections import deque
 from collections.abc import Iterator
@@ -11,6 +13,7 @@ from pathlib import Path
 from threading import Lock
 from time import monotonic, sleep
 from typing import Self, cast
+from urllib.parse import urlsplit
 
 import av
 import certifi
@@ -21,6 +24,7 @@ from av.video.reformatter import VideoReformatter
 from lookonce_models.errors import ImageError
 from lookonce_models.imaging.orientation import NO_TURN, Turn, turned
 from lookonce_models.utils.arrays import Pixels
+from lookonce_models.video import causes
 from lookonce_models.video.locations import DEVICE, SECONDS_UNTIL_STALLED, Location, scheme_of
 from lookonce_models.video.packets import Packet, Skipper
 from lookonce_models.video.tunnel import tunnel_to
@@ -34,6 +38,7 @@ MAX_FRAME_PIXELS = 2 * 7680 * 4320
 USUAL_RATE = 30
 # A whole file may end this many frames before the length in its header.
 FRAMES_OF_SLACK = 3
+RTSP = ("rtsp", "rtsps")
 DEVICES = {"linux": ("v4l2", "/dev/video{}"), "darwin": ("avfoundation", "{}")}
 # A Mac's camera refuses FFmpeg's own rate of 29.97.
 FOR_DEVICES = {"avfoundation": {"framerate": str(USUAL_RATE)}}
@@ -46,6 +51,23 @@ FOR_STREAMS = {"rtsp_flags": "prefer_tcp", "analyzeduration": "1000000", "fpspro
 FOR_STREAMS |= {"tls_verify": "1", "ca_file": certifi.where()}
 # FFmpeg can reuse only connections of its own. One segment in hand covers the wait for the next.
 FOR_PLAYLISTS = {"http_persistent": "0", "http_multiple": "0", "live_start_index": "-2"}
+NOT_A_VIDEO = "cannot be opened as a video: it is damaged, or another kind of file"
+NO_DEVICE = "there is no such camera, or this program may not use it"
+STATUSES: dict[type[Exception], int] = {
+    av.HTTPBadRequestError: 400,
+    av.HTTPUnauthorizedError: 401,
+    av.HTTPForbiddenError: 403,
+    av.HTTPNotFoundError: 404,
+    av.error.HTTPTooManyRequestsError: 429,
+    av.HTTPOtherClientError: 499,
+    av.HTTPServerError: 500,
+}
+CAUSES: dict[type[Exception], str] = {
+    av.ExitError: f"nothing came for {SECONDS_UNTIL_STALLED:g} s",
+    av.InvalidDataError: "its data is not a video or a picture",
+    av.EOFError: causes.HUNG_UP,
+    av.ProtocolNotFoundError: "its URL begins with an unknown scheme; try rtsp:// or http://",
+}
 
 
 class Converter:
@@ -110,8 +132,7 @@ class Video:
             try:
                 self._container = _open(location, resources)
             except (av.FFmpegError, UnicodeError) as error:
-                cause = _cause(error)
-                raise ImageError(f"cannot be opened as a video or a camera: {cause}") from None
+                raise ImageError(_why_unopened(location, error)) from None
             self._resources = resources.pop_all()
         stream = self._container.streams.best("video")
         if not isinstance(stream, av.VideoStream) or not stream.codec_context:
@@ -121,7 +142,7 @@ class Video:
         self._decoder.options = {"max_pixels": str(MAX_FRAME_PIXELS)}
         self._aspect, self._convert = stream.sample_aspect_ratio or Fraction(1), Converter()
         # Some cameras state a length in RTSP, but the server still sets the pace.
-        is_rtsp = scheme_of(location) in ("rtsp", "rtsps")
+        is_rtsp = scheme_of(location) in RTSP
         self.is_live = is_rtsp or not (isinstance(location, Path) or self._container.duration)
         # Whether packets come faster than they are due: HLS brings seconds of them at once.
         self.needs_pacing = not self.is_live or self._container.format.name == "hls"
@@ -131,7 +152,10 @@ class Video:
         # Threads would each hold back a frame of a camera.
         threads = int(self.is_live or is_camera)
         self._decoder.thread_type, self._decoder.thread_count = "AUTO", threads
-        self.rate = float(stream.average_rate or stream.guessed_rate or USUAL_RATE)
+        # A bare stream has no times, and FFmpeg calls its average rate 25 whatever it says.
+        is_bare = self._container.format.flags & av.format.Flags.no_timestamps.value
+        average_rate = None if is_bare else stream.average_rate
+        self.rate = float(average_rate or stream.guessed_rate or USUAL_RATE)
         self.start = (self._container.start_time or 0) / av.time_base
         self.seconds = (self._container.duration or 0) / av.time_base
         if self._container.format.name == "avi":  # FFmpeg shortens this to fit a cut file.
@@ -271,8 +295,32 @@ def _open(location: Location, resources: ExitStack) -> InputContainer:
     return open_stream(location, container_options=FOR_STREAMS)
 
 
-def _cause(error: Exception) -> str:
-    """PyAV's own message ends with the URL."""
+def _why_unopened(location: Location, error: Exception) -> str:
+    if isinstance(location, Path):
+        is_unreadable = isinstance(error, av.InvalidDataError | av.EOFError)
+        return NOT_A_VIDEO if is_unreadable else f"cannot be opened: {_cause(error)}"
+    if not scheme_of(location):
+        # On a Mac and on Windows, FFmpeg has one error for both.
+        is_missing = getattr(error, "errno", None) in (errno.ENOENT, errno.EIO)
+        return f"cannot be opened: {NO_DEVICE if is_missing else _cause(error)}"
+    if status := STATUSES.get(type(error)):
+        return causes.refusal(status, "@" in str(location))
     if isinstance(error, av.ExitError):
-        return f"nothing came for {SECONDS_UNTIL_STALLED:g} s"
-    return str(getattr(error, "strerror", "its name is not valid"))
+        return f"{causes.NO_ANSWER} within {SECONDS_UNTIL_STALLED:g} s"
+    if isinstance(error, av.InvalidDataError) and scheme_of(location) in RTSP:
+        return "it does not answer as an RTSP camera; is that its port for RTSP?"
+    if getattr(error, "errno", None) == errno.EIO and not _has_known_host(str(location)):
+        return causes.UNKNOWN_NAME
+    return _cause(error)
+
+
+def _has_known_host(url: str) -> bool:
+    """FFmpeg has no error of its own for this."""
+    try:
+        return bool(socket.getaddrinfo(urlsplit(url).hostname, None))
+    except (OSError, ValueError):
+        return False
+
+
+def _cause(error: Exception) -> str:
+    return CAUSES.get(type(error)) or causes.cause_of(error)

@@ -11,6 +11,7 @@ import httpx
 
 from lookonce_models.errors import ImageError, TooLargeError
 from lookonce_models.video import mjpeg
+from lookonce_models.video.causes import cause_of, refusal
 from lookonce_models.video.certificates import tls_context
 from lookonce_models.video.locations import SECONDS_UNTIL_STALLED, scheme_of, split_trust
 
@@ -98,8 +99,8 @@ class WebCamera:
             if reply.next_request:
                 url = reply.next_request.url
             elif not (is_own and self._take_challenge(reply)):
-                reason = httpx.codes.get_reason_phrase(reply.status_code)
-                raise ImageError(f"it answered {reply.status_code} {reason}")
+                words = refusal(reply.status_code, is_own and bool(self._url.userinfo))
+                raise ImageError(f"{words} ({reply.status_code})")
         raise ImageError(f"it redirected over {MAX_REDIRECTS} times")
 
     def _send(self, request: httpx.Request, login: httpx.Auth | None) -> httpx.Response:
@@ -192,9 +193,5 @@ def _kind_of(reply: httpx.Response) -> str:
 def _without_url() -> Iterator[None]:
     try:
         yield
-    except httpx.TimeoutException:
-        raise ImageError(f"nothing came for {SECONDS_UNTIL_STALLED:g} s") from None
-    except httpx.ConnectError as error:
-        raise ImageError(f"cannot be reached: {error}") from None
     except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:
-        raise ImageError(f"cannot be fetched: {type(error).__name__}") from None
+        raise ImageError(cause_of(error)) from None

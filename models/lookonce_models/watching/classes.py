@@ -1,14 +1,20 @@
 """Hold a query's classes by label, since an id means another class in another model."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from time import monotonic
 from typing import TypeVar
 
-from lookonce_client.options import Region, StreamQuery
+from lookonce_client.images import ImageLike
+from lookonce_client.options import Query, Region, StreamQuery
 from lookonce_models.errors import OptionError
+from lookonce_models.findings import Find, Findings
 from lookonce_models.labels import by_label, class_ids
 from lookonce_models.watching.alerts import QueryWithRules, Rule
 
 Watched = TypeVar("Watched", bound=StreamQuery)
+
+# Another server may replace its model, and its answers do not show which classes that one lacks.
+SECONDS_BETWEEN_LABEL_CHECKS = 2.0
 
 
 def with_labels(query: Watched, labels: tuple[str, ...]) -> Watched:
@@ -43,3 +49,19 @@ def with_labels(query: Watched, labels: tuple[str, ...]) -> Watched:
     if isinstance(query, QueryWithRules):
         changed["rules"] = {name: in_rule(name, rule) for name, rule in query.rules.items()}
     return query.model_copy(update=changed)
+
+
+def checking_labels(
+    find: Find, labels_of: Callable[[str], tuple[str, ...]], query: StreamQuery
+) -> Find:
+    """Another server's `find`, which raises once its model lacks one of the query's classes."""
+    due = monotonic() + SECONDS_BETWEEN_LABEL_CHECKS
+
+    def checked(image: ImageLike, options: Query) -> Findings:
+        nonlocal due
+        if monotonic() >= due:
+            with_labels(query, labels_of(query.model))
+            due = monotonic() + SECONDS_BETWEEN_LABEL_CHECKS
+        return find(image, options)
+
+    return checked if query.names_classes else find

@@ -58,6 +58,8 @@ class Scene:
         self._events: list[Event] = []
         self._alerts = Alerts()
         self._observed_at = self._moved_at = -math.inf
+        # The last frame's confident boxes, also those that `select` left out.
+        self._sure_xyxy: Floats = np.zeros((0, 4), np.float32)
         self.change(query)
 
     def change(self, query: StreamQuery) -> None:
@@ -69,11 +71,11 @@ class Scene:
                 "confidence": min(query.confidence, MIN_CONFIDENCE),
                 "max_detections": MAX_OBJECTS,
             }
-            more |= {"focus": focus} if (focus := focus_of(query)) else {}
             if own := query.class_confidence:  # NMS across classes then waits for `_for_tracker`.
                 lowered = {label: min(each, MIN_CONFIDENCE) for label, each in own.items()}
                 more |= {"class_confidence": lowered, "agnostic_nms": False}
             self.options = self.options.model_copy(update=more)
+            self._refocus()
         self._ignored = [np.array(corners, np.float32) for corners in query.ignore]
         self._tracker.thresholds = Thresholds(query.confidence, query.class_confidence)
         zones = _kept_or_new(Zone, self._zones, query.zones)
@@ -134,8 +136,11 @@ class Scene:
         if self._is_another_model(findings):  # Its class ids mean other things.
             self._end_tracks(time)
         if self._query.is_tracking:
+            is_sure = self._tracker.may_start(findings.detections)
+            self._sure_xyxy = findings.detections.xyxy[is_sure] / corner(*findings.size)
             self._note_crowding(findings, time)
             findings = self._track(self.select(findings), time)
+            self._refocus()
         else:
             findings = self.select(findings)
         self._note_pace(time)
@@ -207,15 +212,22 @@ class Scene:
         found = self._tracker.thresholds.without_weak_rivals(found, min(across, SAME_OBJECT_IOU))
         return suppress(found, 1, MAX_OBJECTS, across)
 
+    def _refocus(self) -> None:
+        boxes = (*self._sure_xyxy, *(track.xyxy for track in self._tracker.tracks))
+        if (focus := focus_of(self._query, boxes)) != self.options.focus:
+            self.options = self.options.model_copy(update={"focus": focus})
+
     def _end_tracks(self, time: float) -> None:
         self._tracker.reset()
         self._note_events(time)
 
     def _note_crowding(self, findings: Findings, time: float) -> None:
-        could_start = self._tracker.may_start(findings.detections)
-        was_crowded, self._is_crowded = self._is_crowded, bool(could_start.sum() >= MAX_OBJECTS)
-        if self._is_crowded and not was_crowded:
-            detail = f"only the {MAX_OBJECTS:,} most confident objects in a frame are counted"
+        limit = MAX_OBJECTS if len(self._sure_xyxy) >= MAX_OBJECTS else findings.box_limit
+        was_crowded, self._is_crowded = self._is_crowded, bool(limit)
+        if limit and not was_crowded:
+            detail = f"only the {limit:,} most confident objects in a frame are counted"
+            if limit == findings.box_limit:
+                detail = f"the model finds no more than {limit:,} objects at once; try `tiles`"
             self._events.append(Event(time=round(time, 3), type="too_many_objects", detail=detail))
 
     def _note_pace(self, time: float) -> None:

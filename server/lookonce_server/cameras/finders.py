@@ -3,13 +3,15 @@
 import asyncio
 from collections.abc import Iterator
 from contextlib import contextmanager
+from time import monotonic
 from typing import Protocol
 
 from lookonce_client.clients import AsyncClient
-from lookonce_models.errors import LookonceError, UnavailableError
+from lookonce_models.errors import LookonceError, UnauthorizedError, UnavailableError
 from lookonce_models.findings import Findings
+from lookonce_models.video.causes import cause_of
 from lookonce_models.video.reading import Frame
-from lookonce_models.watching.classes import with_labels
+from lookonce_models.watching.classes import SECONDS_BETWEEN_LABEL_CHECKS, with_labels
 from lookonce_models.watching.scene import Scene
 from lookonce_server.cameras.settings import CameraSettings
 from lookonce_server.cameras.turns import Turns
@@ -43,18 +45,22 @@ class LocalFinder(Finder):
 
 class RemoteFinder(Finder):
     def __init__(self, camera: CameraSettings, server: str) -> None:
-        self._camera, self._is_new = camera, True
+        self._camera, self._check_due = camera, monotonic()
+        self._labels: tuple[str, ...] = ()
         # Nothing is tried again: by then there is a newer frame.
         self._client = AsyncClient(
             server, api_key=camera.api_key, timeout=SECONDS_TO_ANSWER, retries=0
         )
 
     async def prepare(self, scene: Scene) -> None:
-        if self._is_new:
-            with _blaming_the_server():
-                labels = await self._client.labels(self._camera.model)
-            scene.change(with_labels(self._camera, labels))
-            self._is_new = False
+        if monotonic() < self._check_due:
+            return
+        with _blaming_the_server():
+            labels = await self._client.labels(self._camera.model)
+        if labels != self._labels:
+            self._camera, self._labels = with_labels(self._camera, labels), labels
+            scene.change(self._camera)
+        self._check_due = monotonic() + SECONDS_BETWEEN_LABEL_CHECKS
 
     async def find(self, frame: Frame, scene: Scene) -> Findings:
         pixels = await asyncio.to_thread(frame.pixels)
@@ -66,5 +72,8 @@ class RemoteFinder(Finder):
 def _blaming_the_server() -> Iterator[None]:
     try:
         yield
+    except UnauthorizedError:
+        raise UnavailableError("its server failed: the `api_key` is missing or wrong") from None
     except LookonceError as error:
-        raise UnavailableError(f"its server failed: {error}") from None
+        cause = cause_of(error.__cause__, SECONDS_TO_ANSWER) if error.__cause__ else error
+        raise UnavailableError(f"its server failed: {cause}") from None
