@@ -226,6 +226,14 @@ def test_a_zone_counts_a_crowd_and_says_when_it_cannot(people, counted):
     assert events.count(("too_many_objects", None)) == (people > counted)
 
 
+@pytest.mark.parametrize(("swing", "crossings"), [(45, 0), (55, 2)])
+def test_feet_that_jump_over_a_level_line_do_not_cross_it(swing, crossings):
+    bottoms = [500 - swing, 500, 500 + swing, 500] * 2
+    frames = [frame_of_boxes((0, (480, 300, 520, y), 0.9)) for y in bottoms]
+    replies, _ = watched(frames, lines={"kerb": [[0, 0.5], [1, 0.5]]})
+    assert replies[-1].lines["kerb"]["out"] == crossings
+
+
 def test_a_models_own_limit_on_boxes_is_told_once():
     full = replace(frame((0, 500, 800, 0.9)), box_limit=100)
     replies, _ = watched([full] * 3, zones=TILL)

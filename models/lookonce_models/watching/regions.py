@@ -142,6 +142,10 @@ class Line(Tally):
     def __init__(self, shape: Region) -> None:
         super().__init__(shape)
         self._passages: dict[int, _Passage] = {}
+        # In a crowd, a box's bottom jumps to the feet of whoever is in front or behind. So the
+        # nearer a line is to level, the more of the largest clearance it asks of everything.
+        (x1, y1), (x2, y2) = shape.points
+        self._min_clearance = MAX_CLEARANCE * abs(x2 - x1) / math.hypot(x2 - x1, y2 - y1)
 
     @property
     def counts(self) -> Ways:
@@ -155,7 +159,7 @@ class Line(Tally):
             share = passage.across / (passage.across - across)
             passage.went_through = 0 <= passage.along + share * (along - passage.along) <= 1
         passage.along, passage.across = along, across
-        if abs(across) < position.clearance:
+        if abs(across) < max(position.clearance, self._min_clearance):
             return None
         came_from, passage.side = passage.side, "in" if across > 0 else "out"
         has_crossed = came_from not in (None, passage.side) and passage.went_through
