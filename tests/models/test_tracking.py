@@ -264,6 +264,12 @@ def test_a_long_vehicle_counts_as_if_all_were_looked_at(regions, stop, limits, a
     assert totals("") == totals("0,0,1,1")
 
 
+def test_a_vehicle_whose_front_had_another_label_keeps_its_track():
+    front = [frame_of_boxes((1, (250, 400, x, 800), 0.9)) for x in (400, 500, 600)]
+    whole = [frame_of_boxes((0, (0, 400, x, 800), 0.9)) for x in (700, 800, 900)]
+    assert ids(front + whole) == [(None,), *[(1,)] * 5]
+
+
 def test_the_part_is_narrow_again_once_a_long_vehicle_has_gone():
     scene, parts = Scene(StreamQuery(lines=GATE)), []
     for number, x in enumerate(range(-400, 3000, 80)):

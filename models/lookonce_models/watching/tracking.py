@@ -36,6 +36,8 @@ MARGIN_A_SECOND, WIDE_MARGIN_A_SECOND, MAX_MARGIN = 2.5, 5.0, 0.5
 # Boxes that overlap this much show one object, whatever their labels. A rider and a bicycle
 # overlap less.
 SAME_OBJECT_IOU = 0.7
+# A box as wide as this share of the picture is a part of the next frame's that holds so much of it.
+MIN_WIDTH_OF_PART, MIN_SHARE_OF_PART = 0.2, 0.8
 # Someone who sits or lies on these may have nearly the same box, and is still another object.
 SEATS = {"bed", "bench", "chair", "couch"}
 # An object is at rest while this share of its box lies where it stopped. What has rested for the
@@ -228,6 +230,11 @@ class Tracker:
         shared = pairwise_intersection(_widened(at_rest, SLACK_AT_REST), xyxy)
         share_at_rest = shared / np.maximum(area(xyxy), 1e-12)
         is_alike = pairwise_iou(_centred(last_seen), _centred(xyxy)) >= SAME_OBJECT_IOU
+        is_within = (
+            pairwise_intersection(last_seen, xyxy) >= MIN_SHARE_OF_PART * area(last_seen)[:, None]
+        )
+        is_long = last_seen[:, 2:3] - last_seen[:, :1] >= MIN_WIDTH_OF_PART
+        is_its_whole = is_within & is_long & is_like & ~walks
         resting = pairwise_iou(at_rest, xyxy) * has_rested
         may_be_one = _may_be_one((track.label for track in tracks), found.data["label"])
         return [
@@ -242,6 +249,8 @@ class Tracker:
             overlap * (overlap >= SAME_OBJECT_IOU) * may_move * (has_id | may_start) * may_be_one,
             resting * (resting >= SAME_OBJECT_IOU) * may_be_one,
             nearby * is_alike * was_in_view * may_be_one,
+            # The part of a vehicle that came into sight first may have looked like another.
+            overlap * is_its_whole * was_in_view * may_start * may_be_one,
         ]
 
     def _is_overdue(self, seen_at: float) -> bool:
