@@ -19,6 +19,7 @@ import av
 import certifi
 import numpy as np
 from av.container import InputContainer
+from av.format import Flags
 from av.video.reformatter import VideoReformatter
 
 from lookonce_models.errors import ImageError
@@ -153,7 +154,7 @@ class Video:
         threads = int(self.is_live or is_camera)
         self._decoder.thread_type, self._decoder.thread_count = "AUTO", threads
         # A bare stream has no times, and FFmpeg calls its average rate 25 whatever it says.
-        is_bare = self._container.format.flags & av.format.Flags.no_timestamps.value
+        is_bare = Flags.no_timestamps in Flags(self._container.format.flags)
         average_rate = None if is_bare else stream.average_rate
         self.rate = float(average_rate or stream.guessed_rate or USUAL_RATE)
         self.start = (self._container.start_time or 0) / av.time_base
