@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from itertools import groupby
 from pathlib import Path
 from threading import Event
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -16,11 +15,9 @@ from lookonce_client.options import StreamQuery
 from lookonce_client.parallel import in_order
 from lookonce_client.results import Result
 from lookonce_models.errors import ImageError, TooLargeError
+from lookonce_models.findings import Find
 from lookonce_models.utils.files import claim_unused, replacing
 from lookonce_models.utils.parallel import interleaved
-
-if TYPE_CHECKING:
-    from lookonce_models.video.following import Find
 
 # Faults of one source, which leave the others worth doing.
 BAD_INPUT = (ImageError, TooLargeError)
@@ -38,7 +35,7 @@ class Outcome:
 
 @dataclass(frozen=True)
 class Annotator:
-    find: "Find"
+    find: Find
     query: StreamQuery
     threads: int
     fps: float | None = None

@@ -1,10 +1,11 @@
 """The clients, with the videos and cameras that only the whole of lookonce can read."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Coroutine, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 from threading import Event
+from typing import TypeVar
 
 from typing_extensions import override
 
@@ -15,7 +16,9 @@ from lookonce_client.results import StreamResult
 from lookonce_models.errors import UnavailableError
 from lookonce_models.findings import Findings
 from lookonce_models.utils.parallel import SECONDS_TO_NOTICE
-from lookonce_models.watching.classes import with_labels
+from lookonce_models.watching.classes import checking_labels, with_labels
+
+Answer = TypeVar("Answer")
 
 
 class Client(clients.Client):
@@ -32,7 +35,13 @@ class Client(clients.Client):
         from lookonce_models.video.following import follow  # Only video needs FFmpeg.
 
         query = with_labels(query, self.labels(query.model)) if query.names_classes else query
-        return follow(source, self.find, query, self.max_in_flight, fps=fps)
+        return follow(
+            source,
+            checking_labels(self.find, self.labels, query),
+            query,
+            self.max_in_flight,
+            fps=fps,
+        )
 
 
 class AsyncClient(clients.AsyncClient):
@@ -48,15 +57,19 @@ class AsyncClient(clients.AsyncClient):
         query = with_labels(query, await self.labels(query.model)) if query.names_classes else query
         loop, reader, stop = asyncio.get_running_loop(), ThreadPoolExecutor(1), Event()
 
-        def find(image: ImageLike, options: Query) -> Findings:
-            request = asyncio.run_coroutine_threadsafe(self.run(image, options), loop)
+        def ask(question: Coroutine[None, None, Answer]) -> Answer:
+            request = asyncio.run_coroutine_threadsafe(question, loop)
             while not wait([request], SECONDS_TO_NOTICE).done:
                 if stop.is_set() or loop.is_closed():
                     request.cancel()
                     raise UnavailableError("the stream was closed")
-            return Findings.from_result(request.result())
+            return request.result()
 
-        results = follow(source, find, query, self.max_in_flight, stop, fps)
+        def find(image: ImageLike, options: Query) -> Findings:
+            return Findings.from_result(ask(self.run(image, options)))
+
+        checked = checking_labels(find, lambda model: ask(self.labels(model)), query)
+        results = follow(source, checked, query, self.max_in_flight, stop, fps)
         try:
             while result := await loop.run_in_executor(reader, next, results, None):
                 yield result

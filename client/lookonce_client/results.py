@@ -91,6 +91,11 @@ class Result(BaseModel):
     grid: list[list[Cell]] | None = Field(
         None, description="Rows of cells, if asked for.", exclude_if=_is_none
     )
+    box_limit: int | None = Field(
+        None,
+        description="The most objects that the model can find at once, if it found nearly as many.",
+        exclude_if=_is_none,
+    )
 
     @property
     def xyxy(self) -> NDArray[np.float32]:

@@ -39,6 +39,7 @@ class Findings:
             result.batch_size,
             dict(result.timing_ms),
             result.grid,
+            result.box_limit,
         )
 
     def result(self) -> Result:
@@ -54,6 +55,7 @@ class Findings:
             "batch_size": self.batch_size,
             "timing_ms": self.timing_ms,
             "grid": self.grid,
+            "box_limit": self.box_limit,
         }
 
 

@@ -30,6 +30,10 @@ from lookonce_models.utils.parallel import in_groups
 
 # How far rounding, in fp16 or int8, may take a score past 0 or 1.
 SCORE_SLACK = 0.02
+# A model is at its limit once this share of its boxes show objects, each this confident.
+NEARLY_FULL, SURE = 0.8, 0.25
+# A model with fewer boxes was exported to give only its best, and is always full.
+MIN_BOX_LIMIT = 20
 
 
 class Stopwatch:
@@ -170,9 +174,24 @@ class Pipeline:
         labels = np.array([card.labels[each] for each in found.class_id.tolist()], object)
         found = replace(found, data={**found.data, "label": labels})
         grid = family_of(card).cells(task.outputs[0], card) if task.options.grid else None
+        limit = self._limit_reached(task, len(found))
         task.stopwatch.lap("postprocess")
         timing = task.stopwatch.milliseconds()
-        return Findings(found, task.size, card.name, self.identity, task.batch_size, timing, grid)
+        return Findings(
+            found, task.size, card.name, self.identity, task.batch_size, timing, grid, limit
+        )
+
+    def _limit_reached(self, task: Task, count: int) -> int | None:
+        """The model's limit on boxes, if the picture, or else one of its tiles, nearly fills it."""
+        card, family = self.card, family_of(self.card)
+        limit = family.box_limit(task.outputs[0], card)
+        # Other classes take up boxes too. Most answers are far too short to need that look.
+        if not limit or limit < MIN_BOX_LIMIT or count < limit / 4:
+            return None
+        iou = task.options.iou if family.needs_nms else 1
+        tiles = task.outputs[1:] if task.tiles else task.outputs
+        found = (suppress(family.decode(each, card, Selection(SURE)), iou, limit) for each in tiles)
+        return limit if any(len(each) >= NEARLY_FULL * limit for each in found) else None
 
 
 def check_scores(found: Detections) -> None:

@@ -4,11 +4,14 @@ import re
 import socket
 import threading
 from contextlib import ExitStack, suppress
+from itertools import islice
 from pathlib import Path
 
 import pytest
 
+from lookonce import Client
 from lookonce_loadtest import servers
+from lookonce_models.errors import OptionError
 from lookonce_models.video.camera import Camera
 from tests.cameras.test_detect import detecting
 from tests.cameras.test_same_events import reload, write_follower
@@ -130,7 +133,8 @@ def test_a_remote_server(rig, http_camera, no_names):
 @pytest.fixture
 def remote(rig, tmp_path, monkeypatch):
     """A server whose model has the class `a`, and a way to replace that by one without."""
-    monkeypatch.setattr("lookonce_server.cameras.finders.SECONDS_BETWEEN_LABEL_CHECKS", 0.1)
+    for module in ("lookonce_server.cameras.finders", "lookonce_models.watching.classes"):
+        monkeypatch.setattr(f"{module}.SECONDS_BETWEEN_LABEL_CHECKS", 0.1)
     server = rig(models=[str(model := write_follower(tmp_path / "live.onnx", "a"))])
     return server, lambda: reload(server, model)
 
@@ -153,3 +157,13 @@ def test_detect_ends_once_a_remote_model_loses_a_lines_class(remote, http_camera
         replace_model()
         _, errors = process.communicate(timeout=60)
     assert "the model has no class 'a'" in errors
+
+
+def test_a_clients_stream_ends_once_the_model_loses_a_lines_class(remote, http_camera):
+    (server, replace_model), gate = remote, {"points": [[0.5, 0], [0.5, 1]], "classes": [0]}
+    with Client(server.url) as client:
+        results = client.stream(f"{http_camera.url}/mjpeg", lines={"gate": gate})
+        next(results)
+        replace_model()
+        with pytest.raises(OptionError, match="the model has no class 'a'"):
+            list(islice(results, 200))

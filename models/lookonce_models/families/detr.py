@@ -58,6 +58,9 @@ class RawDetr(Family):
         # No class competes with another, so each that scores enough counts.
         return self.select(outputs, card, replace(selection, every_class=True))
 
+    def box_limit(self, outputs: Tensors, card: Card) -> int:
+        return len(outputs[self.outputs[1]])
+
     def select(self, outputs: Tensors, card: Card, selection: Selection) -> Detections:
         scores = self.scores(outputs)[:, card.columns or slice(None)]
         return selection.from_fractions(outputs[self.outputs[1]], scores)
@@ -151,6 +154,9 @@ class RtDetr(Family):
         whole, size = fit(image, card), np.array([card.width, card.height], np.int64)
         return [Input({**whole.tensors, SIZES: size}, whole.window)]
 
+    def box_limit(self, outputs: Tensors, card: Card) -> int:
+        return len(outputs["boxes"])
+
     def decode(self, outputs: Tensors, card: Card, selection: Selection) -> Detections:
         xyxy = outputs["boxes"] / corner(card.width, card.height)
         return selection.from_ids(xyxy, outputs["scores"], outputs["labels"], card)
@@ -171,6 +177,9 @@ class UltralyticsRtDetr(Family):
         if has_class_ids != self.has_class_ids:
             return Evidence.AGAINST
         return Evidence.METADATA if graph.says_rt_detr else Evidence.NONE
+
+    def box_limit(self, outputs: Tensors, card: Card) -> int:
+        return len(only_output(outputs))
 
     def decode(self, outputs: Tensors, card: Card, selection: Selection) -> Detections:
         rows = only_output(outputs)

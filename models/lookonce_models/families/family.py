@@ -158,6 +158,10 @@ class Family(ABC):
     def decode(self, outputs: Tensors, card: Card, selection: Selection) -> Detections:
         """One input's candidates, with xyxy in fractions of that input."""
 
+    def box_limit(self, outputs: Tensors, card: Card) -> int | None:
+        """The most objects that one input can show, where a crowd may have more."""
+        return None
+
     def cells(self, outputs: Tensors, card: Card) -> list[list[Cell]] | None:
         """The reply's `grid`, for a family that has one."""
         return None

@@ -30,6 +30,9 @@ class ObjectnessRows(Family):
 class ClassIdRows(Family):
     """[boxes, 6]: xyxy in pixels, score and class."""
 
+    def box_limit(self, outputs: Tensors, card: Card) -> int:
+        return len(only_output(outputs))
+
     def decode(self, outputs: Tensors, card: Card, selection: Selection) -> Detections:
         rows = only_output(outputs)
         if rows.shape[1] != 6:

@@ -32,6 +32,10 @@ class YoloV1(Family):
         # The paper's last layer is linear, so nothing else bounds its scores.
         return selection.of_classes(Detections(xyxy, scores[hits].clip(0, 1), class_id))
 
+    def box_limit(self, outputs: Tensors, card: Card) -> int:
+        """A cell learns one object, however many boxes it has."""
+        return card.layout[0] ** 2
+
     def cells(self, outputs: Tensors, card: Card) -> list[list[Cell]]:
         scores = grid_scores(only_output(outputs), card).max(axis=2).clip(0, 1)
         return [

@@ -13,8 +13,7 @@ from lookonce_client.options import Query, StreamQuery
 from lookonce_client.parallel import in_order
 from lookonce_client.results import StreamResult
 from lookonce_models.errors import CameraLostError
-from lookonce_models.findings import Find as Find
-from lookonce_models.findings import Findings
+from lookonce_models.findings import Find, Findings
 from lookonce_models.utils.arrays import Pixels
 from lookonce_models.video.camera import Camera
 from lookonce_models.video.locations import Location, locate, public_name
