@@ -4,8 +4,8 @@ import asyncio
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from hashlib import sha256
 from pathlib import Path
-from secrets import token_hex
 
 from lookonce_client.options import Query
 from lookonce_models import embedded
@@ -38,10 +38,11 @@ log = logging.getLogger("lookonce")
 
 @dataclass
 class Entry:
-    """A served model, with the last versions of its file that were tried and seen."""
+    """A served model, with the last versions of its file that were loaded, tried and seen."""
 
     model: ModelSettings
     batcher: Batcher
+    loaded: Version
     tried: Version
     seen: Version
 
@@ -60,16 +61,16 @@ class ModelRegistry:
         # While a model is built for a GPU, every batch waits for it.
         self.is_blocking_batches = False
         self.has_lost_gpu = False
-        # It changes whenever the models may have, so that a page need not keep asking for them.
-        self.revision = token_hex(4)
         versions = [_version(model.source) for model in settings.models]
         pipelines = [load_at_start(settings, model) for model in settings.models]
         names = names or _names(settings.models, [each.card.name for each in pipelines])
         models = zip(names, settings.models, versions, pipelines, strict=True)
         self._entries = {
-            name: Entry(model, self._serve(pipeline, name), version, version)
+            name: Entry(model, self._serve(pipeline, name), version, version, version)
             for name, model, version, pipeline in models
         }
+        # It changes with the models, so that a page need not keep asking for them.
+        self.revision = self._revision()
 
     @property
     def batchers(self) -> list[Batcher]:
@@ -140,7 +141,16 @@ class ModelRegistry:
         # Requests under way hold the old batcher, whose threads end when the last lets go.
         old = entry.batcher.pipeline
         self._metrics.mark_model(old, in_use=False)
-        entry.batcher, self.revision = self._serve(pipeline, old.card.name), token_hex(4)
+        entry.batcher, entry.loaded = self._serve(pipeline, old.card.name), entry.tried
+        self.revision = self._revision()
+
+    def _revision(self) -> str:
+        """The same in every worker that has loaded the same files."""
+        models = [
+            (entry.loaded, entry.batcher.pipeline.card.model_dump_json())
+            for entry in self._entries.values()
+        ]
+        return sha256(repr(models).encode()).hexdigest()[:8]
 
     def _serve(self, pipeline: Pipeline, name: str) -> Batcher:
         pipeline = replace(pipeline, card=pipeline.card.model_copy(update={"name": name}))

@@ -1,7 +1,10 @@
 // Small helpers that the views share. Text always goes in as text, never as HTML.
 
 export const byId = (id) => document.getElementById(id);
-export const percent = (share) => `${Math.round(100 * share)}%`;
+export const copyOf = (template) => byId(template).content.firstElementChild.cloneNode(true);
+
+// The elements inside that have a `data-part`, by its value.
+export const partsOf = (root) => Object.fromEntries([...root.querySelectorAll("[data-part]")].map((each) => [each.dataset.part, each]));
 
 export function element(tag, properties, ...children) {
   const made = Object.assign(document.createElement(tag), properties);
@@ -9,25 +12,28 @@ export function element(tag, properties, ...children) {
   return made;
 }
 
+export const row = (...cells) => element("li", {}, ...cells.map((cell) => element("span", {}, cell)));
+
 // Sets an element's text, and hides it if there is none.
 export function say(target, text) {
   if (target.textContent !== text) target.textContent = text;
   target.hidden = !text;
 }
 
-export const row = (left, right) => element("li", {}, element("span", {}, left), element("span", {}, right));
-
-export function countRows({ zones = {}, lines = {} }) {
-  const inside = (counts) => Object.entries(counts).map(([label, count]) => `${count} ${label}`).join(", ");
-  return [
-    ...Object.entries(zones).map(([name, counts]) => row(name, inside(counts) || "empty")),
-    ...Object.entries(lines).map(([name, counts]) => row(name, `${counts.in} in, ${counts.out} out`)),
-  ];
+// Gives `parent` a child for each key. A child whose key stays is kept, with its focus and its picture.
+export function keepChildren(parent, keys, make) {
+  const wanted = keys.map(String);
+  for (const child of [...parent.children]) if (!wanted.includes(child.dataset.key)) child.remove();
+  return wanted.map((key, index) => {
+    const child = [...parent.children].find(({ dataset }) => dataset.key === key) ?? make(index);
+    child.dataset.key = key;
+    if (parent.children[index] !== child) parent.insertBefore(child, parent.children[index] ?? null);
+    return child;
+  });
 }
 
-export function eventRows(events) {
-  return events.toReversed().map(({ time, type, label, track_id, zone, line, direction }) => {
-    const words = [label && `${label} #${track_id}`, type.replace("_", " "), zone, line, direction];
-    return row(words.filter(Boolean).join(" "), new Date(1000 * time).toLocaleTimeString());
-  });
+// `choices` are pairs of a value and its text. The user's choice stays for as long as it is one of them.
+export function offer(select, choices) {
+  keepChildren(select, choices.map(([value]) => value), (index) => new Option(choices[index][1], choices[index][0]));
+  return select.value;
 }

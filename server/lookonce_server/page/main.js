@@ -1,12 +1,17 @@
-// Starts the page. Each view watches the state, and changes it when the user acts.
+// Starts the page. Its two halves, `cameras` and `try`, share no state but the link to the server.
 
-import "./cameras-view.js";
-import "./regions-view.js";
-import "./results-view.js";
-import "./settings-view.js";
-import "./stage-view.js";
-import { keepWatching } from "./cameras.js";
+import "./header-view.js";
+import "./cameras/camera-view.js";
+import "./cameras/counts-view.js";
+import "./cameras/events-view.js";
+import "./cameras/list-view.js";
+import "./cameras/shapes-view.js";
+import "./try/results-view.js";
+import "./try/settings-view.js";
+import "./try/shapes-view.js";
+import "./try/stage-view.js";
+import { keepPicturesFresh } from "./cameras/pictures.js";
 import { keepLinked } from "./server.js";
 
 keepLinked();
-keepWatching();
+keepPicturesFresh();

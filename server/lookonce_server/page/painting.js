@@ -1,10 +1,12 @@
 // Draws a picture with its boxes, grid, zones and lines on one canvas, so that they cannot drift apart.
 
-import { percent } from "./dom.js";
+import { watch } from "./store.js";
+import { percent } from "./words.js";
 
 // Classes take these in the order in which they are first seen, so those in view differ.
 const PALETTE = ["#38e1c6", "#ffb020", "#ff7ab8", "#6cb4ff", "#b6f23c", "#c79bff", "#ff7a5c", "#fff176", "#4ade80", "#d9b38c"];
 const REGION = "#ffffff";
+const SELECTED = "#5eead4";
 const CAPTION_HEIGHT = 22;
 const colours = new Map();
 
@@ -14,13 +16,21 @@ export function colourOf(label) {
 }
 
 // Where the picture lies on the canvas, in CSS pixels.
-export function placeOf({ clientWidth, clientHeight }, image) {
+function placeOf({ clientWidth, clientHeight }, image) {
   const scale = Math.min(clientWidth / image.width, clientHeight / image.height);
   const [width, height] = [image.width * scale, image.height * scale];
   return { left: (clientWidth - width) / 2, top: (clientHeight - height) / 2, width, height };
 }
 
-export function paint(canvas, { image, result, regions, classes = [], draft }) {
+// Paints what `sceneOf` gives, now and whenever one of its values or the canvas's size changes.
+export function keepPainted(canvas, sceneOf) {
+  const repaint = () => paint(canvas, sceneOf());
+  watch(() => Object.values(sceneOf()), repaint);
+  new ResizeObserver(repaint).observe(canvas);
+}
+
+// An `image` that `isBlank` only has a size.
+export function paint(canvas, { image, result, classes, shapes, selected, draft, hasNames = true }) {
   const [across, down] = [canvas.clientWidth, canvas.clientHeight].map((side) => Math.round(side * devicePixelRatio));
   if (canvas.width !== across || canvas.height !== down) Object.assign(canvas, { width: across, height: down });
   const pen = canvas.getContext("2d");
@@ -29,15 +39,14 @@ export function paint(canvas, { image, result, regions, classes = [], draft }) {
   const { left, top, width, height } = placeOf(canvas, image);
   pen.scale(devicePixelRatio, devicePixelRatio);
   pen.translate(left, top);
-  pen.drawImage(image, 0, 0, width, height);
+  if (!image.isBlank) pen.drawImage(image, 0, 0, width, height);
   pen.textBaseline = "middle";
 
   const painter = new Painter(pen, width, height);
   if (result?.grid) painter.grid(result.grid, classes);
-  for (const [name, zone] of Object.entries(regions.zones)) painter.zone(zone.points ?? zone, name);
-  for (const [name, line] of Object.entries(regions.lines)) painter.line(line.points ?? line, name);
-  if (result?.image) painter.detections(result);
-  if (draft?.points.length) painter.zone(draft.points);
+  shapes.forEach(({ kind, points, name }, index) => painter[kind](points, hasNames && name, index === selected ? SELECTED : REGION));
+  if (result) painter.detections(result);
+  if (draft?.points.length) painter.draft(draft.points);
 }
 
 class Painter {
@@ -65,29 +74,35 @@ class Painter {
     });
   }
 
-  zone(points, name) {
-    const corners = this.#trace(points);
+  zone(points, name, colour) {
+    const [[x, y]] = this.#trace(points);
     this.pen.closePath();
-    this.pen.fillStyle = `${REGION}22`;
-    this.pen.fill();
-    this.#outline();
-    const [x, y] = corners[0];
-    if (name) this.#caption(name, REGION, x, [y, y - CAPTION_HEIGHT, y + CAPTION_HEIGHT]);
-    else for (const corner of corners) this.#dot(...corner);
+    Object.assign(this.pen, { fillStyle: `${colour}22` }).fill();
+    this.#outline(colour);
+    if (name) this.#caption(name, colour, x + 8, [y + 8, y - CAPTION_HEIGHT, y + CAPTION_HEIGHT]);
+  }
+
+  draft(points) {
+    this.zone(points, "", SELECTED);
+    for (const corner of this.#trace(points)) {
+      this.pen.beginPath();
+      this.pen.arc(...corner, 4, 0, 2 * Math.PI);
+      this.#outline(SELECTED);
+    }
   }
 
   // An arrow shows which way is `in`.
-  line(points, name) {
+  line(points, name, colour) {
     const [[x1, y1], [x2, y2]] = this.#trace(points);
     const [x, y, angle] = [(x1 + x2) / 2, (y1 + y2) / 2, Math.atan2(x1 - x2, y2 - y1)];
     const from = ([fromX, fromY], length, turn) => [fromX + length * Math.cos(angle + turn), fromY + length * Math.sin(angle + turn)];
-    const tip = from([x, y], 26, 0);
+    const tip = from([x, y], Math.min(26, this.width / 10), 0);
     for (const end of [[x, y], from(tip, -10, 0.6), from(tip, -10, -0.6)]) {
       this.pen.moveTo(...tip);
       this.pen.lineTo(...end);
     }
-    this.#outline();
-    this.#caption(name, REGION, x1 + 4, [y1, y1 + CAPTION_HEIGHT, y2 - CAPTION_HEIGHT]);
+    this.#outline(colour);
+    if (name) this.#caption(name, colour, x1 + 8, [y1 + 8, y1 + CAPTION_HEIGHT, y2 - CAPTION_HEIGHT]);
   }
 
   grid(grid, classes) {
@@ -133,14 +148,8 @@ class Painter {
   }
 
   // Light on dark, which shows on any picture.
-  #outline() {
+  #outline(colour) {
     Object.assign(this.pen, { strokeStyle: "#000a", lineWidth: 4 }).stroke();
-    Object.assign(this.pen, { strokeStyle: REGION, lineWidth: 2 }).stroke();
-  }
-
-  #dot(x, y) {
-    this.pen.beginPath();
-    this.pen.arc(x, y, 4, 0, 2 * Math.PI);
-    this.#outline();
+    Object.assign(this.pen, { strokeStyle: colour, lineWidth: 2 }).stroke();
   }
 }

@@ -1,10 +1,25 @@
 // Requests to the server, and a heartbeat that keeps `link` and `models` true.
 
-import { NOTHING_FOUND, chosenModel, configure, state, update } from "./state.js";
+import { createStore } from "./store.js";
 
 const HEARTBEAT_MS = 1000;
-export const PATIENCE_MS = 3000;
+const SLOW_MS = 3000;
+const PATIENCE_MS = 20_000;
+const NO_ANSWER = "The server does not answer. Check that it is running; this page keeps trying.";
+// What a proxy says when the server behind it is gone.
+const BAD_GATEWAY = [502, 503, 504];
 
+const { state: server, update } = createStore({
+  // `kind` is connecting, open, down or locked. A locked server wants a key.
+  link: { kind: "connecting" },
+  isSlow: false,
+  models: [],
+  // It changes with the models.
+  revision: "",
+});
+
+export { server };
+export const isLinked = () => server.link.kind === "open";
 export const sleep = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
 export const apiKey = () => sessionStorage.getItem("lookonce-key") ?? "";
 
@@ -20,17 +35,40 @@ export class Fault extends Error {
   }
 }
 
-export async function request(path, options) {
-  // A header holds bytes, which fetch takes as one character each.
-  const headers = { "X-API-Key": String.fromCharCode(...new TextEncoder().encode(apiKey())) };
-  const response = await fetch(path, { headers, signal: link.signal, ...options }).catch(() => {
-    throw new Fault("The server does not answer. Check that it is running; this page keeps trying.");
-  });
-  if (response.ok) return response;
-  const { detail } = await response.json().catch(() => ({}));
-  if (detail) throw new Fault(`The server says: ${detail}.`, response.status);
-  throw new Fault(`A proxy in front of the server answered ${response.status}. Check its settings.`, response.status);
+export const asBlob = (response) => response.blob();
+export const asBitmap = async (response) => createImageBitmap(await response.blob());
+
+// A list stands for a parameter that is repeated.
+export function withQuery(path, values) {
+  const pairs = Object.entries(values).flatMap(([name, value]) => [value ?? []].flat().map((each) => [name, each]));
+  return `${path}?${new URLSearchParams(pairs)}`;
 }
+
+// Takes the options of fetch. Resolves with what `read` makes of the reply, or rejects with a Fault.
+export async function request(path, { read = (response) => response.json(), signal = link.signal, headers, ...options } = {}) {
+  // A header holds bytes, which fetch takes as one character each.
+  headers = { ...headers, "X-API-Key": String.fromCharCode(...new TextEncoder().encode(apiKey())) };
+  signal = AbortSignal.any([signal, link.signal]);
+  try {
+    const response = await fetch(path, { headers, signal, cache: "no-store", ...options });
+    if (response.ok) return await read(response);
+    if (response.status === 401) lose({ kind: "locked", wasWrong: apiKey() !== "" });
+    throw await faultIn(response);
+  } catch (error) {
+    if (error instanceof Fault) throw error;
+    throw options.body && !signal.aborted ? await unlessDown("The server answers, but the upload broke off.") : new Fault(NO_ANSWER);
+  }
+}
+
+async function faultIn(response) {
+  const { detail } = await response.json().catch(() => ({}));
+  if (detail) return new Fault(`The server says: ${detail}.`, response.status);
+  if (BAD_GATEWAY.includes(response.status)) return new Fault(NO_ANSWER);
+  return new Fault(`A proxy in front of the server answered ${response.status}. Check its settings.`, response.status);
+}
+
+// A browser does not say why a connection failed. This is a Fault with `message` only if the server is there.
+export const unlessDown = (message) => request("healthz").then(() => new Fault(message), (fault) => fault);
 
 export function offerKey(key) {
   sessionStorage.setItem("lookonce-key", key.trim());
@@ -40,33 +78,27 @@ export function offerKey(key) {
 
 export async function keepLinked() {
   for (; ; await sleep(HEARTBEAT_MS)) {
-    if (state.link.kind !== "locked" && !document.hidden) await beat();
+    if (server.link.kind !== "locked" && !document.hidden) await beat();
   }
 }
 
 async function beat() {
+  const [signal, began] = [AbortSignal.timeout(PATIENCE_MS), performance.now()];
+  const slow = setTimeout(() => update({ isSlow: true }), SLOW_MS);
   try {
-    const ask = (path) => request(path, { signal: AbortSignal.timeout(PATIENCE_MS), cache: "no-store" });
-    const revision = (await ask("healthz")).headers.get("X-Models-Revision");
-    if (revision !== state.revision || state.link.kind !== "open") takeModels((await (await ask("models")).json()).models);
-    update({ revision });
-    if (state.link.kind !== "open") update({ link: { kind: "open" } });
+    const revision = await request("healthz", { signal, read: ({ headers }) => headers.get("X-Models-Revision") });
+    const { models } = revision === server.revision && isLinked() ? server : await request("models", { signal });
+    if (JSON.stringify(models) !== JSON.stringify(server.models)) update({ models });
+    update({ revision, isSlow: performance.now() - began > SLOW_MS });
+    if (!isLinked()) update({ link: { kind: "open" } });
   } catch (fault) {
-    link.abort();
-    link = new AbortController();
-    const lost = fault.status === 401 ? { kind: "locked", wasWrong: apiKey() !== "" } : { kind: "down", fault: fault.message };
-    update({ link: lost, answerFault: "", ...NOTHING_FOUND });
+    if (server.link.kind !== "locked") lose({ kind: "down", fault: fault.message });
   }
+  clearTimeout(slow);
 }
 
-// The user's choices stay wherever they still apply.
-function takeModels(models) {
-  if (JSON.stringify(models) === JSON.stringify(state.models)) return;
-  update({ models });
-  chooseModel((chosenModel(state) ?? models[0]).name);
-}
-
-export function chooseModel(model) {
-  const { labels } = state.models.find(({ name }) => name === model);
-  configure({ model, classes: state.settings.classes.filter((label) => labels.includes(label)) });
+function lose(how) {
+  link.abort();
+  link = new AbortController();
+  update({ link: how });
 }

@@ -19,10 +19,12 @@ TYPES = {
     ".svg": "image/svg+xml",
 }
 # Listed once, so that no path from a client ever reaches the file system.
-FILES = {path.name: path for path in FOLDER.iterdir() if path.suffix in TYPES}
+FILES = {
+    path.relative_to(FOLDER).as_posix(): path for path in FOLDER.rglob("*") if path.suffix in TYPES
+}
 HEADERS = {
     "Cache-Control": "no-cache",
-    "Content-Security-Policy": "default-src 'self'; media-src blob:; img-src 'self' blob:",
+    "Content-Security-Policy": "default-src 'self'; media-src blob:; img-src 'self' data:",
 }
 SHOWN_PIXELS = 1920
 
@@ -34,7 +36,7 @@ async def index() -> FileResponse:
     return await part("index.html")
 
 
-@router.get("/page/{name}")
+@router.get("/page/{name:path}")
 async def part(name: str) -> FileResponse:
     if name not in FILES:
         raise HTTPException(404)

@@ -1,15 +1,16 @@
 // The model, the threshold, the switches and the classes.
 
-import { byId, element, percent } from "./dom.js";
-import { chooseModel } from "./server.js";
-import { chosenModel, configure, hasRegions, state, update, watch } from "./state.js";
+import { byId, element } from "../dom.js";
+import { server } from "../server.js";
+import { percent } from "../words.js";
+import { chooseModel, chosenModel, configure, hasGrid, state, update, watch } from "./state.js";
 
 const SWITCHES = ["grid", "track", "tiles"];
 
-watch(({ models }) => [models], (models) => byId("models").replaceChildren(...models.map(({ name }) => new Option(name, name))));
+watch(() => [server.models], (models) => byId("models").replaceChildren(...models.map(({ name }) => new Option(name, name))));
 
 watch(
-  (now) => [chosenModel(now)?.labels ?? null],
+  () => [chosenModel()?.labels ?? null],
   (labels) => {
     const choice = (value) => element("label", {}, element("input", { type: "checkbox", value }), value);
     byId("classes").replaceChildren(...(labels ?? []).toSorted().map(choice));
@@ -17,16 +18,14 @@ watch(
 );
 
 watch(
-  (now) => [now.settings, chosenModel(now), now.search.trim().toLowerCase(), now.source],
-  (settings, model, search, source) => {
+  ({ settings, search, source }) => [settings, search.trim().toLowerCase(), source],
+  (settings, search, source) => {
     byId("models").value = settings.model;
     byId("confidence").value = settings.confidence;
     byId("confidence-value").textContent = percent(settings.confidence);
     for (const name of SWITCHES) byId(name).checked = settings[name];
-    byId("grid").disabled = model?.head !== "yolov1";
+    byId("grid").disabled = !hasGrid();
     byId("track").disabled = Boolean(source?.isStill);
-    // A server's camera is shown with its own settings, until the user draws on it.
-    for (const fields of document.querySelectorAll("fieldset")) fields.disabled = Boolean(source?.cameraName) && !hasRegions(settings);
 
     // A count, since a list of names would wrap and move the boxes under the pointer.
     byId("classes-value").textContent = settings.classes.length ? `${settings.classes.length} chosen` : "all";

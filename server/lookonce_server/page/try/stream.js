@@ -1,6 +1,6 @@
 // A WebSocket that is open only while frames are being sent, one at a time.
 
-import { Fault, apiKey, whileLinked } from "./server.js";
+import { Fault, apiKey, unlessDown, whileLinked } from "../server.js";
 
 const IDLE_MS = 2000;
 const MIN_PATIENCE_MS = 4000;
@@ -39,7 +39,7 @@ export class Stream {
     const url = new URL("stream", location.href.replace(/^http/, "ws").replace(/#.*/, ""));
     if (apiKey()) url.searchParams.set("api_key", apiKey());
     const socket = (this.#socket = new WebSocket(url));
-    socket.onclose = () => this.#settle(new Fault(REFUSED));
+    socket.onclose = () => this.#settle(unlessDown(REFUSED));
     socket.onopen = () => {
       socket.onclose = () => this.close();
       this.#settle();

@@ -1,25 +1,29 @@
-// Where pictures come from. A source's next() resolves with a frame, or with null once it is
-// stopped. The frame's load() gives the `image` to show, and the `file` to send.
+// Where pictures come from: this device's cameras, and files.
 
-import { Fault, request } from "./server.js";
-import { state, update, watch } from "./state.js";
+import { isCutShort } from "./matroska.js";
+import { Photo } from "./photo.js";
+import { state, update } from "./state.js";
 
 const SENT_PIXELS = 640;
+const STALLED_SECONDS = 3;
 const CAMERA_FAULTS = {
   NotAllowedError: "The camera was refused. Allow it in this site's settings, then try again.",
   NotFoundError: "No camera was found. You can still open a photo or a video.",
+  OverconstrainedError: "That camera is no longer there. Choose another.",
   NotReadableError: "The camera is busy. Close the program that is using it, then try again.",
 };
 export const UNPLUGGED = "The camera was disconnected. Plug it in, and start it again.";
 
-export async function openCamera(deviceId = localStorage.getItem("lookonce-camera")) {
+// Without `chosen`, it is the camera that was used last, or any if that one is gone.
+export async function openCamera(chosen) {
   if (!isSecureContext) {
     throw new Error("Browsers give the camera only to https pages and to localhost. Photos and videos still work here.");
   }
+  const deviceId = chosen ?? localStorage.getItem("lookonce-camera");
   const ask = (which) => navigator.mediaDevices.getUserMedia({ video: { ...which, width: { ideal: 1280 } } });
   const any = () => ask({ facingMode: "environment" });
-  const chosen = () => ask({ deviceId: { exact: deviceId } }).catch(any);
-  const stream = await (deviceId ? chosen() : any()).catch((error) => {
+  const anyIfGone = (error) => (!chosen && ["OverconstrainedError", "NotFoundError"].includes(error.name) ? any() : Promise.reject(error));
+  const stream = await (deviceId ? ask({ deviceId: { exact: deviceId } }).catch(anyIfGone) : any()).finally(listDevices).catch((error) => {
     throw new Error(CAMERA_FAULTS[error.name] ?? `The camera did not start: ${error.message}`);
   });
   const [track] = stream.getVideoTracks();
@@ -27,23 +31,25 @@ export async function openCamera(deviceId = localStorage.getItem("lookonce-camer
   source.deviceId = track.getSettings().deviceId ?? "";
   localStorage.setItem("lookonce-camera", source.deviceId);
   track.onended = () => source.onFault(UNPLUGGED);
-  listDevices();
+  source.watchForStalls();
   return source;
 }
 
 export async function listDevices() {
   const devices = await navigator.mediaDevices.enumerateDevices();
-  update({ devices: devices.filter(({ kind }) => kind === "videoinput") });
+  update({ devices: devices.filter(({ kind, deviceId }) => kind === "videoinput" && deviceId) });
 }
 
 export async function openFile(file) {
-  if (!file.type.startsWith("video/")) return new Photo(file);
+  if (!file.type.startsWith("video/")) return Photo.open(file);
   const src = URL.createObjectURL(file);
-  const source = await play({ src, loop: true }, () => URL.revokeObjectURL(src)).catch(() => {
+  const start = async () => play({ src, loop: !(await isCutShort(file)) }, () => URL.revokeObjectURL(src));
+  const source = await start().catch(() => {
     throw new Error(`${file.name} is damaged, or in a format that browsers do not play. \`lookonce detect\` reads more.`);
   });
   const { element } = source;
   element.onerror = () => source.onFault(`${file.name} is damaged after ${element.currentTime.toFixed(1)} s. Open another copy of it.`);
+  element.onended = () => source.onFault(`${file.name} is cut short: its end is missing. Open another copy of it.`);
   return source;
 }
 
@@ -60,13 +66,34 @@ async function play(properties, release) {
   return video;
 }
 
-class Source {
+class Video {
   // Frames that came while another was being answered.
   skipped = 0;
   onFault = () => {};
   #isFresh = true;
   #isStopped = false;
   #wake = () => {};
+  #silentSeconds = 0;
+  #timer = 0;
+
+  constructor(element, release) {
+    Object.assign(this, { element, release });
+    const onFrame = (_, { presentedFrames }) => {
+      this.#silentSeconds = 0;
+      if (state.isStalled) update({ isStalled: false });
+      this.refresh(presentedFrames > 1);
+      element.requestVideoFrameCallback(onFrame);
+    };
+    element.requestVideoFrameCallback(onFrame);
+  }
+
+  // No frames are due while it is paused, or while its tab is hidden.
+  watchForStalls() {
+    this.#timer = setInterval(() => {
+      this.#silentSeconds = this.element.paused || document.hidden ? 0 : this.#silentSeconds + 1;
+      if (this.#silentSeconds >= STALLED_SECONDS) update({ isStalled: true });
+    }, 1000);
+  }
 
   // Say that there is a picture worth sending: a new one, or the same one under new settings.
   refresh(isNew = false) {
@@ -75,85 +102,25 @@ class Source {
     this.#wake();
   }
 
-  stop() {
-    this.#isStopped = true;
-    this.refresh();
-  }
-
+  // Resolves with the `image` to show and the `encoding` of the file to send, or with null once it is stopped.
   async next() {
     if (!this.#isFresh && !this.#isStopped) await new Promise((resolve) => (this.#wake = resolve));
     this.#isFresh = false;
-    return this.#isStopped ? null : this.grab();
-  }
-}
-
-// Its own bytes are sent, and it is shown as the server reads it, in any format that that knows.
-class Photo extends Source {
-  isStill = true;
-
-  constructor(file) {
-    super();
-    this.file = file;
-  }
-
-  grab() {
-    return this;
-  }
-
-  async load() {
-    const response = this.image ? null : await request("picture", { method: "POST", body: this.file }).catch((fault) => {
-      throw new Fault(`Cannot open ${this.file.name}. ${fault.message}`, fault.status);
-    });
-    this.image ??= await createImageBitmap(await response.blob());
-    return this;
-  }
-}
-
-class Video extends Source {
-  constructor(element, release) {
-    super();
-    Object.assign(this, { element, release });
-    const onFrame = (_, { presentedFrames }) => {
-      this.refresh(presentedFrames > 1);
-      element.requestVideoFrameCallback(onFrame);
-    };
-    element.requestVideoFrameCallback(onFrame);
-  }
-
-  // A copy, because the video will have moved on by the time its boxes arrive.
-  grab() {
+    if (this.#isStopped) return null;
+    // A copy, because the video will have moved on by the time its boxes arrive.
     const image = paint(this.element, this.element.videoWidth || 1, this.element.videoHeight || 1);
     const sent = state.settings.tiles ? image : shrink(image, SENT_PIXELS);
-    const encoding = sent.convertToBlob({ type: "image/jpeg", quality: 0.88 });
-    return { load: async () => ({ image, file: await encoding }) };
+    return { image, encoding: sent.convertToBlob({ type: "image/jpeg", quality: 0.88 }) };
   }
 
   stop() {
-    super.stop();
-    Object.assign(this.element, { onerror: null }).pause();
+    this.#isStopped = true;
+    this.refresh();
+    clearInterval(this.#timer);
+    Object.assign(this.element, { onerror: null, onended: null }).pause();
     this.release();
   }
 }
-
-// One of the server's cameras. What the server has found in a snapshot is `known`.
-export class ServerCamera extends Source {
-  constructor(name) {
-    super();
-    this.cameraName = name;
-  }
-
-  grab() {
-    const load = async () => {
-      const camera = state.cameras.find(({ name }) => name === this.cameraName);
-      const snapshot = state.snapshots[this.cameraName];
-      if (!camera?.up || !snapshot) throw new Fault(`${this.cameraName} is down: ${camera?.detail ?? "no picture yet"}.`, 404);
-      return { ...snapshot, known: camera };
-    };
-    return { load };
-  }
-}
-
-watch(({ source, snapshots }) => [source, snapshots[source?.cameraName]], (source) => source?.cameraName && source.refresh());
 
 // In steps of at most a half, since one long step would skip pixels.
 function shrink(image, longest) {

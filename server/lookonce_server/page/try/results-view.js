@@ -1,8 +1,9 @@
-// The objects, the counts and the speed.
+// The objects, the events and the speed.
 
-import { byId, countRows, eventRows, percent, row } from "./dom.js";
-import { colourOf } from "./painting.js";
-import { state, watch } from "./state.js";
+import { byId, row } from "../dom.js";
+import { colourOf } from "../painting.js";
+import { eventInWords, percent, plural } from "../words.js";
+import { chosenModel, state, watch } from "./state.js";
 
 // Figures that changed with every frame could not be read.
 const REFRESH_MS = 200;
@@ -11,19 +12,21 @@ const NONE = "–";
 let isDue = false;
 watch(
   ({ result, isPaused }) => [result, isPaused],
-  () => {
+  (result) => {
+    if (!result) return show();
     if (!isDue) setTimeout(show, REFRESH_MS);
     isDue = true;
   },
 );
 
+watch(() => [chosenModel()], (model) => (byId("device").textContent = model ? `${model.precision} on ${model.provider.replace("ExecutionProvider", "")}` : ""));
+
 function show() {
   isDue = false;
   const { result, events } = state;
   byId("objects").replaceChildren(...(result?.detections ?? []).map(objectRow));
-  byId("objects").dataset.empty = result ? "Nothing found" : "";
-  byId("counts").replaceChildren(...countRows(result ?? {}));
-  byId("events").replaceChildren(...eventRows(events));
+  byId("objects-count").textContent = result?.detections.length ? plural(result.detections.length, "object") : result ? "Nothing found" : "Objects";
+  byId("events").replaceChildren(...events.toReversed().map((event) => row(eventInWords(event), new Date(1000 * event.time).toLocaleTimeString())));
   showSpeed(state);
 }
 

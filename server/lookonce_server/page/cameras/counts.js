@@ -1,0 +1,29 @@
+// The rows of /counts, and their sums.
+
+import { address } from "../address.js";
+import { withQuery } from "../server.js";
+import { inAndOut, percent } from "../words.js";
+import { poll } from "./polling.js";
+import { state, timezone } from "./state.js";
+import { dateOf } from "./times.js";
+
+// Of all cameras. Yesterday's sums go at midnight, even if no new ones come.
+export const today = poll(
+  () => [address.view === "cameras", timezone() && dateOf(state.now)],
+  (_, from) => ({ path: withQuery("counts", { from, by: "day" }), pause: 2000 }),
+);
+
+export const sumOf = (rows) => ({ in: total(rows, "in"), out: total(rows, "out") });
+export const isOf = ({ kind, name }) => (row) => row.kind === kind && row.region === name;
+export const todaysRows = (camera) => today.value?.rows.filter((row) => row.camera === camera) ?? [];
+
+// Anything short of all, or above none, must not be rounded to it.
+export const shareInWords = (share) => (share > 0 && share < 0.01 ? "under 1%" : percent(share < 0.999 ? Math.min(share, 0.99) : 1));
+
+export function todayInWords(camera, shape) {
+  const rows = todaysRows(camera).filter(isOf(shape));
+  const ways = sumOf(rows);
+  return !rows.length ? "" : rows[0].watched || ways.in || ways.out ? inAndOut(ways) : "not watched";
+}
+
+const total = (rows, way) => rows.reduce((sum, row) => sum + row[way], 0);

@@ -1,0 +1,73 @@
+// A card for each camera, and the notice that all of the view shares.
+
+import { addressOf } from "../address.js";
+import { byId, copyOf, keepChildren, partsOf, row, say } from "../dom.js";
+import { paint } from "../painting.js";
+import { server } from "../server.js";
+import { listOf } from "../shapes/shapes.js";
+import { capitalised, plural } from "../words.js";
+import { shareInWords, today, todayInWords, todaysRows } from "./counts.js";
+import { hasLivePicture, pictureOf } from "./pictures.js";
+import { cameras, isFresh, isListOpen, listing, state, statusOf, timezone, update, watch } from "./state.js";
+import { clockOf, momentOf } from "./times.js";
+
+const SHAPES_ON_A_CARD = 2;
+
+const sight = new IntersectionObserver((changes) => {
+  for (const { target, isIntersecting } of changes) state.inSight[isIntersecting ? "add" : "delete"](target.dataset.key);
+});
+
+watch(() => [isListOpen()], (isOpen) => (byId("list").hidden = !isOpen));
+
+watch(
+  ({ now }) => [server.link.fault || listing.fault, listing.value, now],
+  (fault, value) => {
+    const age = value && !isFresh(listing) ? `What you see is from ${momentOf(listing.at)}.` : "";
+    say(byId("cameras-notice"), `${fault || (age && "The server is slow to answer.")} ${age}`.trim());
+  },
+);
+
+watch(
+  ({ search, now }) => [isListOpen() && listing.value, search.trim().toLowerCase(), today.value, now, server.link],
+  (value, search) => {
+    if (!value) return;
+    const matches = (camera) => [camera.name, statusOf(camera).word, ...listOf(camera.shapes).map(({ name }) => name)].join("\n").toLowerCase().includes(search);
+    const found = cameras().filter(matches);
+    keepChildren(byId("cards"), found.map(({ name }) => name), (index) => newCard(found[index])).forEach((card, index) => fill(card, found[index]));
+    const tally = (kind) => cameras().filter((camera) => statusOf(camera).kind === kind).length;
+    const troubles = ["down", "slow"].filter(tally).map((kind) => `${tally(kind)} ${kind}`);
+    say(byId("list-title"), [plural(cameras().length, "camera"), ...troubles].join(", "));
+    say(byId("list-period"), today.fault || (today.value ? `Counts are for today, 00:00 to ${clockOf(today.at)} (${timezone()}).` : ""));
+    say(byId("no-cards"), found.length ? "" : cameras().length ? "No camera matches." : "Add cameras to the server's configuration file, and they appear here.");
+  },
+);
+
+watch(({ pictures }) => [isListOpen() && pictures], (pictures) => pictures && cameras().forEach(paintCard));
+
+function newCard({ name }) {
+  const card = copyOf("card");
+  Object.assign(partsOf(card).name, { textContent: name, href: addressOf(name) });
+  sight.observe(card);
+  return card;
+}
+
+function fill(card, camera) {
+  const { status, reason, counts, period } = partsOf(card);
+  const [now, shapes, [first]] = [statusOf(camera), listOf(camera.shapes).toReversed(), todaysRows(camera.name)];
+  status.dataset.state = now.kind;
+  say(status, now.word);
+  say(reason, now.reason && capitalised(now.reason));
+  counts.replaceChildren(...shapes.slice(0, SHAPES_ON_A_CARD).map((shape) => row(shape.name, todayInWords(camera.name, shape))));
+  const notes = [first && `Today, ${shareInWords(first.watched)} watched`, shapes.length > SHAPES_ON_A_CARD && `${shapes.length - SHAPES_ON_A_CARD} more inside`];
+  say(period, shapes.length ? notes.filter(Boolean).join(" · ") : "No zones or lines yet");
+  paintCard(camera);
+}
+
+function paintCard(camera) {
+  const card = [...byId("cards").children].find(({ dataset }) => dataset.key === camera.name);
+  if (!card) return;
+  card.classList.toggle("stopped", !hasLivePicture(camera));
+  paint(partsOf(card).canvas, { image: pictureOf(camera.name)?.image, shapes: listOf(camera.shapes), hasNames: false });
+}
+
+byId("camera-search").oninput = ({ target }) => update({ search: target.value });

@@ -1,0 +1,39 @@
+// All that the Cameras view knows.
+
+import { address, noteCameras } from "../address.js";
+import { isLinked } from "../server.js";
+import { Editor } from "../shapes/editor.js";
+import { createStore } from "../store.js";
+import { poll } from "./polling.js";
+
+// What the server said longer ago than this is not shown as live.
+const STALE_MS = 10_000;
+
+export const { state, update, watch } = createStore({
+  now: Date.now(),
+  search: "",
+  // The names of the cameras whose cards are on the screen.
+  inSight: new Set(),
+  // By name: each camera's newest `image`, and when it was asked for.
+  pictures: new Map(),
+});
+setInterval(() => update({ now: Date.now() }), 1000);
+
+export const editor = new Editor();
+export const listing = poll(() => [], () => ({ path: "cameras", pause: address.view === "try" ? 5000 : 1000 }));
+
+export const cameras = () => listing.value?.cameras ?? [];
+export const timezone = () => listing.value?.timezone;
+export const openCamera = () => cameras().find(({ name }) => name === address.camera);
+export const isListOpen = () => address.view === "cameras" && !address.camera;
+export const isFresh = ({ at }) => isLinked() && state.now - at < STALE_MS;
+
+// `kind` is live, slow, down or unknown.
+export function statusOf({ up, slow, fps, detail }) {
+  if (!isFresh(listing)) return { kind: "unknown", word: "No news", reason: "" };
+  if (!up) return { kind: "down", word: detail ? "Down" : "Connecting", reason: detail ?? "" };
+  if (slow) return { kind: "slow", word: "Slow", reason: `it gets ${fps} looks a second, so it may miss crossings` };
+  return { kind: "live", word: "Live", reason: "" };
+}
+
+watch(() => [listing.value && cameras().length > 0], (hasCameras) => hasCameras !== null && noteCameras(hasCameras));

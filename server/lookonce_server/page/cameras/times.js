@@ -1,0 +1,19 @@
+// Times as the server's clocks show them, wherever the browser is.
+
+import { timezone } from "./state.js";
+
+const DAY_MS = 86_400_000;
+
+// `time` is in milliseconds from 1970, or ISO 8601 with an offset.
+const format = (time, parts, locale = "en-GB") => new Date(time).toLocaleString(locale, { timeZone: timezone(), ...parts });
+
+export const clockOf = (time) => format(time, { timeStyle: "short" });
+export const dayOf = (time) => format(time, { day: "numeric", month: "short" });
+export const weekdayOf = (time) => `${format(time, { weekday: "short" })} ${dayOf(time)}`;
+
+// With its day, unless that is today.
+export const momentOf = (time) => `${dateOf(time) === dateOf(Date.now()) ? "" : `${dayOf(time)}, `}${format(time, { timeStyle: "medium" })}`;
+
+// As 2027-01-31, which is how Swedish writes it.
+export const dateOf = (time) => format(time, { dateStyle: "short" }, "sv");
+export const daysAgo = (days) => new Date(Date.parse(dateOf(Date.now())) - days * DAY_MS).toISOString().slice(0, 10);
