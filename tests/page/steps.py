@@ -1,5 +1,6 @@
 """What the tests of the live page do again and again."""
 
+import yaml
 from playwright.sync_api import expect
 
 from tests.support import eventually
@@ -33,3 +34,37 @@ def expect_live(page):
     expect(listed(page).first).to_be_visible()
     expect(page.locator("#badge")).to_be_hidden()
     expect(page.locator("#notice")).to_be_hidden()
+
+
+def spot(page, x, y):
+    """Where these fractions of the picture are in the window."""
+    overlay = page.locator(".overlay:visible")
+    overlay.scroll_into_view_if_needed()
+    box = overlay.bounding_box()
+    return box["x"] + x * box["width"], box["y"] + y * box["height"]
+
+
+def press(page, name):
+    page.get_by_role("button", name=name, exact=True).click()
+
+
+def draw(page, kind, *points):
+    press(page, f"Draw a {kind}")
+    for point in points:
+        page.mouse.click(*spot(page, *point))
+
+
+def drag(page, start, end):
+    page.mouse.move(*spot(page, *start))
+    page.mouse.down()
+    page.mouse.move(*spot(page, *end), steps=3)
+    page.mouse.up()
+
+
+def offered_yaml(page):
+    return yaml.safe_load(page.get_by_role("textbox", name="YAML").input_value())
+
+
+def rounded(points):
+    """A pointer lands on whole pixels."""
+    return [[round(share, 2) for share in point] for point in points]

@@ -1,24 +1,46 @@
+import re
 import signal
 import time
 
+import pytest
 from playwright.sync_api import expect
 
 from lookonce_loadtest import servers
 from lookonce_server.http.access import SiteGuard
-from tests.page.steps import expect_live, expect_stopped, start_camera
+from tests.page.steps import expect_live, expect_stopped, open_photo, start_camera
 
 
 def test_a_server_that_is_frozen_and_then_ended(page, free_model):
     with servers.lookonce("--model", free_model, "--device", "cpu") as server:
         start_camera(page, server.url)
         expect_live(page)
-        for trouble in (signal.SIGSTOP, signal.SIGKILL):
-            server.signal_all(signal.SIGCONT)
-            expect_live(page)
-            server.signal_all(trouble)
-            expect(page.get_by_role("status")).to_have_text("Reconnecting")
-            expect(page.get_by_role("alert")).to_contain_text("does not answer")
-            expect_stopped(page)
+        server.signal_all(signal.SIGSTOP)
+        expect(page.get_by_role("status")).to_have_text("Slow to answer")
+        expect_stopped(page)
+        server.signal_all(signal.SIGCONT)
+        expect_live(page)
+        expect(page.get_by_role("status")).to_have_text("Connected")
+        server.signal_all(signal.SIGKILL)
+        expect(page.get_by_role("status")).to_have_text("Reconnecting")
+        expect(page.get_by_role("alert")).to_contain_text("does not answer")
+        expect_stopped(page)
+
+
+@pytest.mark.parametrize(
+    ("status", "words"), [(502, "The server does not answer"), (404, "proxy .* answered 404")]
+)
+def test_a_proxy_is_blamed_only_for_its_own_faults(page, server, status, words):
+    page.goto(f"{server.url}/#try")
+    page.route("**/healthz", lambda route: route.fulfill(status=status, body="<h1>nginx</h1>"))
+    expect(page.get_by_role("alert")).to_contain_text(re.compile(words))
+
+
+def test_servers_with_the_same_models_have_the_same_revision(rig):
+    first, second, other = (
+        each.http.get("/healthz").headers["X-Models-Revision"]
+        for each in (rig(), rig(), rig(models=("default",)))
+    )
+    assert first == second != other
 
 
 def test_a_silent_stream_is_replaced(page, rig):
@@ -73,3 +95,17 @@ def test_the_api_reference_needs_no_other_host(page, server):
     paths = page.request.get(f"{server.url}/openapi.json").json()["paths"].values()
     names = {operation["operationId"] for path in paths for operation in path.values()}
     assert {"detect", "list_models", "get_health", "list_cameras"} <= names
+
+
+def test_the_api_reference_opens_beside_the_page_and_sends_its_json(page, server, photos):
+    open_photo(page, server.url, photos / "cat.jpg")
+    with page.expect_popup() as opened:
+        page.get_by_role("link", name="API").click()
+    docs = opened.value
+    docs.click("#operations-default-detect .opblock-summary-control")
+    docs.get_by_role("button", name="Try it out").click()
+    docs.get_by_label("Request content type").select_option("application/json")
+    with docs.expect_response("**/detect*") as reply:
+        docs.get_by_role("button", name="Execute").click()
+    assert reply.value.json()["image"] == {"width": 1, "height": 1}
+    expect_live(page)

@@ -1,44 +1,31 @@
 import shutil
 from itertools import combinations
+from urllib.parse import urlsplit
 
 import numpy as np
-import yaml
+import pytest
 from playwright.sync_api import expect
 
 from lookonce_loadtest import servers
 from lookonce_models.labels import COCO
-from lookonce_server.settings import Settings
 from tests.graphs import brightness_model
 from tests.page.steps import drawn_texts, expect_live, listed, open_photo, start_camera
 from tests.support import encoded
-from tests.videos import write_video
+
+YOLOX = "reference/onnx/yolox-nano.onnx"
 
 
 def model_of(path, labels):
     return str(brightness_model(path, metadata={"names": str(list(labels))}))
 
 
-def click_at(page, *points):
-    """Points are fractions of the picture."""
-    canvas, (*_, width, height) = (
-        page.locator("#canvas").bounding_box(),
-        page.evaluate("drawn.place"),
-    )
-    for x, y in points:
-        place = {
-            "x": canvas["width"] / 2 + (x - 0.5) * width,
-            "y": canvas["height"] / 2 + (y - 0.5) * height,
-        }
-        page.click("#canvas", position=place)
-
-
 def test_choices_follow_the_model_and_outlast_a_restart(page, rig, photos, tmp_path):
     port, mine = servers.free_port(), model_of(tmp_path / "mine.onnx", ["cup", "jug"])
     first = rig(port=port, models=("default", mine))
     open_photo(page, first.url, photos / "cat.jpg")
-    expect(page.get_by_role("status")).to_have_text("int8 on CPU")
+    expect(page.locator("#device")).to_have_text("int8 on CPU")
     page.select_option("#models", "mine")
-    expect(page.get_by_role("status")).to_have_text("fp32 on CPU")
+    expect(page.locator("#device")).to_have_text("fp32 on CPU")
     page.click("summary")
     for label in ("cup", "jug"):
         page.get_by_label(label).check()
@@ -87,9 +74,7 @@ def test_a_phone_shows_the_picture_its_objects_and_the_slider_together(page, ser
     ).locator("visible=true")
     assert min(each.bounding_box()["height"] for each in targets.all()) >= 44
 
-    page.locator("#confidence").evaluate(
-        "slider => { slider.value = 0.05; slider.dispatchEvent(new Event('input')); }"
-    )
+    slide_to(page, 0.05)
     drawn_texts(page, lambda texts: len(texts) > 3)
     for (x, y, width), (other_x, other_y, other_width) in combinations(
         page.evaluate("drawn.spots"), 2
@@ -123,48 +108,61 @@ def test_the_switches_for_tracking_and_tiles(page, rig):
     assert max(server.batches) > 1
 
 
-def test_a_zone_that_is_drawn_counts_at_once_and_gives_its_yaml(page, rig, photos):
-    page.context.grant_permissions(["clipboard-read", "clipboard-write"])
-    open_photo(page, rig().url, photos / "cat.jpg")
-    expect_live(page)
-    page.get_by_role("button", name="Draw a zone").click()
-    click_at(page, (0.01, 0.7), (0.42, 0.7), (0.42, 0.99), (0.01, 0.99))
-    page.get_by_role("button", name="Finish").click()
-    expect(page.locator("#counts")).to_have_text("zone11 dog")
-    page.get_by_role("button", name="Draw a line").click()
-    click_at(page, (0.5, 0.01), (0.5, 0.99))
-    expect(page.locator("#counts")).to_contain_text("line10 in, 0 out")
-    page.get_by_role("button", name="Copy the YAML").click()
-    [camera] = Settings(
-        **yaml.safe_load(page.evaluate("navigator.clipboard.readText()"))
-    ).cameras.values()
-    assert camera.model_dump()["zones"] == {"zone1": [(0, 0.7), (0.42, 0.7), (0.42, 1), (0, 1)]}
-    assert camera.model_dump()["lines"] == {"line1": [(0.5, 0), (0.5, 1)]}
+def uploads_of(page):
+    uploads = []
+    page.on("request", lambda request: request.method == "POST" and uploads.append(request))
+    return uploads
 
 
-def test_the_servers_cameras_are_shown_and_can_be_drawn_on(page, rig, cat, tmp_path):
-    clip = write_video(tmp_path / "a.mp4", [np.asarray(cat)[:, :450]] * 25)
-    door = {
-        "url": str(clip),
-        "classes": ["dog"],
-        "zones": {"<b>till": [[0, 0], [1, 0], [1, 1], [0, 1]]},
-    }
-    server = rig(cameras={"door": door, "yard": str(tmp_path / "missing.mp4")})
+def slide_to(page, confidence):
+    page.locator("#confidence").fill(str(confidence))
+
+
+def captions_of(detections):
+    return [f"{each['label']}{int(100 * each['confidence'] + 0.5)}%" for each in detections]
+
+
+@pytest.mark.parametrize("model", ["default", "free"])
+def test_a_photo_is_filtered_in_the_page_to_what_a_post_gives(page, server, http, shared, model):
+    photo, uploads = shared / "photos/dog.jpg", uploads_of(page)
     page.goto(server.url)
-    first, second = (page.locator("article").nth(index) for index in range(2))
-    expect(first.locator(".counts")).to_have_text("<b>till1 dog")
-    expect(first.locator(".events")).to_contain_text("dog #1 entered <b>till")
-    expect(second).to_contain_text("Down: cannot be opened")
+    page.select_option("#models", {"default": "yolov1-mobilenetv4"}.get(model, model))
+    page.set_input_files("#file", photo)
+    page.click("summary")
+    for confidence, classes in [(0.05, []), (0.7, []), (0.1, ["dog"]), (0.05, ["dog", "car"])]:
+        slide_to(page, confidence)
+        for label in classes:
+            page.get_by_label(label, exact=True).check()
+        query = {"model": model, "confidence": confidence, "classes": classes}
+        posted = http.post("/detect", content=photo.read_bytes(), params=query).json()["detections"]
+        expect(page.locator("#objects li")).to_have_text(captions_of(posted))
+        expect(page.locator("#objects-count")).to_contain_text(f"{len(posted)} object")
+    page.get_by_label("Show the grid").check()
+    drawn_texts(page, lambda texts: len(texts) > len(posted))
+    assert [urlsplit(each.url).path for each in uploads] == ["/picture", "/detect"]
 
-    first.get_by_role("button").click()
-    expect(listed(page)).to_have_text(["dog #1"])
-    page.get_by_role("button", name="Draw a line").click()
-    click_at(page, (0.5, 0.01), (0.5, 0.99))
-    expect(page.locator("#counts li")).to_have_count(2)
-    assert yaml.safe_load(page.input_value("#yaml"))["zones"] == door["zones"]
-    expect(page.locator("#counts li").first).to_have_text("<b>till1 dog")
-    page.route("**/cameras", lambda route: route.fulfill(status=502))
-    expect(first).to_contain_text("answered 502")
-    expect(page.locator("#badge")).to_have_text("Stopped")
-    server.stop()
-    expect(first).to_contain_text("Down: the server does not answer")
+
+def test_a_later_model_is_asked_for_the_best_of_the_chosen_classes(page, rig, shared):
+    photo, server = shared / "photos/dog.jpg", rig(models=(str(shared / YOLOX),))
+    open_photo(page, server.url, photo)
+    page.click("summary")
+    slide_to(page, 0.05)
+    expect_live(page)
+    page.get_by_label("truck").check()
+    posted = server.post(photo.read_bytes(), confidence=0.05, classes="truck").result().json()
+    expect(page.locator("#objects li")).to_have_text(captions_of(posted["detections"]))
+
+
+def test_a_slow_upload_shows_no_old_boxes_and_is_cancelled_when_outdated(page, server, photos):
+    open_photo(page, server.url, photos / "cat.jpg")
+    expect(listed(page)).to_have_text(["cat"])
+    uploads = uploads_of(page)
+    page.route("**/detect?*", lambda route: None)
+    with page.expect_request("**/detect?*"):
+        page.get_by_label("Tiles").check()
+    expect(page.locator("#badge")).to_have_text("Looking…")
+    assert (page.evaluate("drawn.boxes"), listed(page).count()) == ([], 0)
+    with page.expect_event("requestfailed"):
+        page.get_by_label("Tiles").uncheck()
+    expect_live(page)
+    assert len(uploads) == 1

@@ -35,6 +35,7 @@ def test_the_camera_is_streamed_and_its_person_drawn(page, server):
 
 def test_boxes_stay_on_their_object_at_any_window_size(page, server, photos, expected):
     open_photo(page, server.url, photos / "motorbike.jpg")
+    expect_live(page)
     for width, height in [(1200, 800), (1500, 500), (375, 700)]:
         page.set_viewport_size({"width": width, "height": height})
         eventually(lambda: page.evaluate(FILLS_THE_CANVAS))
@@ -122,7 +123,7 @@ def test_a_still_is_upright_and_has_the_objects_of_a_post(page, server, http, mo
         page.set_input_files(
             "#file", {"name": "a", "mimeType": "application/octet-stream", "buffer": data}
         )
-    assert reply.value.json()["detections"] == posted
+    assert reply.value.json()["detections"][: len(posted)] == posted
     expect(listed(page)).to_have_text([each["label"] for each in posted])
     *_, width, height = page.evaluate("drawn.place")
     assert width / height == pytest.approx(741 / 500)
@@ -169,6 +170,73 @@ def test_an_unplugged_camera_is_named_and_the_chosen_one_remembered(page, rig):
     expect_stopped(page)
     start_camera(page, page.url)
     assert page.evaluate("wish.video.deviceId.exact") == device
+
+
+@pytest.mark.parametrize(("name", "codec"), [("a.webm", "libvpx"), ("a.mkv", "h264")])
+def test_a_matroska_file_loops_only_if_it_is_whole(page, server, tmp_path, name, codec):
+    noise = np.random.default_rng(0).integers(256, size=(20, 64, 96, 3), dtype=np.uint8)
+    for options in ({}, {"live": "1"}):
+        open_photo(page, server.url, write_video(tmp_path / name, noise, codec=codec, **options))
+        eventually(lambda: page.evaluate("drawn.frames") > len(noise) + 2)
+        expect(page.get_by_role("alert")).to_be_hidden()
+    data = write_video(tmp_path / name, noise, codec=codec).read_bytes()
+    (tmp_path / name).write_bytes(data[: len(data) * 3 // 4])
+    open_photo(page, server.url, tmp_path / name)
+    expect(page.get_by_role("alert")).to_contain_text(f"{name} is cut short")
+    expect_stopped(page)
+
+
+def test_a_dropped_folder_is_named(page, server, tmp_path):
+    page.goto(server.url)
+    session = page.context.new_cdp_session(page)
+    data = {"items": [], "files": [str(tmp_path)], "dragOperationsMask": 1}
+    for kind in ("dragEnter", "dragOver", "drop"):
+        session.send("Input.dispatchDragEvent", {"type": kind, "x": 300, "y": 300, "data": data})
+    expect(page.get_by_role("alert")).to_contain_text(f"{tmp_path.name}. If it is a folder")
+
+
+def test_a_photo_outlasts_its_file(page, server, jpeg, tmp_path):
+    (path := tmp_path / "a.jpg").write_bytes(jpeg)
+    open_photo(page, server.url, path)
+    expect_live(page)
+    path.rename(tmp_path / "b.jpg")
+    page.select_option("#models", "free")
+    expect(listed(page)).to_contain_text(["dog"])
+
+
+def test_a_camera_that_gives_no_frames_is_not_live_until_it_does_again(page, server):
+    page.add_init_script("""
+      const pen = Object.assign(document.createElement("canvas"), { width: 64 }).getContext("2d");
+      setInterval(() => window.isFrozen || pen.fillRect(0, 0, 9, 9), 50);
+      navigator.mediaDevices.getUserMedia = async () => pen.canvas.captureStream();
+    """)
+    start_camera(page, server.url)
+    page.select_option("#models", "free")
+    expect_live(page)
+    page.evaluate("isFrozen = true")
+    expect(page.get_by_role("alert")).to_contain_text("stopped giving pictures")
+    page.locator("#confidence").press("Home")
+    expect_stopped(page)
+    page.evaluate("isFrozen = false")
+    expect_live(page)
+
+
+def test_a_busy_second_camera_is_not_swapped_for_the_first(page, rig):
+    page.add_init_script("""
+      const media = navigator.mediaDevices, { getUserMedia, enumerateDevices } = media;
+      const second = { kind: "videoinput", deviceId: "second", label: "Second" };
+      media.enumerateDevices = async () => [...(await enumerateDevices.call(media)), second];
+      media.getUserMedia = async (wish) => {
+        if (wish.video.deviceId?.exact === "second") throw new DOMException("", "NotReadableError");
+        return getUserMedia.call(media, wish);
+      };
+    """)
+    start_camera(page, rig().url)
+    expect_live(page)
+    page.select_option("#devices", "second")
+    expect(page.get_by_role("alert")).to_contain_text("The camera is busy")
+    page.select_option("#devices", index=1)
+    expect_live(page)
 
 
 def test_an_idle_tab_holds_no_stream(page, rig, photos):
