@@ -11,6 +11,8 @@ from lookonce_server.service import Service
 
 FILE = {"type": "string", "format": "binary"}
 FORM = {"type": "object", "properties": {"image": FILE}, "required": ["image"]}
+JSON = EncodedImage.model_json_schema()
+JSON_EXAMPLE = {"image": JSON["properties"]["image"]["examples"][0]}
 # The route reads its own query and body, which FastAPI could neither bound nor keep off the loop.
 REQUEST = {
     "parameters": [
@@ -20,9 +22,11 @@ REQUEST = {
     "requestBody": {
         "required": True,
         "content": {
-            "multipart/form-data": {"schema": FORM},
+            # Swagger UI carries a form that differs from its example over to the next type that is
+            # chosen. So the form does not come first, and its example is empty.
             "application/octet-stream": {"schema": FILE},
-            "application/json": {"schema": EncodedImage.model_json_schema()},
+            "multipart/form-data": {"schema": FORM, "example": {"image": ""}},
+            "application/json": {"schema": JSON, "example": JSON_EXAMPLE},
         },
     },
     **KEYED,

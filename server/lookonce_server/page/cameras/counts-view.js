@@ -65,23 +65,25 @@ watch(
 );
 
 function periodInWords(rows) {
-  const periods = [...new Map(rows.map(({ start, watched }) => [start, watched]))];
-  const [[start]] = periods;
-  const isPast = Boolean(query().to);
-  const end = isPast ? "24:00" : `${weekdayOf(report.at) === weekdayOf(start) ? "" : `${weekdayOf(report.at)}, `}${clockOf(report.at)}`;
-  // A period lasts until the next begins. The last one may be under way.
-  const starts = periods.map(([each]) => Date.parse(each));
-  const lengths = starts.map((each, index) => (starts[index + 1] ?? (isPast ? 2 * each - starts[index - 1] : Math.max(report.at, each + 1))) - each);
-  const watched = periods.reduce((sum, [, share], index) => sum + share * lengths[index], 0) / lengths.reduce((sum, each) => sum + each);
-  return `${weekdayOf(start)}, ${clockOf(start)} to ${end} (${timezone()}). The camera watched ${shareInWords(watched)} of that time.`;
+  const [[{ start }], day] = [rows, weekdayOf(report.at)];
+  const end = query().to ? "24:00" : `${day === weekdayOf(start) ? "" : `${day}, `}${clockOf(report.at)}`;
+  return `${weekdayOf(start)}, ${clockOf(start)} to ${end} (${timezone()})`;
+}
+
+// Of one region. Each period lasts until the next begins, and the last may still be under way.
+function watchedIn(rows) {
+  const shares = new Map(rows.map(({ start, watched }) => [Date.parse(start), watched]));
+  const starts = [...shares.keys()];
+  const end = query().to ? 2 * starts.at(-1) - starts.at(-2) : Math.max(report.at, starts.at(-1) + 1);
+  return starts.reduce((sum, start, index) => sum + shares.get(start) * ((starts[index + 1] ?? end) - start), 0) / (end - starts[0]);
 }
 
 // A region's sum, and under it each class, if it has several.
 function tableRows([region, rows]) {
-  const labels = labelsIn(rows);
-  const isKnown = labels.length || rows.some(({ watched }) => watched);
+  const [labels, watched] = [labelsIn(rows), watchedIn(rows)];
   const line = (title, label, within) => {
-    const cells = [label, ...Object.values(sumOf(within)).map((count) => (isKnown ? number(count) : "–"))];
+    const counts = Object.values(sumOf(within)).map((count) => (watched || labels.length ? number(count) : "–"));
+    const cells = [label, ...counts, title && shareInWords(watched)];
     return element("tr", { className: title ? "sum" : "" }, element("th", { scope: "row" }, title), ...cells.map((cell) => element("td", {}, cell)));
   };
   const classes = labels.length > 1 ? labels.map((label) => line("", label, rows.filter((row) => row.label === label))) : [];

@@ -14,16 +14,22 @@ export const today = poll(
 );
 
 export const sumOf = (rows) => ({ in: total(rows, "in"), out: total(rows, "out") });
-export const isOf = ({ kind, name }) => (row) => row.kind === kind && row.region === name;
-export const todaysRows = (camera) => today.value?.rows.filter((row) => row.camera === camera) ?? [];
+const todaysRows = (camera, { kind, name }) => today.value?.rows.filter((row) => row.camera === camera && row.kind === kind && row.region === name) ?? [];
 
 // Anything short of all, or above none, must not be rounded to it.
 export const shareInWords = (share) => (share > 0 && share < 0.01 ? "under 1%" : percent(share < 0.999 ? Math.min(share, 0.99) : 1));
 
 export function todayInWords(camera, shape) {
-  const rows = todaysRows(camera).filter(isOf(shape));
+  const rows = todaysRows(camera, shape);
   const ways = sumOf(rows);
   return !rows.length ? "" : rows[0].watched || ways.in || ways.out ? inAndOut(ways) : "not watched";
+}
+
+// A shape that was drawn today has been watched for less time than the others.
+export function watchedToday(camera, shapes) {
+  const shares = shapes.flatMap((shape) => todaysRows(camera, shape)).map(({ watched }) => watched);
+  const ends = new Set([Math.min(...shares), Math.max(...shares)].map(shareInWords));
+  return shares.length ? `Today, ${[...ends].join(" to ")} watched` : "";
 }
 
 const total = (rows, way) => rows.reduce((sum, row) => sum + row[way], 0);

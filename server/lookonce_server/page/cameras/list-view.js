@@ -6,7 +6,7 @@ import { paint } from "../painting.js";
 import { server } from "../server.js";
 import { listOf } from "../shapes/shapes.js";
 import { capitalised, plural } from "../words.js";
-import { shareInWords, today, todayInWords, todaysRows } from "./counts.js";
+import { today, todayInWords, watchedToday } from "./counts.js";
 import { hasLivePicture, pictureOf } from "./pictures.js";
 import { cameras, isFresh, isListOpen, listing, state, statusOf, timezone, update, watch } from "./state.js";
 import { clockOf, momentOf } from "./times.js";
@@ -23,7 +23,12 @@ watch(
   ({ now }) => [server.link.fault || listing.fault, listing.value, now],
   (fault, value) => {
     const age = value && !isFresh(listing) ? `What you see is from ${momentOf(listing.at)}.` : "";
-    say(byId("cameras-notice"), `${fault || (age && "The server is slow to answer.")} ${age}`.trim());
+    const notices = [
+      `${fault || (age && "The server is slow to answer.")} ${age}`.trim(),
+      value?.store_fault && `${capitalised(value.store_fault)}.`,
+      value?.config_fault && `The configuration file was refused, and the one before it is still in use: ${value.config_fault}.`,
+    ];
+    say(byId("cameras-notice"), notices.filter(Boolean).join("\n"));
   },
 );
 
@@ -53,12 +58,13 @@ function newCard({ name }) {
 
 function fill(card, camera) {
   const { status, reason, counts, period } = partsOf(card);
-  const [now, shapes, [first]] = [statusOf(camera), listOf(camera.shapes).toReversed(), todaysRows(camera.name)];
+  const [now, shapes] = [statusOf(camera), listOf(camera.shapes).toSorted((a, b) => a.kind.localeCompare(b.kind))];
+  const shown = shapes.slice(0, SHAPES_ON_A_CARD);
   status.dataset.state = now.kind;
   say(status, now.word);
   say(reason, now.reason && capitalised(now.reason));
-  counts.replaceChildren(...shapes.slice(0, SHAPES_ON_A_CARD).map((shape) => row(shape.name, todayInWords(camera.name, shape))));
-  const notes = [first && `Today, ${shareInWords(first.watched)} watched`, shapes.length > SHAPES_ON_A_CARD && `${shapes.length - SHAPES_ON_A_CARD} more inside`];
+  counts.replaceChildren(...shown.map((shape) => row(shape.name, todayInWords(camera.name, shape))));
+  const notes = [watchedToday(camera.name, shown), shapes.length > shown.length && `${shapes.length - shown.length} more`];
   say(period, shapes.length ? notes.filter(Boolean).join(" · ") : "No zones or lines yet");
   paintCard(camera);
 }
