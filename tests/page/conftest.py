@@ -1,5 +1,10 @@
+import numpy as np
 import pytest
+import yaml
 from playwright.sync_api import expect
+
+from lookonce_server.process.configuration import read_settings
+from tests.videos import write_video
 
 # Notes what the page strokes on its canvas, in CSS pixels, since the image was last drawn.
 SPY = """
@@ -25,3 +30,32 @@ def page(page):
     page.add_init_script(SPY)
     page.context.grant_permissions(["camera"])
     return page
+
+
+@pytest.fixture(scope="session")
+def door(cat, tmp_path_factory):
+    """A camera in whose zone the free model finds a dog."""
+    clip = write_video(tmp_path_factory.mktemp("door") / "a.mp4", [np.asarray(cat)[:, :450]] * 25)
+    return {
+        "url": str(clip),
+        "classes": ["dog"],
+        "zones": {"<b>till": {"points": [[0, 0], [1, 0], [1, 1], [0, 1]], "classes": ["dog"]}},
+        "lines": {"gate": [[0.5, 0.2], [0.5, 0.8]]},
+    }
+
+
+@pytest.fixture
+def config(tmp_path):
+    return tmp_path / "lookonce.yaml"
+
+
+@pytest.fixture
+def serve(rig, config, tmp_path):
+    """Start a server with these keys in its configuration file."""
+
+    def start(**keys):
+        config.write_text(yaml.dump({"data_dir": str(tmp_path / "data")} | keys, sort_keys=False))
+        read = read_settings({}, config)
+        return rig(**{name: getattr(read, name) for name in read.model_fields_set})
+
+    return start

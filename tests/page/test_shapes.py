@@ -97,7 +97,9 @@ def test_the_keyboard_alone_draws_moves_and_deletes(page):
     assert shapes_of(page) == {"zone1": [[0.5, 0.5], [0.6, 0.5], [0.6, 0.6]]}
     keys("ArrowLeft ArrowLeft Tab ArrowUp")
     assert shapes_of(page) == {"zone1": [[0.48, 0.5], [0.6, 0.49], [0.6, 0.6]]}
-    expect(page.locator(":focus")).to_have_accessible_name("Corner 2 of zone1: 60% across, 49% down")
+    expect(page.locator(":focus")).to_have_accessible_name(
+        "Corner 2 of zone1: 60% across, 49% down"
+    )
     keys("Delete")
     expect(rows(page)).to_have_count(0)
     keys("Control+z Control+z Control+z")

@@ -1,4 +1,4 @@
-// Bars for `in` and `out`. Time that was not watched is hatched, so that it cannot be taken for a quiet time.
+// Bars for `in` and `out`. The share of a period that was not watched is hatched, so that it cannot be taken for a quiet time.
 
 import { byId } from "../dom.js";
 import { inAndOut, number } from "../words.js";
@@ -53,7 +53,7 @@ function draw() {
   });
   const width = Math.min(0.4 * slot, WIDEST_BAR);
   const bars = periods.flatMap((period, index) => [
-    period.watched < 1 && column("unwatched", leftOf(index), slot * (1 - period.watched), 1),
+    period.watched < 1 && column("unwatched", leftOf(index + period.watched / 2), slot * (1 - period.watched), 1),
     index === pointedAt && column("pointed", leftOf(index), slot, 1),
     period.in && column("in", leftOf(index + 0.5) - width, width, period.in / ceiling),
     period.out && column("out", leftOf(index + 0.5), width, period.out / ceiling),

@@ -8,8 +8,8 @@ import { number } from "../words.js";
 import { showChart } from "./chart.js";
 import { shareInWords, sumOf } from "./counts.js";
 import { poll } from "./polling.js";
-import { openCamera, timezone } from "./state.js";
-import { clockOf, daysAgo, weekdayOf } from "./times.js";
+import { openCamera } from "./state.js";
+import { clockOf, daysAgo, timezone, weekdayOf } from "./times.js";
 
 const MINUTE_MS = 60_000;
 const [OFTEN_MS, SELDOM_MS] = [2000, 15_000];
@@ -27,9 +27,9 @@ const PERIODS = {
 // `region` and `label` are the chart's.
 const { state: chosen, update, watch } = createStore({ period: "today", by: "hour", region: "", label: "", csvFault: "" });
 
-const query = () => ({ camera: address.camera, by: chosen.by, ...PERIODS[chosen.period].range() });
+const query = () => ({ camera: address.camera, by: chosen.by, tz: timezone(), ...PERIODS[chosen.period].range() });
 const report = poll(
-  () => [openCamera()?.name, chosen.period, chosen.by],
+  () => [openCamera()?.name, chosen.period, chosen.by, timezone()],
   () => ({ path: withQuery("counts", query()), pause: PERIODS[chosen.period].pause }),
 );
 

@@ -4,13 +4,13 @@ import { address } from "../address.js";
 import { withQuery } from "../server.js";
 import { inAndOut, percent } from "../words.js";
 import { poll } from "./polling.js";
-import { state, timezone } from "./state.js";
-import { dateOf } from "./times.js";
+import { state } from "./state.js";
+import { dateOf, timezone } from "./times.js";
 
 // Of all cameras. Yesterday's sums go at midnight, even if no new ones come.
 export const today = poll(
-  () => [address.view === "cameras", timezone() && dateOf(state.now)],
-  (_, from) => ({ path: withQuery("counts", { from, by: "day" }), pause: 2000 }),
+  () => [address.view === "cameras", timezone(), dateOf(state.now)],
+  (_, tz, from) => ({ path: withQuery("counts", { from, tz, by: "day" }), pause: 2000 }),
 );
 
 export const sumOf = (rows) => ({ in: total(rows, "in"), out: total(rows, "out") });

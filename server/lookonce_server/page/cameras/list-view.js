@@ -8,8 +8,8 @@ import { listOf } from "../shapes/shapes.js";
 import { capitalised, plural } from "../words.js";
 import { today, todayInWords, watchedToday } from "./counts.js";
 import { hasLivePicture, pictureOf } from "./pictures.js";
-import { cameras, isFresh, isListOpen, listing, state, statusOf, timezone, update, watch } from "./state.js";
-import { clockOf, momentOf } from "./times.js";
+import { cameras, isFresh, isListOpen, listing, state, statusOf, update, watch } from "./state.js";
+import { clockOf, momentOf, timezone } from "./times.js";
 
 const SHAPES_ON_A_CARD = 2;
 
@@ -36,7 +36,7 @@ watch(
   ({ search, now }) => [isListOpen() && listing.value, search.trim().toLowerCase(), today.value, now, server.link],
   (value, search) => {
     if (!value) return;
-    const matches = (camera) => [camera.name, statusOf(camera).word, ...listOf(camera.shapes).map(({ name }) => name)].join("\n").toLowerCase().includes(search);
+    const matches = (camera) => camera.name.toLowerCase().includes(search) || statusOf(camera).kind === search;
     const found = cameras().filter(matches);
     keepChildren(byId("cards"), found.map(({ name }) => name), (index) => newCard(found[index])).forEach((card, index) => fill(card, found[index]));
     const tally = (kind) => cameras().filter((camera) => statusOf(camera).kind === kind).length;
@@ -73,7 +73,9 @@ function paintCard(camera) {
   const card = [...byId("cards").children].find(({ dataset }) => dataset.key === camera.name);
   if (!card) return;
   card.classList.toggle("stopped", !hasLivePicture(camera));
-  paint(partsOf(card).canvas, { image: pictureOf(camera.name)?.image, shapes: listOf(camera.shapes), hasNames: false });
+  const [{ canvas, missing }, image] = [partsOf(card), pictureOf(camera.name)?.image];
+  missing.hidden = Boolean(image);
+  paint(canvas, { image, shapes: listOf(camera.shapes), hasNames: false });
 }
 
 byId("camera-search").oninput = ({ target }) => update({ search: target.value });

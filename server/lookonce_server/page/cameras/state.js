@@ -4,6 +4,7 @@ import { address, noteCameras } from "../address.js";
 import { isLinked } from "../server.js";
 import { Editor } from "../shapes/editor.js";
 import { createStore } from "../store.js";
+import { plural } from "../words.js";
 import { poll } from "./polling.js";
 
 // What the server said longer ago than this is not shown as live.
@@ -23,7 +24,6 @@ export const editor = new Editor();
 export const listing = poll(() => [], () => ({ path: "cameras", pause: address.view === "try" ? 5000 : 1000 }));
 
 export const cameras = () => listing.value?.cameras ?? [];
-export const timezone = () => listing.value?.timezone;
 export const openCamera = () => cameras().find(({ name }) => name === address.camera);
 export const isListOpen = () => address.view === "cameras" && !address.camera;
 export const isFresh = ({ at }) => isLinked() && state.now - at < STALE_MS;
@@ -32,7 +32,7 @@ export const isFresh = ({ at }) => isLinked() && state.now - at < STALE_MS;
 export function statusOf({ up, slow, fps, detail }) {
   if (!isFresh(listing)) return { kind: "unknown", word: "No news", reason: "" };
   if (!up) return { kind: "down", word: detail ? "Down" : "Connecting", reason: detail ?? "" };
-  if (slow) return { kind: "slow", word: "Slow", reason: `it gets ${fps} looks a second, so it may miss crossings` };
+  if (slow) return { kind: "slow", word: "Slow", reason: `it gets only ${plural(fps, "look")} a second, so it may miss crossings` };
   return { kind: "live", word: "Live", reason: "" };
 }
 

@@ -1,8 +1,23 @@
 // Times as the server's clocks show them, wherever the browser is.
 
-import { timezone } from "./state.js";
+import { listing, watch } from "./state.js";
 
 const DAY_MS = 86_400_000;
+
+// A server can have a zone that the browser does not know, or one with no name. Then the browser's own is used.
+let usable;
+watch(
+  () => [listing.value?.timezone],
+  (timeZone) => {
+    try {
+      new Intl.DateTimeFormat("en", { timeZone });
+      usable = timeZone;
+    } catch {
+      usable = new Intl.DateTimeFormat().resolvedOptions().timeZone;
+    }
+  },
+);
+export const timezone = () => usable;
 
 // `time` is in milliseconds from 1970, or ISO 8601 with an offset.
 const format = (time, parts, locale = "en-GB") => new Date(time).toLocaleString(locale, { timeZone: timezone(), ...parts });

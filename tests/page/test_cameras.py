@@ -1,0 +1,226 @@
+"""The Cameras view: the list, and one camera's picture, counts and events."""
+
+import csv
+import re
+import time
+from contextlib import closing
+from datetime import datetime, timedelta
+from zoneinfo import ZoneInfo
+
+import pytest
+from playwright.sync_api import expect
+
+from lookonce_client.results import Event
+from lookonce_loadtest import servers
+from lookonce_loadtest.cameras.rtsp import Feed, rtsp_server
+from lookonce_server.events.schema import Place
+from lookonce_server.events.store import Changes, Store
+from tests.cameras.conftest import person, there_and_back, wall  # noqa: F401
+from tests.page.steps import draw, listed, press, start_camera
+from tests.support import eventually, metric, program
+
+# Far from the browser's, with hours that begin at a quarter past its own.
+ZONE = ZoneInfo("Asia/Kathmandu")
+IS_PAINTED = (
+    "(canvas) => canvas.getContext('2d').getImageData(canvas.width / 3, 9, 1, 1).data[3] > 99"
+)
+
+
+def table(page):
+    return page.locator("#totals tr").evaluate_all(
+        "rows => rows.map((row) => [...row.cells].map((cell) => cell.textContent))"
+    )
+
+
+def test_an_rtsp_camera_with_a_digest_login_from_its_card_to_its_alert(page, serve, there_and_back):  # noqa: F811
+    program("mediamtx")
+    users = [
+        {"user": "any", "permissions": [{"action": "publish"}]},
+        {"user": "me", "pass": "hunter2", "permissions": [{"action": "read"}]},
+    ]
+    requested = []
+    page.on("request", lambda request: requested.append(request.url))
+    with (
+        rtsp_server(authInternalUsers=users, rtspAuthMethods=["digest"]) as url,
+        closing(Feed(f"{url}/a", there_and_back)),
+    ):
+        door = {"url": f"{url.replace('//', '//me:hunter2@')}/a", "classes": ["person"]}
+        cameras = {"tür": door, "yard": f"{url.replace('//', '//me:wrong@')}/a"}
+        alerts = {"<i>night": {"camera": "tür"}}
+        server = serve(models=["default"], api_key="secret", cameras=cameras, alerts=alerts)
+        page.goto(server.url)
+        page.get_by_label("API key", exact=True).fill("secret")
+        page.keyboard.press("Enter")
+        expect(page.locator("article").last).to_contain_text(
+            re.compile("Down.*(password|401)", re.S)
+        )
+        page.get_by_role("link", name="tür").click()
+        page.reload()
+        expect(page.locator("#camera-name")).to_have_text("tür")
+        expect(page.locator("#camera-badge")).to_be_hidden()
+        assert page.locator("#camera-canvas").evaluate(IS_PAINTED)
+
+        draw(page, "line", (0.5, 0.01), (0.5, 0.99))
+        press(page, "Save")
+        expect(page.locator("#totals")).to_contain_text(re.compile(r"line1 \(line\)person"))
+        expect(page.locator("#history")).to_contain_text(re.compile(r"person #\d+ crossed line1"))
+        page.get_by_role("button", name="<i>night: person").first.click()
+        expect(page.locator("#enlarged")).to_have_js_property("naturalWidth", 640)
+        server.stop()
+    assert not re.search("hunter2|wrong", page.content())
+    assert all(url.startswith(server.url) and "secret" not in url for url in requested)
+
+
+def test_twelve_cameras_fit_a_phone_and_can_be_searched(page, serve, door, tmp_path):
+    cameras = {f"door-{number}": door | {"fps": 1} for number in range(11)}
+    page.set_viewport_size({"width": 390, "height": 664})
+    asked = set()
+    page.on("request", lambda request: asked.update(re.findall(r"([\w-]+)/snapshot", request.url)))
+    page.goto(serve(cameras=cameras | {"Yard": str(tmp_path / "missing.mp4")}).url)
+    cards = page.locator("article")
+    expect(cards.first).to_contain_text("<b>till1 in, 0 out")
+    expect(cards.first).to_contain_text("Today, ")
+    assert cards.first.bounding_box()["y"] < 150
+    assert cards.last.bounding_box()["y"] < 1400
+    assert page.evaluate("document.documentElement.scrollWidth") == 390
+    eventually(lambda: cards.nth(3).locator("canvas").evaluate(IS_PAINTED))
+    assert "door-10" not in asked
+    for text, names in {" R-1": ["door-1", "door-10"], "ya": ["Yard"], "down": ["Yard"]}.items():
+        page.get_by_label("Search the cameras").fill(text)
+        expect(cards.get_by_role("link")).to_have_text(names)
+    page.get_by_label("Search the cameras").fill("none")
+    expect(page.get_by_text("No camera matches")).to_be_visible()
+
+
+@pytest.fixture
+def yesterday(tmp_path):
+    """Its start. The gate was watched from 08:00 to 10:30, and 9 o'clock was busy."""
+    start = datetime.now(ZONE).replace(hour=0, minute=0, second=0, microsecond=0) - timedelta(1)
+    times = [start.timestamp() + 3600 * hours for hours in (8, 9, 10.5)]
+    crossings = [("dog", "in")] * 8 + [("dog", "out")] * 2 + [("cat", "in")] * 4
+    at_gate = {"camera": "door", "type": "crossed", "line": "gate"}
+    events = [
+        Event(id=id, time=times[1] + id, track_id=id, label=label, direction=way, **at_gate)
+        for id, (label, way) in enumerate(crossings, 1)
+    ]
+    alert = Event(id=20, time=times[1] + 20, camera="door", type="alert", rule="old", label="cat")
+    with closing(Store(tmp_path / "data")) as store:
+        watched = {(Place("door", "line", "gate"), times[0]): times[2]}
+        store.write(Changes([*events, alert], watched=watched))
+    return start
+
+
+def test_counts_say_their_period_and_what_was_not_watched(page, serve, door, yesterday):
+    server = serve(cameras={"door": door}, timezone=str(ZONE))
+    page.goto(f"{server.url}/#cameras/door")
+    eventually(lambda: ["<b>till (zone)", "dog", "1", "0"] in [row[:4] for row in table(page)])
+    press(page, "Yesterday")
+    day = f"{yesterday:%a} {yesterday.day} {yesterday:%b}"
+    expect(page.locator("#period")).to_have_text(re.compile(f"{day}t?, 00:00 to 24:00 .Asia.Kath"))
+    assert table(page) == [
+        ["gate (line)", "all", "12", "2", "10%"],
+        ["", "cat", "4", "0", ""],
+        ["", "dog", "8", "2", ""],
+        ["<b>till (zone)", "–", "–", "–", "0%"],
+    ]
+    hatched, (ins, outs) = (
+        page.locator(kind).evaluate_all(f"bars => bars.map((bar) => bar.{side}.baseVal.value)")
+        for kind, side in [("#plot .unwatched", "width"), ("#plot :is(.in, .out)", "height")]
+    )
+    assert sum(hatched) / hatched[0] == pytest.approx(21.5)
+    assert ins / outs == pytest.approx(6)
+
+    page.get_by_label("The chart's class").select_option("cat")
+    readings = []
+    for _ in range(17):
+        page.locator("#chart").press("ArrowLeft")
+        readings.insert(0, page.inner_text("#reading").partition("from ")[2])
+    assert readings[:4] == [
+        "07:00: not watched",
+        "08:00: 0 in, 0 out",
+        "09:00: 4 in, 0 out",
+        "10:00: 0 in, 0 out, 50% watched",
+    ]
+
+    with page.expect_download() as download:
+        press(page, "Download CSV")
+    assert download.value.suggested_filename == f"door-{yesterday.date()}-by-hour.csv"
+    rows = csv.DictReader(download.value.path().read_text("utf-8-sig").splitlines())
+    assert sum(int(row["in"]) for row in rows) == 12
+
+    for period, total in {"7 days": "12", "Last hour": "0", "30 days": "12"}.items():
+        press(page, period)
+        expect(page.locator("#totals td").nth(1)).to_have_text(total)
+
+
+def test_events_come_in_pages_and_by_kind(page, serve, door, yesterday):
+    page.goto(f"{serve(cameras={'door': door}, timezone=str(ZONE)).url}/#cameras/door")
+    expect(page.locator("#alerts li")).to_contain_text(["No longer kept"])
+    events = page.locator("#history li")
+    page.get_by_label("Kinds of event").select_option("Counts")
+    expect(events.first).to_contain_text("dog #1 entered <b>till")
+    press(page, "Older")
+    expect(events).to_have_count(5)
+    expect(events.last).to_have_text(re.compile(rf"crossed gate \(in\){yesterday.day} .*09:00:01"))
+    expect(page.get_by_role("button", name="Older")).to_be_disabled()
+    page.get_by_label("Kinds of event").select_option("Faults")
+    expect(events.last).to_contain_text("camera up")
+
+
+def test_counts_stay_while_the_server_is_away_and_the_view_comes_back(page, serve, door):
+    keys = {"cameras": {"door": door}, "port": servers.free_port()}
+    first = serve(**keys)
+    page.goto(f"{first.url}/#cameras/door")
+    expect(page.locator("#shapes")).to_contain_text("1 dog now")
+    expect(page.locator("#totals")).to_contain_text("dog1")
+    first.stop()
+    expect(page.get_by_role("alert")).to_contain_text(re.compile("does not answer.*is from \\d"))
+    expect(page.locator("#camera-status")).to_have_text("No news")
+    expect(page.locator("#camera-stage")).to_contain_class("stopped")
+    expect(page.locator("#shapes")).not_to_contain_text("now")
+    expect(page.locator("#totals")).to_contain_text("dog1")
+    serve(**keys)
+    expect(page.locator("#camera-badge")).to_be_hidden()
+    expect(page.locator("#totals")).to_contain_text("dog21")
+    expect(page.get_by_text("does not answer").locator("visible=true")).to_have_count(0)
+
+
+def test_a_very_slow_link_keeps_the_counts_and_says_how_old_they_are(page, serve, door):
+    page.clock.install(time=time.time())
+    page.goto(serve(cameras={"door": door}).url)
+    card = page.locator("article")
+    expect(card).to_contain_text("1 in, 0 out")
+    with page.expect_request("**/cameras"):
+        page.route(re.compile("cameras|counts"), lambda route: None)
+    page.clock.fast_forward(12_000)
+    expect(page.get_by_role("alert")).to_contain_text("slow to answer. What you see is from")
+    expect(card).to_contain_text(re.compile("No news.*1 in, 0 out", re.S))
+
+
+def test_faults_of_the_store_and_the_file_are_shown_in_any_time_zone(page, serve, door, config):
+    def with_faults(route):
+        changes = {"store_fault": "the disk is full", "timezone": "local"}
+        route.fulfill(json=server.http.get("/cameras").json() | changes)
+
+    server = serve(cameras={"door": door})
+    page.route("**/cameras", with_faults)
+    page.goto(f"{server.url}/#cameras/%")
+    expect(page.locator("#camera-status")).to_have_text("Not found")
+    page.get_by_label("All cameras").click()
+    expect(page.locator("article")).to_contain_text("1 in, 0 out")
+    config.write_text("camras: {}")
+    expect(page.get_by_role("alert")).to_contain_text(re.compile("disk is full.*camras", re.S))
+
+
+def test_the_two_views_share_nothing(page, serve, door, photos):
+    server = serve(cameras={"door": door})
+    page.goto(f"{server.url}/#cameras/door")
+    expect(page.locator("#shapes li")).to_have_count(2)
+    page.set_input_files("#file", photos / "cat.jpg")
+    expect(listed(page)).to_have_count(3)
+    expect(page.locator(".shapes:visible li")).to_have_count(0)
+    start_camera(page, page.url)
+    eventually(lambda: metric(server.http, "open_streams") == 1)
+    page.get_by_role("link", name="Cameras", exact=True).click()
+    expect(page.locator("#camera")).to_have_text("Start camera")
+    eventually(lambda: metric(server.http, "open_streams") == 0)
