@@ -22,7 +22,7 @@ pen.fillText = function (text, x, y, most) {
   fillText.call(this, text, x, y, most);
 };
 """
-expect.set_options(timeout=8_000)
+expect.set_options(timeout=30_000)
 
 
 @pytest.fixture

@@ -13,7 +13,8 @@ ELEMENT = "element-6066-11e4-a52e-4f735466cecf"
 PREFERENCES = {
     "media.navigator.streams.fake": True,
     "media.navigator.permission.disabled": True,
-    # No name is looked up, so it reaches no other host.
+    # With no names and no proxy, it reaches no other host.
+    "network.proxy.type": 0,
     "network.dns.disabled": True,
     "browser.download.folderList": 2,
 }

@@ -29,7 +29,7 @@ def test_save_keeps_classes_and_what_changed_in_the_file_meanwhile(page, serve, 
     expect(rows(page)).to_contain_text(["not saved", "kerb"])
     press(page, "Save")
     expect(page.locator("#save-outcome")).to_have_text("Saved.")
-    expect(page.get_by_role("button", name="Save")).to_be_hidden()
+    expect(page.locator("#save")).to_be_hidden()
     saved = yaml.safe_load(config.read_text())["cameras"]["door"]
     till = saved["zones"]["<b>till"]
     assert rounded(till["points"]) == [[0, 0], [0.7, 0.1], [1, 1], [0, 1]]
@@ -41,7 +41,7 @@ def test_a_refusal_is_explained_and_the_work_stays(page, serve, door):
     open_door(page, serve(cameras={"door": door}, alerts={"a": {"camera": "door", "line": "gate"}}))
     rows(page).last.click()
     page.get_by_role("textbox", name="Name").fill("")
-    expect(page.get_by_role("button", name="Save")).to_be_disabled()
+    expect(page.locator("#save")).to_be_disabled()
     page.get_by_role("textbox", name="Name").fill("exit")
     press(page, "Save")
     expect(page.locator("#save-outcome")).to_contain_text("Not saved. The server says:")

@@ -22,10 +22,10 @@ export function say(target, text) {
 
 // Gives `parent` a child for each key. A child whose key stays is kept, with its focus and its picture.
 export function keepChildren(parent, keys, make) {
-  const wanted = keys.map(String);
-  for (const child of [...parent.children]) if (!wanted.includes(child.dataset.key)) child.remove();
-  return wanted.map((key, index) => {
-    const child = [...parent.children].find(({ dataset }) => dataset.key === key) ?? make(index);
+  const [wanted, old] = [new Set(keys.map(String)), new Map([...parent.children].map((child) => [child.dataset.key, child]))];
+  for (const [key, child] of old) if (!wanted.has(key)) child.remove();
+  return [...wanted].map((key, index) => {
+    const child = old.get(key) ?? make(index);
     child.dataset.key = key;
     if (parent.children[index] !== child) parent.insertBefore(child, parent.children[index] ?? null);
     return child;

@@ -29,7 +29,7 @@ export function keepPainted(canvas, sceneOf) {
   new ResizeObserver(repaint).observe(canvas);
 }
 
-// An `image` that `isBlank` only has a size.
+// An `image` that `isBlank` only has a size. `selected` is an index of `shapes`.
 export function paint(canvas, { image, result, classes, shapes, selected, draft, hasNames = true }) {
   const [across, down] = [canvas.clientWidth, canvas.clientHeight].map((side) => Math.round(side * devicePixelRatio));
   if (canvas.width !== across || canvas.height !== down) Object.assign(canvas, { width: across, height: down });

@@ -14,7 +14,10 @@ import { clockOf, momentOf, timezone } from "./times.js";
 const SHAPES_ON_A_CARD = 2;
 
 const sight = new IntersectionObserver((changes) => {
-  for (const { target, isIntersecting } of changes) state.inSight[isIntersecting ? "add" : "delete"](target.dataset.key);
+  for (const { target, isIntersecting } of changes) {
+    state.inSight[isIntersecting ? "add" : "delete"](target.dataset.key);
+    paintCard(target);
+  }
 });
 
 watch(() => [isListOpen()], (isOpen) => (byId("list").hidden = !isOpen));
@@ -42,12 +45,13 @@ watch(
     const tally = (kind) => cameras().filter((camera) => statusOf(camera).kind === kind).length;
     const troubles = ["down", "slow"].filter(tally).map((kind) => `${tally(kind)} ${kind}`);
     say(byId("list-title"), [plural(cameras().length, "camera"), ...troubles].join(", "));
-    say(byId("list-period"), today.fault || (today.value ? `Counts are for today, 00:00 to ${clockOf(today.at)} (${timezone()}).` : ""));
+    const period = today.value ? `Counts are for today, 00:00 to ${clockOf(today.at)} (${timezone()}).` : "";
+    say(byId("list-period"), `${period} ${today.fault}`.trim());
     say(byId("no-cards"), found.length ? "" : cameras().length ? "No camera matches." : "Add cameras to the server's configuration file, and they appear here.");
   },
 );
 
-watch(({ pictures }) => [isListOpen() && pictures], (pictures) => pictures && cameras().forEach(paintCard));
+watch(({ pictures }) => [isListOpen() && pictures], (pictures) => pictures && [...byId("cards").children].forEach(paintCard));
 
 function newCard({ name }) {
   const card = copyOf("card");
@@ -66,12 +70,12 @@ function fill(card, camera) {
   counts.replaceChildren(...shown.map((shape) => row(shape.name, todayInWords(camera.name, shape))));
   const notes = [watchedToday(camera.name, shown), shapes.length > shown.length && `${shapes.length - shown.length} more`];
   say(period, shapes.length ? notes.filter(Boolean).join(" · ") : "No zones or lines yet");
-  paintCard(camera);
+  paintCard(card);
 }
 
-function paintCard(camera) {
-  const card = [...byId("cards").children].find(({ dataset }) => dataset.key === camera.name);
-  if (!card) return;
+function paintCard(card) {
+  const camera = state.inSight.has(card.dataset.key) && cameras().find(({ name }) => name === card.dataset.key);
+  if (!camera) return;
   card.classList.toggle("stopped", !hasLivePicture(camera));
   const [{ canvas, missing }, image] = [partsOf(card), pictureOf(camera.name)?.image];
   missing.hidden = Boolean(image);

@@ -17,7 +17,9 @@ export function poll(select, plan) {
   async function refresh() {
     asking.abort();
     const { signal } = (asking = new AbortController());
-    if (!isLinked() || !asked.every(Boolean)) return;
+    // The link has a notice of its own.
+    if (!isLinked()) return update({ fault: "" });
+    if (!asked.every(Boolean)) return;
     const [{ path, pause }, at] = [plan(...asked), Date.now()];
     if (!document.hidden) {
       const answer = request(path, { signal: AbortSignal.any([signal, AbortSignal.timeout(PATIENCE_MS)]) });

@@ -54,6 +54,7 @@ export class Editor {
   }
 
   select(selected) {
+    if (selected !== this.state.selected) this.#gesture = null;
     this.update({ selected });
   }
 

@@ -45,7 +45,7 @@ export function addPanel(editor, place, { canDraw, countOf, yamlHead, onCopy }) 
   }
 
   for (const kind of KINDS) parts[kind].onclick = () => editor.begin(kind);
-  name.onfocus = (gesture) => (name.oninput = () => editor.rename(name.value.trim(), gesture));
+  name.oninput = () => editor.rename(name.value.trim(), name);
   undo.onclick = () => editor.undo();
   reverse.onclick = () => editor.reverse();
   remove.onclick = () => {
