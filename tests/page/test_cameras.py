@@ -48,7 +48,13 @@ def test_an_rtsp_camera_with_a_digest_login_from_its_card_to_its_alert(page, ser
         cameras = {"tür": door, "yard": f"{url.replace('//', '//me:wrong@')}/a"}
         alerts = {"<i>night": {"camera": "tür"}}
         server = serve(models=["default"], api_key="secret", cameras=cameras, alerts=alerts)
-        page.goto(server.url)
+        # As behind a proxy that strips a prefix.
+        root = f"{server.url}/vision/"
+        page.route(
+            f"{root}**",
+            lambda route: route.continue_(url=route.request.url.replace("/vision/", "/")),
+        )
+        page.goto(root)
         page.get_by_label("API key", exact=True).fill("secret")
         page.keyboard.press("Enter")
         expect(page.locator("article").last).to_contain_text(
@@ -68,7 +74,7 @@ def test_an_rtsp_camera_with_a_digest_login_from_its_card_to_its_alert(page, ser
         expect(page.locator("#enlarged")).to_have_js_property("naturalWidth", 640)
         server.stop()
     assert not re.search("hunter2|wrong", page.content())
-    assert all(url.startswith(server.url) and "secret" not in url for url in requested)
+    assert all(url.startswith(root) and "secret" not in url for url in requested)
 
 
 def test_twelve_cameras_fit_a_phone_and_can_be_searched(page, serve, door, tmp_path):

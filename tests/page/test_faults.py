@@ -30,8 +30,8 @@ def test_a_server_that_is_frozen_and_then_ended(page, free_model):
     ("status", "words"), [(502, "The server does not answer"), (404, "proxy .* answered 404")]
 )
 def test_a_proxy_is_blamed_only_for_its_own_faults(page, server, status, words):
-    page.goto(f"{server.url}/#try")
     page.route("**/healthz", lambda route: route.fulfill(status=status, body="<h1>nginx</h1>"))
+    page.goto(server.url)
     expect(page.get_by_role("alert")).to_contain_text(re.compile(words))
 
 

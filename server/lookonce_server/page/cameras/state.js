@@ -1,7 +1,7 @@
 // All that the Cameras view knows.
 
 import { address, noteCameras } from "../address.js";
-import { isLinked } from "../server.js";
+import { isLinked, server } from "../server.js";
 import { Editor } from "../shapes/editor.js";
 import { createStore } from "../store.js";
 import { plural } from "../words.js";
@@ -36,4 +36,8 @@ export function statusOf({ up, slow, fps, detail }) {
   return { kind: "live", word: "Live", reason: "" };
 }
 
-watch(() => [listing.value && cameras().length > 0], (hasCameras) => hasCameras !== null && noteCameras(hasCameras));
+// It is also known if the server cannot say, so that some view opens and tells why.
+watch(
+  () => [Boolean(listing.value || listing.fault || server.link.fault), cameras().length > 0],
+  (isKnown, hasCameras) => isKnown && noteCameras(hasCameras),
+);
