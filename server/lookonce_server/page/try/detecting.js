@@ -64,7 +64,7 @@ async function answer({ image, encoding }, source) {
   try {
     const file = await encoding;
     const [{ settings }, sent] = [state, performance.now()];
-    const result = await stream.detect(file, { ...settings, grid: settings.grid && hasGrid(), tiles: settings.tiles ? "auto" : "" });
+    const result = await stream.detect(file, optionsOf(settings));
     if (!isCurrent(source)) return;
     update({
       image,
@@ -82,6 +82,10 @@ async function answer({ image, encoding }, source) {
     await sleep(RETRY_MS);
     source.refresh();
   }
+}
+
+function optionsOf({ classes, grid, tiles, ...others }) {
+  return { ...others, classes: classes.length ? classes : null, grid: grid && hasGrid(), tiles: tiles ? "auto" : "" };
 }
 
 export const timesOf = (result, sent) => ({ at: performance.now(), roundTrip: performance.now() - sent, ...result.timing_ms });
