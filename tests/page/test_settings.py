@@ -143,7 +143,7 @@ def test_a_photo_is_filtered_in_the_page_to_what_a_post_gives(page, server, http
 
 
 def test_a_later_model_is_asked_for_the_best_of_the_chosen_classes(page, rig, shared):
-    photo, server = shared / "photos/dog.jpg", rig(models=(str(shared / YOLOX),))
+    photo, server = shared / "photos/dog.jpg", rig(models=(str(shared / YOLOX),), labels="coco")
     open_photo(page, server.url, photo)
     page.click("summary")
     slide_to(page, 0.05)
