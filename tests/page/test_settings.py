@@ -143,13 +143,14 @@ def test_a_photo_is_filtered_in_the_page_to_what_a_post_gives(page, server, http
 
 
 def test_a_later_model_is_asked_for_the_best_of_the_chosen_classes(page, rig, shared):
+    """The best box for a cat is even more of a dog."""
     photo, server = shared / "photos/dog.jpg", rig(models=(str(shared / YOLOX),), labels="coco")
     open_photo(page, server.url, photo)
     page.click("summary")
     slide_to(page, 0.05)
     expect_live(page)
-    page.get_by_label("truck").check()
-    posted = server.post(photo.read_bytes(), confidence=0.05, classes="truck").result().json()
+    page.get_by_label("cat", exact=True).check()
+    posted = server.post(photo.read_bytes(), confidence=0.05, classes="cat").result().json()
     expect(page.locator("#objects li")).to_have_text(captions_of(posted["detections"]))
 
 
