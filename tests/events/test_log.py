@@ -1,7 +1,8 @@
 import asyncio
+import resource
 import sqlite3
 import time
-from contextlib import closing
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import pytest
@@ -33,6 +34,22 @@ def file(tmp_path):
 def run_sql(file, script):
     with closing(sqlite3.connect(file)) as database:
         database.executescript(script)
+
+
+async def watched(log):
+    await log.save()
+    return await log.query(lambda db: [*db.execute("SELECT since, until FROM watched ORDER BY 1")])
+
+
+@contextmanager
+def full_disk():
+    """No file can grow to the size of the journal's index."""
+    usual = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, usual[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, usual)
 
 
 async def test_an_event_is_told_only_once_it_is_saved_and_reads_back_the_same(tmp_path):
@@ -101,6 +118,63 @@ async def test_a_second_server_is_refused_the_folder(tmp_path, monkeypatch):
                 pass
 
 
+async def test_a_server_whose_store_fails_keeps_its_folder(tmp_path, file, monkeypatch):
+    monkeypatch.setattr(store, "SECONDS_TO_LOCK", 0)
+    file.write_bytes(b"not SQLite" * 1000)
+    async with open_log(tmp_path) as log:
+        await log.save()
+        with pytest.raises(OptionError, match="another server uses it"):
+            async with open_log(tmp_path):
+                pass
+
+
+async def test_a_start_on_a_full_disk_has_its_totals_and_backlogs(tmp_path):
+    async with open_log(tmp_path) as log:
+        cursor = log.cursor("webhook")
+        log.publish("door", crossing(1))
+        log.publish("door", event("entered", 2, zone="till"))
+    with full_disk():
+        async with open_log(tmp_path) as log:
+            await log.save()
+            assert log.fault
+            assert log.totals_at(TILL) == {"person": {"in": 1, "out": 1}}
+            backlog = await log.read(log.cursor("webhook"))
+    assert [each.id for each in backlog] == [cursor + 1, cursor + 2]
+
+
+async def test_totals_go_on_once_a_store_that_was_missed_at_the_start_is_read(tmp_path, file):
+    async with open_log(tmp_path) as log:
+        log.publish("door", crossing(1))
+    aside = file.rename(tmp_path / "aside")
+    file.mkdir()
+    async with open_log(tmp_path) as log:
+        log.publish("door", crossing(2))
+        file.rmdir()
+        aside.rename(file)
+        await log.save()
+        assert (log.totals_at(GATE)["person"]["in"], log.since("door")) == (2, 1)
+
+
+async def test_a_new_file_has_watched_only_the_time_whose_counts_it_has(tmp_path):
+    async with open_log(tmp_path) as log:
+        for second in range(3):
+            log.note_watched([GATE], second, second + 1)
+            saving = asyncio.create_task(log.save())
+            await asyncio.sleep(0)
+        await saving
+        assert await watched(log) == [(0, 3)]
+        for each in tmp_path.glob("events.*"):
+            each.unlink()
+        log.note_watched([GATE], 3, 4)
+        await log.save()
+        assert await watched(log) == [(3, 4)]
+
+
+async def test_only_its_owner_can_read_the_store_in_any_folder(tmp_path):
+    async with open_log(tmp_path):
+        assert {each.stat().st_mode & 0o777 for each in tmp_path.glob("events.*")} == {0o600}
+
+
 async def test_a_damaged_file_is_left_alone_and_events_wait_for_a_new_one(tmp_path, file, caplog):
     file.write_bytes(damaged := b"not SQLite" * 1000)
     async with open_log(tmp_path) as log:
@@ -138,6 +212,8 @@ async def test_damage_that_only_a_report_meets_is_told_too(tmp_path, file, caplo
             await stored(log)
         assert "malformed" in log.fault
         assert "is damaged" in caplog.text
+        await log.save()
+        assert [each.type for each in log.latest[None]] == ["store_failed"]
 
 
 async def test_a_file_that_is_deleted_is_noticed_and_no_zone_goes_below_nobody(tmp_path):
@@ -159,11 +235,12 @@ async def test_memory_is_bounded_while_the_store_fails(tmp_path, file, monkeypat
     async with open_log(tmp_path) as log:
         for number in range(9):
             log.publish("door", crossing(number))
-            log.note_watched([GATE], 0, number)
+            log.note_watched([GATE], number, number + 1)
         assert len(await log.read(log.last_id - 9)) == 9
         file.rmdir()
         assert [each.time for each in await stored(log) if each.line] == [0, 1, 2, 3]
-        assert await log.query(lambda db: [*db.execute("SELECT until FROM watched")]) == [(2,)]
+        log.note_watched([GATE], 9, 10)
+        assert await watched(log) == [(0, 3), (9, 10)]
     assert "later ones are not kept" in caplog.text
 
 

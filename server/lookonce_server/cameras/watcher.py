@@ -21,7 +21,7 @@ from lookonce_models.watching.scene import Scene
 from lookonce_server.cameras.finders import Finder
 from lookonce_server.cameras.settings import WatchedCamera
 from lookonce_server.events.log import EventLog
-from lookonce_server.events.schema import DAY, Place
+from lookonce_server.events.schema import Place
 from lookonce_server.http.pictures import jpeg_of
 
 # A camera with a low `fps` is still checked for faults this often.
@@ -53,7 +53,7 @@ class Watcher:
         self._has_told = False
         self.frames = self.inferences = 0
         self.camera = Camera(settings.location, settings.fps)
-        self._watched_since = self._looked_at = -math.inf
+        self._looked_at = -math.inf
         self._fresh_at, self.lag = time.monotonic(), 0.0
         self._decoder = ThreadPoolExecutor(1, "lookonce-camera")
 
@@ -86,7 +86,7 @@ class Watcher:
 
     def change(self, settings: WatchedCamera, finder: Finder) -> None:
         """The finder gives the scene its new settings, before the next look."""
-        self.settings, self._finder, self._watched_since = settings, finder, self._looked_at
+        self.settings, self._finder = settings, finder
 
     def stop(self, reason: str) -> None:
         """End its tracks, once `run` has ended."""
@@ -157,20 +157,24 @@ class Watcher:
         self.frames += 1
         self._fresh_at, self.lag = time.monotonic(), time.time() - frame.time
         self._note_watched(frame.time)
-        picture = None
-        if self.scene.has_alert and (draw := self.picture(boxes=True)):
-            picture = await asyncio.get_running_loop().run_in_executor(self._decoder, jpeg_of, draw)
-        self._publish(self.scene.take_events(), picture)
+        await self._publish_with_picture(frame, self.scene.findings)
         return True
+
+    async def _publish_with_picture(self, frame: Frame, findings: Findings | None) -> None:
+        """If that fails, an alert goes without one, and never with that of a later frame."""
+        picture = None
+        try:
+            if self.scene.has_alert:
+                picture = await asyncio.get_running_loop().run_in_executor(
+                    self._decoder, jpeg_of, partial(_picture, frame, findings)
+                )
+        finally:
+            self._publish(self.scene.take_events(), picture)
 
     def _note_watched(self, now: float) -> None:
         before, self._looked_at = self._looked_at, now
-        if self.scene.pace.is_slow or not 0 <= now - before <= self._interval + MAX_SECONDS_LATE:
-            self._watched_since = now
-            return
-        if now - self._watched_since > DAY:  # The store expires whole rows.
-            self._watched_since = before
-        self._events.note_watched(self.places, self._watched_since, now)
+        if not self.scene.pace.is_slow and 0 < now - before <= self._interval + MAX_SECONDS_LATE:
+            self._events.note_watched(self.places, before, now)
 
     def _decode(self) -> tuple[Frame | None, bool]:
         frame = self.camera.look(self._short_wait)

@@ -10,13 +10,15 @@ import time
 from collections import defaultdict, deque
 from collections.abc import Callable, Collection, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import suppress
 from itertools import islice
 from typing import Concatenate, ParamSpec, TypeVar
 
-from lookonce_client.results import Event, Ways
+from filelock import BaseFileLock
+
+from lookonce_client.results import Event, EventType, Ways
 from lookonce_models.errors import OptionError, UnavailableError
-from lookonce_server.events import history, schema
+from lookonce_server.events import history, schema, store
 from lookonce_server.events.schema import Place
 from lookonce_server.events.store import FILE_NAME, Changes, Saved, Store
 from lookonce_server.settings import Settings
@@ -45,12 +47,15 @@ class EventLog:
         self.settings = settings
         self._folder = settings.data_folder
         self._writer = ThreadPoolExecutor(1, "lookonce-store")
+        self._lock: BaseFileLock | None = None
         self._store: Store | None = None
         self.is_open = False
         self._write_fault: str | None = None
         self._told_before_fault = 0
         self._damage: str | None = None
         self._saved, self._unsaved = Saved(), Changes()
+        # Since when a place has been watched, by until when. Only what is not saved yet.
+        self._watched: dict[tuple[Place, float], float] = {}
         # By the clock, ids go on rising even if the store is lost. This is the last one told.
         self.last_id = int(time.time() * 1000)
         self._untold: deque[Event] = deque()
@@ -69,14 +74,15 @@ class EventLog:
     def open(self) -> None:
         """Go on from what was saved. Raises if the store is not this server's to use."""
         try:
-            self._saved = self._writer.submit(lambda: self._opened().load()).result()
+            fault = self._writer.submit(self._load).result()
         except OptionError as error:
+            self._writer.submit(self._release).result()
             raise OptionError(f"{self._folder / FILE_NAME}: {error}") from None
-        except FAULTS as error:
-            self._fail(error)
+        self.last_id = max(self.last_id, self._saved.last_id, *self._saved.cursors.values())
+        if fault:
+            self._fail(fault)
         else:
             log.info("Keeping events in %s", self._folder)
-            self.last_id = max(self.last_id, self._saved.last_id, *self._saved.cursors.values())
         self.is_open = True
         for event in self._saved.endings:
             self.publish(event.camera, event)
@@ -98,8 +104,10 @@ class EventLog:
             self._has_work.set()
 
     def note_watched(self, places: Iterable[Place], since: float, until: float) -> None:
+        """Call it for the time between two looks. Times that touch are joined."""
         if len(self._unsaved.events) < MAX_UNSAVED:  # Or it would look like a quiet time.
-            self._unsaved.watched.update({(place, since): until for place in places})
+            for place in places:
+                self._watched[place, until] = self._watched.pop((place, since), since)
 
     def totals_at(self, place: Place) -> dict[str, Ways]:
         """By label, of the events that have been told."""
@@ -151,20 +159,16 @@ class EventLog:
         **kwargs: Arguments.kwargs,
     ) -> Answer:
         """Call `read` on a thread, with the store as it is at one moment."""
-
-        def run() -> Answer:
-            address = f"{(self._folder / FILE_NAME).absolute().as_uri()}?mode=ro"
-            with closing(sqlite3.connect(address, uri=True)) as database:
-                database.execute("BEGIN")
-                return read(database, *args, **kwargs)
-
         try:
-            return await asyncio.to_thread(run)
+            return await asyncio.to_thread(
+                store.read, self._folder, lambda database: read(database, *args, **kwargs)
+            )
         except (sqlite3.Error, ValueError, TypeError) as error:
             fault = f"the store of events cannot be read: {error}"
             if not isinstance(error, sqlite3.OperationalError) and not self.fault:
                 self._damage = fault
                 log.error("%s is damaged: %s", self._folder / FILE_NAME, error)
+                self._announce("store_failed", fault)
             raise UnavailableError(fault) from None
 
     async def keep_saving(self) -> None:
@@ -190,7 +194,7 @@ class EventLog:
                 await self.save()
             if self._unsaved.events:
                 log.error("%d events could not be saved", len(self._unsaved.events))
-            await asyncio.wrap_future(self._writer.submit(self._close_store))
+            await asyncio.wrap_future(self._writer.submit(self._release))
 
     async def _save(self) -> None:
         async with self._saving:
@@ -199,7 +203,7 @@ class EventLog:
             changes = Changes(
                 unsaved.events[:MAX_WRITTEN_AT_ONCE],
                 dict(unsaved.pictures),
-                dict(unsaved.watched),
+                {(place, since): until for (place, until), since in self._watched.items()},
                 dict(unsaved.cursors),
             )
             stuck = asyncio.get_running_loop().call_later(
@@ -209,28 +213,36 @@ class EventLog:
                 may_expire_more = await asyncio.wrap_future(
                     self._writer.submit(self._write, changes)
                 )
+                saved = None
+                if self._write_fault:  # It may be another file now, or never have been read.
+                    saved = await asyncio.to_thread(store.read, self._folder, store.load)
             except FAULTS as error:
                 self._fail(error)
                 return
             finally:
                 stuck.cancel()
-            self._settle(changes)
+            self._settle(changes, saved)
             if may_expire_more or unsaved.events:
                 self._has_work.set()
 
-    def _settle(self, written: Changes) -> None:
+    def _settle(self, written: Changes, saved: Saved | None) -> None:
         unsaved = self._unsaved
         del unsaved.events[: len(written.events)]
         for event in written.events:
             unsaved.pictures.pop(event.id or 0, None)
-        unsaved.watched = dict(unsaved.watched.items() - written.watched.items())
+        self._watched = {
+            (place, until): rest
+            for (place, until), since in self._watched.items()
+            if (rest := written.watched.get((place, since), since)) < until
+        }
         unsaved.cursors = dict(unsaved.cursors.items() - written.cursors.items())
         waiting = [each.id or 0 for each in unsaved.events[:1]]
         self._tell(waiting[0] - self.last_id - 1 if waiting else len(self._untold))
-        if self._write_fault and not unsaved.events:
+        if saved and not unsaved.events:
             log.info("Events are saved again")
             self._write_fault = None
-            self.publish(None, Event(time=round(time.time(), 3), type="store_recovered"))
+            self._saved.totals, self._saved.since = saved.totals, saved.since
+            self._announce("store_recovered")
 
     def _fail(self, cause: Exception | str) -> None:
         if not self._write_fault:
@@ -238,7 +250,10 @@ class EventLog:
             fault = f"events cannot be saved: {getattr(cause, 'strerror', None) or cause}"
             self._write_fault, self._told_before_fault = fault, self.last_id
             self._has_work.clear()
-            self.publish(None, Event(time=round(time.time(), 3), type="store_failed", detail=fault))
+            self._announce("store_failed", fault)
+
+    def _announce(self, kind: EventType, detail: str | None = None) -> None:
+        self.publish(None, Event(time=round(time.time(), 3), type=kind, detail=detail))
 
     def _tell(self, count: int) -> None:
         for _ in range(count):
@@ -269,21 +284,36 @@ class EventLog:
                 await asyncio.sleep(SECONDS_BETWEEN_SAVES)
         return []
 
-    # These three run on the writer's thread.
+    # These run on the writer's thread.
+
+    def _load(self) -> Exception | None:
+        """Return what is wrong. A store that cannot be written may still be read."""
+        try:
+            self._opened()
+            self._saved = store.read(self._folder, store.load)
+        except OptionError:
+            raise
+        except FAULTS as error:
+            with suppress(*FAULTS):
+                self._saved = store.read(self._folder, store.load)
+            return error
+        return None
 
     def _opened(self) -> Store:
         if not self._store:
+            self._release()  # The lock's file may have gone with the folder.
+            self._lock = store.claim(self._folder)
             self._store, self._damage = Store(self._folder), None
         return self._store
 
     def _write(self, changes: Changes) -> bool:
         """Return whether more is waiting to expire."""
         try:
-            store, settings = self._opened(), self.settings
-            store.write(changes)
+            opened, settings = self._opened(), self.settings
+            opened.write(changes)
             if changes.pictures or time.monotonic() - self._expired_at >= SECONDS_BETWEEN_EXPIRIES:
                 limits = settings.keep_days, settings.picture_days, settings.max_picture_bytes
-                if store.expire(time.time(), *limits):
+                if opened.expire(time.time(), *limits):
                     return True
                 self._expired_at = time.monotonic()
             return False
@@ -292,6 +322,11 @@ class EventLog:
             raise
 
     def _close_store(self) -> None:
-        store, self._store = self._store, None
-        if store:
-            store.close()
+        opened, self._store = self._store, None
+        if opened:
+            opened.close()
+
+    def _release(self) -> None:
+        self._close_store()
+        if self._lock:
+            self._lock.release()

@@ -1,11 +1,13 @@
 """Write events to a SQLite file, with the counts that follow from them. One thread does it all."""
 
 import sqlite3
+from collections.abc import Callable
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TypeVar
 
-from filelock import FileLock, Timeout
+from filelock import BaseFileLock, FileLock, Timeout
 
 from lookonce_client.results import Event, EventType, Ways
 from lookonce_models.errors import OptionError
@@ -27,6 +29,10 @@ INSERT_EVENT = (
     f" VALUES ({', '.join('?' * len(schema.COLUMNS))})"
 )
 OR_ADD = "ON CONFLICT DO UPDATE SET ins = ins + excluded.ins, outs = outs + excluded.outs"
+# A full disk cannot hold the index of the journal. A reader can build its own in memory.
+NO_ROOM_FOR_INDEX = ("SQLITE_IOERR_SHMOPEN", "SQLITE_IOERR_SHMSIZE")
+
+Answer = TypeVar("Answer")
 
 
 @dataclass
@@ -56,16 +62,13 @@ class Saved:
 
 
 class Store:
-    """An open file, in a folder that no other server can use meanwhile."""
+    """The file, open for writing. A server must `claim` its folder first."""
 
     def __init__(self, folder: Path) -> None:
         self._path = folder / FILE_NAME
-        folder.mkdir(0o700, parents=True, exist_ok=True)  # It shows who was where.
+        if not self._path.exists():  # A folder that was there already may be open to all.
+            self._path.touch(0o600)
         with ExitStack() as resources:
-            try:
-                resources.enter_context(FileLock(folder / "lock", SECONDS_TO_LOCK))
-            except Timeout:
-                raise OptionError("another server uses it; give each its own --data-dir") from None
             self._database = sqlite3.connect(self._path, SECONDS_WHILE_BUSY)
             resources.enter_context(closing(self._database))
             schema.migrate(self._database)
@@ -77,26 +80,14 @@ class Store:
             self._inode = self._path.stat().st_ino
             self.close = resources.pop_all().close
 
-    def load(self) -> Saved:
-        run = self._database.execute
-        [[last_id]] = run("SELECT ifnull(max(id), 0) FROM events")
-        saved = Saved(last_id, dict(run("SELECT * FROM cursors")), endings=self._endings())
-        saved.since = dict(run("SELECT * FROM cameras"))
-        for camera, kind, region, label, ins, outs in run("SELECT * FROM totals"):
-            by_label = saved.totals.setdefault(Place(camera, kind, region), {})
-            by_label[label] = {"in": ins, "out": outs}
-        return saved
-
     def write(self, changes: Changes) -> None:
         if self._path.stat().st_ino != self._inode:  # SQLite would write on to the old one.
             raise OSError("the file was replaced")
         with self._database as database:
             for event in changes.events:
                 self._add(event, changes.pictures.get(event.id or 0))
-            database.executemany(
-                "REPLACE INTO watched VALUES (?, ?, ?, ?, ?)",
-                [(*place, since, until) for (place, since), until in changes.watched.items()],
-            )
+            for (place, since), until in changes.watched.items():
+                self._add_watched(place, since, until)
             database.executemany("REPLACE INTO cursors VALUES (?, ?)", changes.cursors.items())
             database.execute("DELETE FROM cursors WHERE id IS NULL")
 
@@ -159,6 +150,17 @@ class Store:
         if event.type not in ENDINGS.values() or self._end(event):
             self._count(event)
 
+    def _add_watched(self, place: Place, since: float, until: float) -> None:
+        """It lengthens a time that reaches up to it."""
+        row = (*place, since, until)
+        lengthened = self._database.execute(
+            """UPDATE watched INDEXED BY watched_by_end SET until = max(until, ?5)
+            WHERE camera = ?1 AND kind = ?2 AND region = ?3 AND since <= ?4 AND until >= ?4""",
+            row,
+        )
+        if not lengthened.rowcount:
+            self._database.execute("INSERT INTO watched VALUES (?, ?, ?, ?, ?)", row)
+
     def _end(self, event: Event) -> bool:
         ended = self._database.execute(
             """DELETE FROM unended WHERE id = (
@@ -180,20 +182,57 @@ class Store:
             [(each, int(event.time // each * each), *row) for each in (MINUTE, QUARTER)],
         )
 
-    def _endings(self) -> list[Event]:
-        """They are dated when the server was last known to run."""
-        [[stopped_at]] = self._database.execute(
-            """SELECT max(
-                ifnull((SELECT max(until) FROM watched), 0),
-                ifnull((SELECT milliseconds / 1000.0 FROM events ORDER BY id DESC LIMIT 1), 0)
-            )"""
-        )
-        endings = []
-        for ending, text in self._database.execute(
-            "SELECT ending, event FROM unended ORDER BY id DESC"
-        ):
-            event = Event.model_validate_json(text)
-            changed = {"type": ending, "time": round(max(stopped_at, event.time), 3)}
-            changed |= {"detail": "the server stopped suddenly"} if ending == "camera_down" else {}
-            endings.append(event.model_copy(update=changed))
-        return endings
+
+def claim(folder: Path) -> BaseFileLock:
+    """Keep other servers out of the folder, until the lock is released."""
+    folder.mkdir(0o700, parents=True, exist_ok=True)  # It shows who was where.
+    try:
+        (lock := FileLock(folder / "lock")).acquire(SECONDS_TO_LOCK)
+    except Timeout:
+        raise OptionError("another server uses it; give each its own --data-dir") from None
+    return lock
+
+
+def read(folder: Path, query: Callable[[sqlite3.Connection], Answer]) -> Answer:
+    """Call `query` with the store as it is at one moment. Any thread may."""
+
+    def run(options: str) -> Answer:
+        address = f"{(folder / FILE_NAME).absolute().as_uri()}?{options}"
+        with closing(sqlite3.connect(address, uri=True)) as database:
+            database.execute("BEGIN")
+            return query(database)
+
+    try:
+        return run("mode=ro")
+    except sqlite3.OperationalError as error:
+        if getattr(error, "sqlite_errorname", "") not in NO_ROOM_FOR_INDEX:
+            raise
+    return run("mode=ro&readonly_shm=1")
+
+
+def load(database: sqlite3.Connection) -> Saved:
+    run = database.execute
+    [[last_id]] = run("SELECT ifnull(max(id), 0) FROM events")
+    saved = Saved(last_id, dict(run("SELECT * FROM cursors")), endings=_endings(database))
+    saved.since = dict(run("SELECT * FROM cameras"))
+    for camera, kind, region, label, ins, outs in run("SELECT * FROM totals"):
+        by_label = saved.totals.setdefault(Place(camera, kind, region), {})
+        by_label[label] = {"in": ins, "out": outs}
+    return saved
+
+
+def _endings(database: sqlite3.Connection) -> list[Event]:
+    """They are dated when the server was last known to run."""
+    [[stopped_at]] = database.execute(
+        """SELECT max(
+            ifnull((SELECT max(until) FROM watched), 0),
+            ifnull((SELECT milliseconds / 1000.0 FROM events ORDER BY id DESC LIMIT 1), 0)
+        )"""
+    )
+    endings = []
+    for ending, text in database.execute("SELECT ending, event FROM unended ORDER BY id DESC"):
+        event = Event.model_validate_json(text)
+        changed = {"type": ending, "time": round(max(stopped_at, event.time), 3)}
+        changed |= {"detail": "the server stopped suddenly"} if ending == "camera_down" else {}
+        endings.append(event.model_copy(update=changed))
+    return endings
