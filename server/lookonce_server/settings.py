@@ -1,6 +1,9 @@
 """What an operator can set. Each field is a flag, a variable and a key of the configuration."""
 
+import os
 import re
+from datetime import datetime
+from functools import cache
 from pathlib import Path
 from typing import Annotated, Self
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
@@ -51,6 +54,17 @@ def _named(camera: str) -> str:
 def _each_once(cameras: tuple[str, ...]) -> tuple[str, ...]:
     by_name([camera.split("=", 1) for camera in cameras])
     return cameras
+
+
+@cache
+def machine_zone() -> ZoneInfo | None:
+    try:
+        zone = get_localzone()
+    except (ZoneInfoNotFoundError, OSError, ValueError):  # `TZ` may be any text.
+        return None
+    # The name in /etc/timezone goes stale when another /etc/localtime is copied in.
+    now = datetime.now(zone)
+    return zone if os.getenv("TZ") or now.utcoffset() == now.astimezone().utcoffset() else None
 
 
 class ModelSettings(BaseModel, frozen=True, extra="forbid"):
@@ -150,12 +164,10 @@ class Settings(BaseModel, frozen=True, extra="forbid", validate_by_name=True):
 
     @property
     def local_zone(self) -> ZoneInfo:
-        try:
-            return self.timezone or get_localzone()
-        except ZoneInfoNotFoundError:
-            raise OptionError(
-                "the machine's time zone has no known name; give --timezone"
-            ) from None
+        zone = self.timezone or machine_zone()
+        if not zone and (self.cameras or self.camera):
+            raise OptionError("the machine's time zone has no known name; give --timezone")
+        return zone or ZoneInfo("UTC")
 
     @property
     def all_cameras(self) -> dict[str, WatchedCamera]:
