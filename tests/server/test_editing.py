@@ -46,12 +46,21 @@ cameras:
           rtsp://cam
         zones:
         lines: {}
+    braces:
+        url: "2"
+        zones: {  # in braces
+            till: [[0, 0], [1, 0], [1, 1]],
+            queue: {points: [[0, 0], [1, 0], [1, 1]], classes: [car]}
+        }
+        lines:
+            <<: {shared: [[0, 0], [1, 1]], gate: [[0, 0], [1, 1]]}
+            gate: [[0, 1], [1, 1]]
     last:
         url: "1"
         zones:
             till: [[0, 0], [1, 0], [1, 1]]
 # The end"""
-CAMERAS = ["door", "yard", "merged", "flow", "empty", "last"]
+CAMERAS = ["door", "yard", "merged", "flow", "empty", "braces", "last"]
 NAMES = st.sampled_from(
     ["till", "queue", "gate", "shared", "no", "7", "a: b #c", "<<", "é'\"", "lines"]
 )
@@ -83,9 +92,37 @@ def test_only_the_shapes_change(camera, zones, lines):
     assert {name: dict(each) for name, each in cameras_in(text).items()} == {
         name: dict(each) for name, each in before.items()
     }
-    of_shapes = {"# Where they pay", "# on the floor", "# down the middle"}
+    of_shapes = {"# Where they pay", "# on the floor", "# down the middle", "# in braces"}
     assert set(re.findall("# .*", FILE)) - set(re.findall("# .*", text)) <= of_shapes
     assert text.count("${HOME}") == 2
+
+
+@pytest.mark.parametrize(
+    "zones",
+    [
+        "{\n   a: @,\n   # ours\n   b: {points: @, classes: ['${HOME}']}\n  }",
+        "{\n   # ours\n   b: {points: @, classes: ['${HOME}']}, a: @}",
+        "\n   <<: {a: @}\n   # ours\n   b: {points: @, classes: ['${HOME}']}",
+    ],
+)
+def test_a_shape_that_stays_keeps_its_variable_in_any_layout(zones):
+    text = f"cameras:\n door:\n  url: x\n  zones: {zones}\n".replace("@", str(TRIANGLES[0]))
+    old = cameras_in(text)["door"].zones
+    changes = [old | {"a": TRIANGLES[1]}, old | {"c": TRIANGLES[1]}]
+    for new in changes + [{"b": old["b"], "c": TRIANGLES[1]}] * ("<<" not in zones):
+        after = edited(text, "door", shapes := Shapes(zones=new, lines={}))
+        assert cameras_in(after)["door"].zones == shapes.zones
+        assert "b: {points: [[0.1, 0.5], [0.4, 0.5], [0.4, 1]], classes: ['${HOME}']}" in after
+        assert "# ours" in after or "a" not in new
+
+
+def test_the_comments_between_shapes_outlast_them_all():
+    assert "# Where they pay" in edited(FILE, "door", Shapes(zones={}, lines={}))
+
+
+def test_a_layout_that_cannot_be_edited_is_a_conflict():
+    with pytest.raises(ConflictError, match="unusual layout"):
+        edited("cameras:\n  a: >-\n    x\n", "a", Shapes(zones={}, lines={"g": SEGMENTS[0]}))
 
 
 def test_moving_a_corner_changes_one_line():

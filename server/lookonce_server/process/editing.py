@@ -43,11 +43,14 @@ class _Loader(yaml.SafeLoader):
 def with_shapes(text: str, camera: str, old: Mapping[str, Any], new: Mapping[str, Any]) -> str:
     """`old` and `new` have the camera's `zones` and `lines`, as plain values."""
     text = text if text.endswith("\n") else f"{text}\n"
-    text = _edited(text, [*_as_mapping(text, camera)])
-    _, key, node = _find(text, camera)
-    indent = " " * (_indent_of(node) - key.start_mark.column)
-    text = _edited(text, [*_update(text, node, old, new, indent)])
-    yaml.compose(text, _Loader)  # An anchor may have gone with a shape.
+    try:
+        text = _edited(text, [*_as_mapping(text, camera)])
+        _, key, node = _find(text, camera)
+        indent = " " * (_indent_of(node) - key.start_mark.column)
+        text = _edited(text, [*_update(text, node, old, new, indent)])
+        yaml.compose(text, _Loader)  # An anchor may have gone with a shape.
+    except yaml.YAMLError:
+        raise ConflictError(f"camera {camera} has an unusual layout; edit the file") from None
     return text
 
 
@@ -92,7 +95,10 @@ def _update(
     text: str, node: Any, old: Mapping[str, Any], new: Mapping[str, Any], step: str
 ) -> Iterator[_Edit]:
     """Edit a mapping's entries that differ. `step` is one level of indentation."""
-    entries, end = _entries(node), _end_of(text, node.value[-1][1])
+    entries, gone = _entries(node), old.keys() - new.keys()
+    # In braces, a new entry brings the comma that parts it from the last one that stays.
+    kept = [inner for key, inner in node.value if not (node.flow_style and key.value in gone)]
+    end = _end_of(text, kept[-1])
     for name, value in new.items():
         if value == old.get(name):
             continue
@@ -103,15 +109,17 @@ def _update(
             yield _Edit(after, after, _as_lines(name, value, indent, step))
         else:
             key, inner = entries[name]
-            is_block = isinstance(inner, yaml.MappingNode) and not inner.flow_style
-            if is_block and isinstance(value, dict) and value and _has_only(inner, old[name]):
+            if _can_update(inner, old[name], value):
                 yield from _update(text, inner, old[name], value, step)
             else:
                 yield _Edit(key.start_mark.index, _end_of(text, inner), _written(name, value))
-    for name in old.keys() - new.keys():
-        key, inner = entries[name]
-        start = key.start_mark.index - key.start_mark.column
-        yield _Edit(start, _next_line(text, _end_of(text, inner)), "")
+    ends = [*(key.start_mark.index for key, _ in node.value[1:]), node.end_mark.index - 1]
+    for (key, inner), next_start in zip(node.value, ends, strict=True):
+        start = key.start_mark.index
+        if key.value in gone and node.flow_style:
+            yield _Edit(start, next_start, "")
+        elif key.value in gone:
+            yield _Edit(start - key.start_mark.column, _next_line(text, _end_of(text, inner)), "")
 
 
 def _as_lines(name: str, value: object, indent: str, step: str) -> str:
@@ -128,8 +136,13 @@ def _written(name: str, value: object) -> str:
     return entry.strip()[1:-1]
 
 
-def _has_only(node: yaml.Node, values: object) -> bool:
-    return isinstance(values, dict) and _entries(node).keys() == values.keys()
+def _can_update(node: Any, old: object, new: object) -> bool:
+    """Whether it can be edited entry by entry. What `<<` brings cannot be taken out."""
+    if not (isinstance(old, dict) and isinstance(new, dict) and (own := _entries(node).keys())):
+        return False
+    if gone := old.keys() - new.keys():
+        return own == old.keys() and not (node.flow_style and own == gone)
+    return True
 
 
 def _entries(node: Any) -> dict[str, tuple[Any, Any]]:
