@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 
@@ -6,6 +7,7 @@ import pytest
 
 from lookonce_models.errors import OptionError
 from lookonce_server import service
+from lookonce_server.cameras import watcher
 from lookonce_server.process.configuration import read_settings
 from tests.rig import Rig
 from tests.support import eventually
@@ -87,6 +89,31 @@ def test_a_bad_file_is_refused_and_the_old_one_stays(file, start, caplog, old, n
     file.write_text(good)
     eventually(lambda: not state(http)["config_fault"])
     assert "camera_down" not in story(http, "door")
+
+
+def test_a_worker_that_replaces_another_begins_with_the_file_as_it_is_now(file, start):
+    cameras = read_settings({}, file).cameras
+    edit(file, "yard:", "shed:")
+    assert [each["name"] for each in state(start(cameras=cameras))["cameras"]] == ["door", "shed"]
+
+
+def test_an_alert_never_gets_the_picture_of_a_later_frame(file, start, monkeypatch):
+    def fail_once(_):
+        monkeypatch.setattr(watcher, "jpeg_of", lambda _: b"later")
+        raise MemoryError
+
+    monkeypatch.setattr(watcher, "jpeg_of", fail_once)
+    edit(file, "cameras:", "alerts: {a: {camera: door}}\ncameras:")
+    http = start()
+    [alert] = eventually(lambda: http.get("/events/history?type=alert").json()["events"])
+    assert http.get(alert["picture"]).status_code == 404
+
+
+def test_a_file_that_is_read_only_is_not_replaced(file, start, monkeypatch):
+    http, before = start(), file.read_text()
+    monkeypatch.setattr(os, "access", lambda path, _: path != file)  # Root may write to any.
+    assert http.put("/cameras/door/shapes", json=SHAPES).status_code == 409
+    assert file.read_text() == before
 
 
 def test_a_server_without_cameras_can_gain_them(file, start):

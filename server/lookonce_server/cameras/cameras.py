@@ -93,12 +93,17 @@ class Cameras:
         await self.events.close()
 
     async def _stop_watching(self, names: list[str], reason: str) -> None:
-        tasks = [self._watching.pop(name) for name in names]
-        for task in tasks:
+        """A worker that replaces another has started none when it first reads the file."""
+        tasks = {
+            self._watchers[name]: self._watching.pop(name)
+            for name in names
+            if name in self._watching
+        }
+        for task in tasks.values():
             task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
-        for name in names:
-            self._watchers[name].stop(reason)
+        await asyncio.gather(*tasks.values(), return_exceptions=True)
+        for watcher in tasks:
+            watcher.stop(reason)
 
     def _adopt(self, settings: Settings, finders: dict[str, "Finder"]) -> None:
         cameras = settings.all_cameras

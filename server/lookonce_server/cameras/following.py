@@ -64,6 +64,8 @@ class Follower:
         """The file is written only if it then differs in nothing but these shapes."""
         if not self._path or camera not in self._cameras.settings.cameras:
             raise ConflictError(f"camera {camera} is not under `cameras` in a configuration file")
+        if not self.can_write(camera):  # A rename would replace even a file that is read-only.
+            raise ConflictError("the configuration file, or its folder, cannot be written")
         async with self._changing:
             try:
                 old = await asyncio.to_thread(read_text, self._path)
