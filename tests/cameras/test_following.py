@@ -1,6 +1,8 @@
+import asyncio
 import os
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import httpx
 import pytest
@@ -8,6 +10,7 @@ import pytest
 from lookonce_models.errors import OptionError
 from lookonce_server import service
 from lookonce_server.cameras import watcher
+from lookonce_server.cameras.following import Follower
 from lookonce_server.process.configuration import read_settings
 from tests.rig import Rig
 from tests.support import eventually
@@ -89,6 +92,33 @@ def test_a_bad_file_is_refused_and_the_old_one_stays(file, start, caplog, old, n
     file.write_text(good)
     eventually(lambda: not state(http)["config_fault"])
     assert "camera_down" not in story(http, "door")
+
+
+def test_a_file_is_not_followed_while_it_is_being_written(file):
+    async def change(settings):
+        followed.append(list(settings.cameras))
+
+    async def write_slowly():
+        for text in (whole, whole.partition("  yard:")[0], *[whole.replace("yard", "shed")] * 2):
+            file.write_text(text)
+            await follower.follow()
+
+    whole, followed = file.read_text(), []
+    cameras = SimpleNamespace(settings=read_settings({}, file), change=change, new_finders=id)
+    follower = Follower(cameras)
+    asyncio.run(write_slowly())
+    assert followed == [["door", "shed"]]
+
+
+def test_a_new_source_and_a_new_limit_on_pictures_are_followed(file, start):
+    edit(file, "cameras:", "alerts: {a: {camera: door, classes: [dog], cooldown: 0}}\ncameras:")
+    http = start()
+    eventually(lambda: "alert" in story(http, "door"))
+    [first] = http.get("/events/history?type=alert").json()["events"]
+    assert http.get(first["picture"]).is_success
+    edit(file, "cameras:\n  door:", "max_picture_bytes: 1\ncameras:\n  door:\n    fps: 4")
+    eventually(lambda: story(http, "door").count("camera_up") == 2)
+    eventually(lambda: http.get(first["picture"]).status_code == 404)
 
 
 def test_a_worker_that_replaces_another_begins_with_the_file_as_it_is_now(file, start):

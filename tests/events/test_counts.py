@@ -11,9 +11,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lookonce_server.events.counts import Periods
+from lookonce_server.events.counts import Periods, count
 from lookonce_server.events.schema import DAY, HOUR, Place
-from lookonce_server.events.store import Changes, Store
+from lookonce_server.events.store import Changes, Store, read
 from tests.events.visits import crossing, event
 from tests.rig import Rig
 
@@ -110,6 +110,15 @@ def test_watched_tells_a_quiet_hour_from_an_unseen_one(http):
     rows = rows_of(http, **{"from": START, "to": START + 5 * HOUR, "camera": "door"})
     assert [row["watched"] for row in rows if row["label"] == "dog"] == [1, 0.25, 0, 0.5, 1]
     assert {(row["label"], row["watched"]) for row in rows if row["region"] == "new"} == {(None, 0)}
+
+
+@pytest.mark.parametrize(("now", "share"), [(601, 1), (1200, 0.5)])
+def test_the_present_hour_is_judged_by_its_time_so_far(tmp_path, now, share):
+    with closing(Store(tmp_path)) as store:
+        store.write(Changes(watched={(Place("door", "line", "gate"), START): START + 600}))
+    periods = Periods("hour", ZoneInfo("UTC"), START, START + now)
+    [row] = read(tmp_path, lambda database: [*count(database, periods, [], [], START + now)])
+    assert row["watched"] == share
 
 
 def test_it_reports_today_in_the_servers_zone_by_default(http):

@@ -9,6 +9,8 @@ import pytest
 
 from lookonce_client.results import Event
 from lookonce_models.errors import OptionError, UnavailableError
+from lookonce_server.cameras.settings import CameraSettings
+from lookonce_server.cameras.watcher import Watcher
 from lookonce_server.events import history, schema, store
 from lookonce_server.events import log as log_module
 from lookonce_server.events.schema import DAY, HOUR, Place
@@ -263,6 +265,66 @@ async def test_old_rows_and_pictures_go_and_totals_stay(tmp_path, monkeypatch):
         assert [bool(await log.picture(each.id)) for each in events[-3::2]] == [0, 1]
     async with open_log(tmp_path) as log:
         assert log.totals_at(GATE)["person"]["in"] == 7
+
+
+async def test_an_hour_expires_alone_even_if_the_clock_went_back_into_it(tmp_path, monkeypatch):
+    monkeypatch.setattr(log_module, "SECONDS_BETWEEN_EXPIRIES", 0)
+    now = time.time() // 1
+    async with open_log(tmp_path, keep_days=1) as log:
+        for moment in (now - 3 * DAY, now, now - 3 * DAY):
+            log.publish("door", event("alert", moment), b"jpeg")
+        log.note_watched([GATE], now - 3 * DAY, now)
+        [(since, _)] = await watched(log)
+        assert since > now - DAY - HOUR
+        assert [each.time for each in await stored(log)] == [now]
+        assert await log.picture(log.last_id) is None
+
+
+async def test_a_write_that_is_repeated_counts_once(tmp_path):
+    events = [crossing(1, id=1, camera="door")]
+    with closing(store.Store(tmp_path)) as opened:
+        for until in (2, 3):
+            opened.write(store.Changes(events, watched={(GATE, 1): until}))
+    async with open_log(tmp_path) as log:
+        assert (log.totals_at(GATE)["person"]["in"], await watched(log)) == (1, [(1, 3)])
+
+
+async def test_a_crash_ends_the_stay_in_the_zone_that_was_not_exited(tmp_path):
+    async with open_log(tmp_path) as log:
+        for kind, zone in ("entered", "till"), ("entered", "shop"), ("exited", "till"):
+            log.publish("door", event(kind, 1, zone=zone))
+    async with open_log(tmp_path) as log:
+        assert [each.zone for each in (await stored(log))[3:]] == ["shop"]
+
+
+async def test_what_one_write_leaves_over_is_not_told_yet(tmp_path, monkeypatch):
+    monkeypatch.setattr(log_module, "MAX_WRITTEN_AT_ONCE", 2)
+    async with open_log(tmp_path) as log:
+        before = log.last_id
+        for number in range(50):
+            log.publish("door", crossing(number))
+        assert len(await log.read(before)) == 2
+
+
+async def test_only_so_many_pictures_wait_for_the_store(tmp_path, file, monkeypatch):
+    monkeypatch.setattr(log_module, "MAX_UNSAVED_PICTURES", 1)
+    file.mkdir()
+    async with open_log(tmp_path) as log:
+        for _ in range(2):
+            log.publish("door", event("alert", 1), b"jpeg")
+        file.rmdir()
+        alerts = [each for each in await stored(log) if each.picture]
+        assert [await log.picture(each.id) for each in alerts] == [b"jpeg", None]
+
+
+async def test_a_camera_has_not_watched_while_it_was_late_or_slow(tmp_path):
+    settings = CameraSettings(url="missing.mp4", lines={"gate": [[0, 0], [1, 1]]})
+    async with open_log(tmp_path) as log:
+        watcher = Watcher("door", settings, None, log)
+        for second in (1, 2, 3, 5, 6, 7, 8, 9, 8.5):
+            watcher.scene.pace.is_slow = second == 7
+            watcher._note_watched(second)
+        assert await watched(log) == [(1, 3), (5, 6), (7, 9)]
 
 
 async def test_a_write_that_hangs_is_told_and_events_still_go_out(tmp_path, file, monkeypatch):

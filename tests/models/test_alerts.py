@@ -75,6 +75,16 @@ def test_a_crossing_raises_it_in_its_direction():
     walk = [[(0, x, 800, 0.9)] for x in (*range(300, 700, 50), *range(700, 250, -50))]
     assert len(alerts(walk, line="gate", cooldown=0)) == 2
     assert alerts(walk, line="gate", direction="out") == alerts(walk, line="gate", cooldown=0)[1:]
+    assert alerts(walk, line="gate", classes=["y"]) == alerts(walk, line="another") == []
+
+
+def test_a_clock_that_is_set_back_ends_the_cooldown():
+    scene = Scene(query_with({}))
+    for start in (5000, 1000):
+        for time in (start, start + 0.2):
+            scene.observe(frame(INSIDE), time)
+        scene.lose(time)
+    assert [each.time for each in scene.take_events() if each.type == "alert"] == [5000.2, 1000.2]
 
 
 def test_time_passes_while_the_network_is_skipped():
