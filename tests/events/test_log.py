@@ -1,13 +1,16 @@
 import asyncio
+import resource
 import sqlite3
 import time
-from contextlib import closing
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import pytest
 
 from lookonce_client.results import Event
 from lookonce_models.errors import OptionError, UnavailableError
+from lookonce_server.cameras.settings import CameraSettings
+from lookonce_server.cameras.watcher import Watcher
 from lookonce_server.events import history, schema, store
 from lookonce_server.events import log as log_module
 from lookonce_server.events.schema import DAY, HOUR, Place
@@ -33,6 +36,22 @@ def file(tmp_path):
 def run_sql(file, script):
     with closing(sqlite3.connect(file)) as database:
         database.executescript(script)
+
+
+async def watched(log):
+    await log.save()
+    return await log.query(lambda db: [*db.execute("SELECT since, until FROM watched ORDER BY 1")])
+
+
+@contextmanager
+def full_disk():
+    """No file can grow to the size of the journal's index."""
+    usual = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, usual[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, usual)
 
 
 async def test_an_event_is_told_only_once_it_is_saved_and_reads_back_the_same(tmp_path):
@@ -101,6 +120,63 @@ async def test_a_second_server_is_refused_the_folder(tmp_path, monkeypatch):
                 pass
 
 
+async def test_a_server_whose_store_fails_keeps_its_folder(tmp_path, file, monkeypatch):
+    monkeypatch.setattr(store, "SECONDS_TO_LOCK", 0)
+    file.write_bytes(b"not SQLite" * 1000)
+    async with open_log(tmp_path) as log:
+        await log.save()
+        with pytest.raises(OptionError, match="another server uses it"):
+            async with open_log(tmp_path):
+                pass
+
+
+async def test_a_start_on_a_full_disk_has_its_totals_and_backlogs(tmp_path):
+    async with open_log(tmp_path) as log:
+        cursor = log.cursor("webhook")
+        log.publish("door", crossing(1))
+        log.publish("door", event("entered", 2, zone="till"))
+    with full_disk():
+        async with open_log(tmp_path) as log:
+            await log.save()
+            assert log.fault
+            assert log.totals_at(TILL) == {"person": {"in": 1, "out": 1}}
+            backlog = await log.read(log.cursor("webhook"))
+    assert [each.id for each in backlog] == [cursor + 1, cursor + 2]
+
+
+async def test_totals_go_on_once_a_store_that_was_missed_at_the_start_is_read(tmp_path, file):
+    async with open_log(tmp_path) as log:
+        log.publish("door", crossing(1))
+    aside = file.rename(tmp_path / "aside")
+    file.mkdir()
+    async with open_log(tmp_path) as log:
+        log.publish("door", crossing(2))
+        file.rmdir()
+        aside.rename(file)
+        await log.save()
+        assert (log.totals_at(GATE)["person"]["in"], log.since("door")) == (2, 1)
+
+
+async def test_a_new_file_has_watched_only_the_time_whose_counts_it_has(tmp_path):
+    async with open_log(tmp_path) as log:
+        for second in range(3):
+            log.note_watched([GATE], second, second + 1)
+            saving = asyncio.create_task(log.save())
+            await asyncio.sleep(0)
+        await saving
+        assert await watched(log) == [(0, 3)]
+        for each in tmp_path.glob("events.*"):
+            each.unlink()
+        log.note_watched([GATE], 3, 4)
+        await log.save()
+        assert await watched(log) == [(3, 4)]
+
+
+async def test_only_its_owner_can_read_the_store_in_any_folder(tmp_path):
+    async with open_log(tmp_path):
+        assert {each.stat().st_mode & 0o777 for each in tmp_path.glob("events.*")} == {0o600}
+
+
 async def test_a_damaged_file_is_left_alone_and_events_wait_for_a_new_one(tmp_path, file, caplog):
     file.write_bytes(damaged := b"not SQLite" * 1000)
     async with open_log(tmp_path) as log:
@@ -138,6 +214,8 @@ async def test_damage_that_only_a_report_meets_is_told_too(tmp_path, file, caplo
             await stored(log)
         assert "malformed" in log.fault
         assert "is damaged" in caplog.text
+        await log.save()
+        assert [each.type for each in log.latest[None]] == ["store_failed"]
 
 
 async def test_a_file_that_is_deleted_is_noticed_and_no_zone_goes_below_nobody(tmp_path):
@@ -159,11 +237,12 @@ async def test_memory_is_bounded_while_the_store_fails(tmp_path, file, monkeypat
     async with open_log(tmp_path) as log:
         for number in range(9):
             log.publish("door", crossing(number))
-            log.note_watched([GATE], 0, number)
+            log.note_watched([GATE], number, number + 1)
         assert len(await log.read(log.last_id - 9)) == 9
         file.rmdir()
         assert [each.time for each in await stored(log) if each.line] == [0, 1, 2, 3]
-        assert await log.query(lambda db: [*db.execute("SELECT until FROM watched")]) == [(2,)]
+        log.note_watched([GATE], 9, 10)
+        assert await watched(log) == [(0, 3), (9, 10)]
     assert "later ones are not kept" in caplog.text
 
 
@@ -186,6 +265,66 @@ async def test_old_rows_and_pictures_go_and_totals_stay(tmp_path, monkeypatch):
         assert [bool(await log.picture(each.id)) for each in events[-3::2]] == [0, 1]
     async with open_log(tmp_path) as log:
         assert log.totals_at(GATE)["person"]["in"] == 7
+
+
+async def test_an_hour_expires_alone_even_if_the_clock_went_back_into_it(tmp_path, monkeypatch):
+    monkeypatch.setattr(log_module, "SECONDS_BETWEEN_EXPIRIES", 0)
+    now = time.time() // 1
+    async with open_log(tmp_path, keep_days=1) as log:
+        for moment in (now - 3 * DAY, now, now - 3 * DAY):
+            log.publish("door", event("alert", moment), b"jpeg")
+        log.note_watched([GATE], now - 3 * DAY, now)
+        [(since, _)] = await watched(log)
+        assert since > now - DAY - HOUR
+        assert [each.time for each in await stored(log)] == [now]
+        assert await log.picture(log.last_id) is None
+
+
+async def test_a_write_that_is_repeated_counts_once(tmp_path):
+    events = [crossing(1, id=1, camera="door")]
+    with closing(store.Store(tmp_path)) as opened:
+        for until in (2, 3):
+            opened.write(store.Changes(events, watched={(GATE, 1): until}))
+    async with open_log(tmp_path) as log:
+        assert (log.totals_at(GATE)["person"]["in"], await watched(log)) == (1, [(1, 3)])
+
+
+async def test_a_crash_ends_the_stay_in_the_zone_that_was_not_exited(tmp_path):
+    async with open_log(tmp_path) as log:
+        for kind, zone in ("entered", "till"), ("entered", "shop"), ("exited", "till"):
+            log.publish("door", event(kind, 1, zone=zone))
+    async with open_log(tmp_path) as log:
+        assert [each.zone for each in (await stored(log))[3:]] == ["shop"]
+
+
+async def test_what_one_write_leaves_over_is_not_told_yet(tmp_path, monkeypatch):
+    monkeypatch.setattr(log_module, "MAX_WRITTEN_AT_ONCE", 2)
+    async with open_log(tmp_path) as log:
+        before = log.last_id
+        for number in range(50):
+            log.publish("door", crossing(number))
+        assert len(await log.read(before)) == 2
+
+
+async def test_only_so_many_pictures_wait_for_the_store(tmp_path, file, monkeypatch):
+    monkeypatch.setattr(log_module, "MAX_UNSAVED_PICTURES", 1)
+    file.mkdir()
+    async with open_log(tmp_path) as log:
+        for _ in range(2):
+            log.publish("door", event("alert", 1), b"jpeg")
+        file.rmdir()
+        alerts = [each for each in await stored(log) if each.picture]
+        assert [await log.picture(each.id) for each in alerts] == [b"jpeg", None]
+
+
+async def test_a_camera_has_not_watched_while_it_was_late_or_slow(tmp_path):
+    settings = CameraSettings(url="missing.mp4", lines={"gate": [[0, 0], [1, 1]]})
+    async with open_log(tmp_path) as log:
+        watcher = Watcher("door", settings, None, log)
+        for second in (1, 2, 3, 5, 6, 7, 8, 9, 8.5):
+            watcher.scene.pace.is_slow = second == 7
+            watcher._note_watched(second)
+        assert await watched(log) == [(1, 3), (5, 6), (7, 9)]
 
 
 async def test_a_write_that_hangs_is_told_and_events_still_go_out(tmp_path, file, monkeypatch):
