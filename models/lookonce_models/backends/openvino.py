@@ -3,8 +3,9 @@
 import importlib
 import sys
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from importlib.util import find_spec
 from queue import SimpleQueue
 from threading import Lock
@@ -15,6 +16,7 @@ import numpy as np
 from lookonce_models.backends.backend import Backend, Placement, Source, usable_cores
 from lookonce_models.backends.cpu import MAX_BATCH, MAX_THREADS
 from lookonce_models.backends.io_binding import widened_copy
+from lookonce_models.backends.openvino_edits import speed_up
 from lookonce_models.card import Card
 from lookonce_models.errors import DeviceError
 from lookonce_models.imaging.fitting import input_shape
@@ -22,8 +24,10 @@ from lookonce_models.utils.arrays import Tensors
 
 # Importing this part of OpenVINO reports to Google Analytics. Nothing else in it does.
 CONVERTER = "openvino.tools.ovc"
-# Of cameras, as width and height.
-COMMON_PROPORTIONS = ((1, 1), (4, 3), (3, 2), (16, 9), (3, 4), (2, 3), (9, 16))
+# Of cameras, as width and height, from the most common.
+COMMON_PROPORTIONS = ((16, 9), (4, 3), (3, 2), (3, 4), (2, 3), (9, 16))
+# OpenVINO shares nothing between the copies that it compiles. The last two are as for YOLOv8n.
+MAX_BYTES_OF_SHAPES, BYTES_OF_CODE, BYTES_A_PIXEL = 500_000_000, 12_000_000, 25
 
 Shape = tuple[int, ...]
 
@@ -55,7 +59,8 @@ class OpenVinoBackend(Backend):
     """Runs each input on one core, or the inputs of a batch that is alone on several.
 
     A graph of free shape is compiled once for each common shape, when that first comes, and once
-    for all others. A fixed shape takes YOLO26n from 15.7 ms to 14.6, and in int8 from 11.9 to 6.7.
+    for all others. A fixed shape takes YOLO26n from 16.4 ms to 13.2, and in int8 from 19.5 to 13.7.
+    The two round differently, so which one an input gets depends on nothing but its shape.
     """
 
     provider, device = "OpenVINO", "openvino"
@@ -68,14 +73,18 @@ class OpenVinoBackend(Backend):
         self.concurrency = placement.cores or usable_cores()
         self.max_batch = card.fixed_batch or placement.max_batch or MAX_BATCH
         self._card, self._exact, self._rows = card, exact, card.fixed_batch or 1
-        trimming = card.model_copy(update={"trims_padding": True})
-        self._common = {input_shape(*each, trimming) for each in COMMON_PROPORTIONS}
-        self._common.add((card.height, card.width))
+        self._fixed_shapes = fixed_shapes(source, card, self.concurrency)
         self._core = runtime().Core()
         with _reporting():
             self._model = self._core.read_model(source)
         self._requests: dict[tuple[Shape, bool], SimpleQueue[Any]] = {}
-        self._compiling = Lock()
+        # One lock for each, so that a batch waits for no shape but its own.
+        self._compiling: dict[tuple[Shape, bool], Lock] = {}
+        if self.has_free_shape:
+            # Start-up needs both, and side by side they take half the time.
+            with ThreadPoolExecutor() as threads:
+                requests_for = partial(self._free_requests, (card.height, card.width, 3))
+                list(threads.map(requests_for, {False, self.concurrency > 1}))
 
     def run(self, inputs: Sequence[Tensors], *, alone: bool = False) -> list[Tensors]:
         is_wide = alone and self.concurrency > 1
@@ -84,12 +93,7 @@ class OpenVinoBackend(Backend):
 
     def _run_group(self, inputs: Sequence[Tensors], is_wide: bool) -> list[Tensors]:
         """One input, or as many as the graph's fixed batch holds."""
-        shape = inputs[0][self._card.inputs[0]].shape
-        if self.has_free_shape and shape[:2] not in self._common:
-            shape = (-1, -1, shape[2])
-        if (shape, is_wide) not in self._requests:
-            self._compile(shape, is_wide)
-        free = self._requests[shape, is_wide]
+        free = self._free_requests(inputs[0][self._card.inputs[0]].shape, is_wide)
         request = free.get()
         try:
             rows = [*inputs, *[inputs[0]] * (self._rows - len(inputs))]
@@ -102,7 +106,16 @@ class OpenVinoBackend(Backend):
         finally:
             free.put(request)
 
-    def _compile(self, shape: Shape, is_wide: bool) -> None:
+    def _free_requests(self, shape: Shape, is_wide: bool) -> "SimpleQueue[Any]":
+        if self.has_free_shape and shape[:2] not in self._fixed_shapes:
+            shape = (-1, -1, shape[2])
+        key = shape, is_wide
+        with self._compiling.setdefault(key, Lock()), _reporting():
+            if key not in self._requests:
+                self._requests[key] = self._compile(*key)
+        return self._requests[key]
+
+    def _compile(self, shape: Shape, is_wide: bool) -> "SimpleQueue[Any]":
         streams = 1 if is_wide else self.concurrency
         settings = {
             "NUM_STREAMS": streams,
@@ -112,16 +125,30 @@ class OpenVinoBackend(Backend):
             "ENABLE_CPU_PINNING": False,
             "ENABLE_HYPER_THREADING": True,
         }
-        with self._compiling, _reporting():
-            if (shape, is_wide) in self._requests:
-                return
-            model = self._model.clone()
-            model.reshape({self._card.inputs[0]: [self._rows, *shape]})
-            compiled = self._core.compile_model(model, "CPU", settings)
-            free: SimpleQueue[Any] = SimpleQueue()
-            for _ in range(streams):
-                free.put(compiled.create_infer_request())
-            self._requests[shape, is_wide] = free
+        model = self._model.clone()
+        model.reshape({self._card.inputs[0]: [self._rows, *shape]})
+        has_bf16 = self._core.get_property("CPU", "INFERENCE_PRECISION_HINT") == runtime().Type.bf16
+        is_bf16 = has_bf16 and not self._exact and self._card.precision != "int8"
+        if is_bf16 and shape[:2] in self._fixed_shapes:
+            speed_up(model, runtime().opset13)
+        compiled = self._core.compile_model(model, "CPU", settings)
+        free: SimpleQueue[Any] = SimpleQueue()
+        for _ in range(streams):
+            free.put(compiled.create_infer_request())
+        return free
+
+
+def fixed_shapes(source: Source, card: Card, cores: int) -> list[tuple[int, int]]:
+    """The rows and columns that a graph of free shape is compiled for, as far as memory allows."""
+    if not card.strides:
+        return []
+    trimming = card.model_copy(update={"trims_padding": True})
+    common = (input_shape(*each, trimming) for each in COMMON_PROPORTIONS)
+    weights = len(source) if isinstance(source, bytes) else source.stat().st_size
+    # A shape has two copies: one with buffers for each core, and one for a lone image.
+    buffers = (cores + 1) * BYTES_A_PIXEL * card.height * card.width
+    count = MAX_BYTES_OF_SHAPES // (2 * (weights + BYTES_OF_CODE) + buffers)
+    return list(dict.fromkeys([(card.height, card.width), *common]))[:count]
 
 
 @contextmanager

@@ -32,6 +32,11 @@ def plain_session(source: Source) -> InferenceSession:
     return _open(source, options, [CPU])
 
 
+def small_session(source: Source) -> InferenceSession:
+    """For a step that is too small to share among threads."""
+    return _open(source, _options(threads=1), [CPU])
+
+
 def cpu_session(source: Source, card: Card, threads: int) -> InferenceSession:
     sides = {} if card.strides else {"height": card.height, "width": card.width}
     options = _options(threads, **sides)

@@ -10,6 +10,9 @@ from lookonce_models.imaging.decoding import DecodedImage
 from lookonce_models.utils.arrays import Pixels, Tensor, Tensors
 
 GREY = 114
+# An image is shrunk by up to this share more, if its short side then takes a row of cells less.
+# At 640, 16:9 becomes 352 rows for 384, and 3:2 becomes 416 for 448: 7 to 8% less work.
+MAX_OVERHANG = 1 / 30
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -51,6 +54,10 @@ def _scaled(width: int, height: int, card: Card) -> tuple[int, int]:
     if card.resize == "stretch":
         return card.width, card.height
     scale = min(card.width / width, card.height / height)
+    if card.trims_padding and (step := card.size_step):
+        short = round(min(width, height) * scale)
+        if short % step <= MAX_OVERHANG * short:
+            scale *= 1 - short % step / max(short, 1)
     return max(1, round(width * scale)), max(1, round(height * scale))
 
 

@@ -46,9 +46,7 @@ def load(source: str | Path, placement: Placement, hints: Hints = NO_HINTS) -> P
             if device != "auto":
                 raise DeviceError(f"{gpu} is unavailable: {error}") from error
             why = f", because {gpu} is unavailable: {error}"
-    # Our int8 files are shaped for ONNX Runtime. A trial would be a near tie, decided by chance.
-    is_our_int8 = (network.card.head, network.card.precision) == ("yolov1", "int8")
-    if device == "auto" and (is_our_int8 or not has_choice_of_runtime(source)):
+    if device == "auto" and not has_choice_of_runtime(source, network.card):
         placement = replace(placement, device="cpu")
     card, backend, runtime = runtimes.on_cpu(network, placement)
     return Pipeline(card, backend, f"{card.precision} on the CPU{why}{runtime and '; '}{runtime}")
@@ -73,9 +71,13 @@ def find_network(source: str | Path, hints: Hints) -> Network:
     return open_network(path, hints)
 
 
-def has_choice_of_runtime(source: str | Path) -> bool:
-    """Whether `auto` tries OpenVINO. The embedded model is known to be slower there."""
-    return source != embedded.NAME and openvino.is_installed()
+def has_choice_of_runtime(source: str | Path, card: Card | None = None) -> bool:
+    """Whether `auto` tries OpenVINO, as far as is known: the card may not have been read yet.
+
+    Our int8 files, such as the embedded one, are shaped for ONNX Runtime and gain nothing from it.
+    """
+    is_ours = (card.head, card.precision) == ("yolov1", "int8") if card else source == embedded.NAME
+    return openvino.is_installed() and not is_ours
 
 
 def open_network(path: Path, hints: Hints) -> Network:

@@ -1,9 +1,9 @@
 """Prove on made-up images that a graph and a backend work together."""
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
@@ -11,6 +11,7 @@ import numpy as np
 from numpy.linalg import norm
 
 from lookonce_models.backends.backend import Backend, Placement, Source
+from lookonce_models.backends.towers import Tower, WithTowers
 from lookonce_models.card import Card
 from lookonce_models.errors import DeviceError, ModelError
 from lookonce_models.families import family_of
@@ -35,6 +36,12 @@ class Network:
     path: Path
     source: Source
     card: Card
+    # By output, the last layers that have been taken out of the graph.
+    towers: Mapping[str, Tower] = field(default_factory=dict)
+
+    def on(self, build: Build, placement: Placement) -> Backend:
+        backend = build(self.source, self.card, placement)
+        return WithTowers(backend, self.towers) if self.towers else backend
 
     def changed(self, **fields: object) -> Self:
         """The same graph, with these fields on its card."""
@@ -44,7 +51,7 @@ class Network:
 def proven(build: Build, network: Network, placement: Placement) -> tuple[Card, Backend]:
     """A warm backend, and the card, whose batch is fixed at 1 if larger ones prove wrong."""
     card = network.card
-    backend, inputs = build(network.source, card, placement), probes(card)
+    backend, inputs = network.on(build, placement), probes(card)
     with naming(network.path):
         answers = [backend.run([each], alone=True)[0] for each in inputs]
         for outputs in answers:

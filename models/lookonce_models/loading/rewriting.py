@@ -44,6 +44,11 @@ def in_fp16(source: Source) -> bytes:
     return halved
 
 
+def at_small_size(card: Card) -> Card:
+    """A cut graph's card, for a quick run on a grid whose sides differ."""
+    return card.model_copy(update={"height": 3 * card.strides[-1], "width": 5 * card.strides[-1]})
+
+
 def _rewrite(path: Path, card: Card) -> tuple[onnx.ModelProto, Card]:
     if card.precision == "int8" or card.colours == "grey" or len(card.inputs) > 1:
         raise ModelError("only a float graph of one colour image can be rewritten")
@@ -69,10 +74,10 @@ def _rewrite(path: Path, card: Card) -> tuple[onnx.ModelProto, Card]:
 
 
 def _outputs(session: InferenceSession, card: Card) -> list[Tensors]:
-    return [_run(session, card, each) for each in probes(card)[1:]]
+    return [outputs_of(session, card, each) for each in probes(card)[1:]]
 
 
-def _run(session: InferenceSession, card: Card, tensors: Tensors) -> Tensors:
+def outputs_of(session: InferenceSession, card: Card, tensors: Tensors) -> Tensors:
     feed = {name: np.stack([each] * (card.fixed_batch or 1)) for name, each in tensors.items()}
     outputs = zip(card.outputs, session.run(card.outputs, feed), strict=True)
     return {name: each[0] for name, each in outputs}
@@ -118,7 +123,7 @@ def _check_decoding(original: onnx.ModelProto, card: Card, cut: Card, maps: Tens
     heads = cutting.keep_decoding(original, card)
     planes = (each.transpose(2, 0, 1) for each in logits.values())
     feed = {**probes(card)[0], **dict(zip(heads, planes, strict=True))}
-    expected = candidates(_run(plain_session(original.SerializeToString()), card, feed), card)
+    expected = candidates(outputs_of(plain_session(original.SerializeToString()), card, feed), card)
     # A graph that chooses its own boxes returns only the best.
     actual, lowest = candidates(logits, cut), expected.confidence.min()
     actual = actual[actual.confidence > lowest - SCORE_ROUNDING]
@@ -139,10 +144,10 @@ def _with_proven_shapes(session: InferenceSession, card: Card) -> Card:
     """Raise unless the graph runs at another size. Its batch is fixed at 1 unless two rows work."""
     # Attention within areas could fail on an odd number of cells.
     for side in (card.strides[-1], 3 * card.strides[-1]):
-        _run(session, card, {cutting.PIXELS: np.zeros((side, side, 3), np.uint8)})
-    small = card.model_copy(update={"height": 3 * card.strides[-1], "width": 5 * card.strides[-1]})
+        outputs_of(session, card, {cutting.PIXELS: np.zeros((side, side, 3), np.uint8)})
+    small = at_small_size(card)
     inputs = probes(small)[:2]
-    alone = [_run(session, card, each) for each in inputs]
+    alone = [outputs_of(session, card, each) for each in inputs]
     for stride, level in zip(card.strides, cut_yolo.by_level(alone[0], card), strict=True):
         if {each.shape[:2] for each in level} != {(small.height // stride, small.width // stride)}:
             raise ModelError("the rewritten graph did not run at another size")

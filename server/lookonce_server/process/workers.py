@@ -100,15 +100,17 @@ def _try(settings: Settings, workers: int) -> Trial:
     return Trial(settings.gpu, tuple(models), cuda.room_for_workers(before, before - after), on_gpu)
 
 
-def _try_runtimes(settings: Settings) -> tuple[ModelSettings, ...]:
-    """The models, each held to the CPU's runtime that `auto` chooses for it."""
+def _with_runtime(settings: Settings, model: ModelSettings) -> ModelSettings:
+    """The model, held to the CPU's runtime that `auto` chooses for it."""
+    if (model.device or settings.device) != "auto" or not has_choice_of_runtime(model.source):
+        return model
     with _own_process() as process:
-        return tuple(
-            model.on(process.submit(_runtime_of, settings, model).result())
-            if (model.device or settings.device) == "auto" and has_choice_of_runtime(model.source)
-            else model
-            for model in settings.models
-        )
+        try:
+            return model.on(process.submit(_runtime_of, settings, model).result())
+        except BrokenExecutor:
+            cause = "the process that tried OpenVINO crashed"
+            log.warning("%s runs on ONNX Runtime, because %s", model.source, cause)
+            return model.on("cpu")
 
 
 def _runtime_of(settings: Settings, model: ModelSettings) -> Device:
@@ -126,8 +128,11 @@ def divide(settings: Settings, trials: Sequence[Trial]) -> list[Settings]:
     if not trials:
         settings = settings.model_copy(update={"tries_gpu": False})
         count = settings.workers or -(-cores // CORES_A_WORKER)
+        models = settings.models
         # A lone worker has none to agree with, and a trial would double its start-up.
-        shares = [{"models": _try_runtimes(settings) if count > 1 else settings.models}] * count
+        if count > 1:
+            models = tuple(_with_runtime(settings, model) for model in models)
+        shares = [{"models": models}] * count
     else:
         wanted = min(cores // CORES_A_GPU_WORKER // len(trials), MAX_WORKERS_A_GPU) or 1
         places = [trial for trial in trials for _ in range(min(wanted, trial.room))]
