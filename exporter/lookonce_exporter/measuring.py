@@ -15,8 +15,9 @@ from lookonce_models.datasets.sample import Entry, make_sample, naming
 from lookonce_models.errors import DatasetError
 from lookonce_models.evaluation.runner import detect_all
 from lookonce_models.evaluation.scores import score
-from lookonce_models.pipeline import Pipeline
+from lookonce_models.pipeline import Pipeline, Task
 from lookonce_models.postprocess.nms import suppress
+from lookonce_models.utils.arrays import Floats
 
 TIMED_PHOTOS, TIMED_RUNS = 6, 4
 # Without labels, the original's sure boxes are the objects. Its doubtful ones count neither way.
@@ -31,12 +32,16 @@ def best_ms(work: Callable[[], object], repeats: int = 3) -> float:
 
 
 def milliseconds(pipeline: Pipeline, photos: Sequence[Path]) -> float:
-    """What the network takes for a photo, on one core."""
+    """What a photo's network and boxes take on one core. A box's last layers may run with it."""
+
+    def answer(task: Task) -> None:
+        pipeline.detections(*pipeline.infer([task]))
+
     times = []
     for photo in spread(photos, TIMED_PHOTOS):
         with naming(photo):
             task = pipeline.prepare(photo, Options())
-        times.append(best_ms(partial(pipeline.infer, [task]), TIMED_RUNS))
+        times.append(best_ms(partial(answer, task), TIMED_RUNS))
     return fmean(times)
 
 
@@ -50,6 +55,12 @@ def unscored(photos: Sequence[Path], dataset: Dataset | None) -> list[Path]:
 
 def mean_ap(pipeline: Pipeline, dataset: Dataset) -> float:
     return score(dataset, list(detect_all(dataset, pipeline))).map
+
+
+def scores(pipeline: Pipeline, dataset: Dataset) -> Floats:
+    """The scores of the boxes that a user could be given in these images, from the highest."""
+    found = detect_all(dataset, pipeline, Options(confidence=DOUBTFUL), every_class=False)
+    return -np.sort(-np.concatenate([each.confidence for each in found]))
 
 
 def labelled_by(pipeline: Pipeline, photos: Sequence[Path]) -> Dataset:

@@ -24,6 +24,7 @@ from lookonce_models.pipeline import Pipeline
 MAX_CALIBRATION_PHOTOS, MAX_CHECKED_PHOTOS = 32, 500
 # Sizes go down in steps of about a tenth, to this share of the original's.
 MIN_SHARE_OF_SIZE = 0.4
+THRESHOLDS, MIN_FALL_OF_SCORES = (0.25, 0.5, 0.75), 0.02
 
 log = logging.getLogger("lookonce")
 
@@ -54,6 +55,7 @@ class Search:
                 "that is too few photos both to calibrate and to check; give about 200"
             )
         self.calibration = spread(photos, count)
+        log.info("Measuring the original")
         pipeline = _loaded(network, "cpu")
         if dataset:
             samples = spread(dataset.samples, MAX_CHECKED_PHOTOS)
@@ -83,6 +85,19 @@ class Search:
             yield from self._unless_it_fails(self._shrink(self._original, sizes, device), device)
         if self._original.card.precision != "int8":
             yield from self._unless_it_fails(self._try_int8(devices), "int8")
+
+    def lower_thresholds(self) -> dict[float, float]:
+        """For usual thresholds, the one at which the best form gives as many boxes, if lower."""
+        if self.best is self.trials[0]:
+            return {}
+        log.info("Comparing the best form's scores with the original's")
+        before, after = (
+            measuring.scores(_loaded(each.network, each.device), self.checked)
+            for each in (self.trials[0], self.best)
+        )
+        counts = {each: min(int((before >= each).sum()), len(after)) for each in THRESHOLDS}
+        equals = {old: float(after[count - 1]) for old, count in counts.items() if count}
+        return {old: new for old, new in equals.items() if old - new >= MIN_FALL_OF_SCORES}
 
     def write(self, out: Path) -> None:
         """Write the best form."""
@@ -124,6 +139,7 @@ class Search:
                 continue
             pipeline = _loaded(sized, device)
             if (milliseconds := self._time(pipeline)) >= self.best.milliseconds:
+                log.info("Passing over a slower form, at %d×%d", card.width, card.height)
                 continue
             accuracy = self._accuracy(pipeline)
             loss = self.trials[0].accuracy - accuracy

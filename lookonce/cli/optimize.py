@@ -47,6 +47,7 @@ def optimize(
     for trial in search.run():
         echo(f"Tried {_form(trial)}: {trial.milliseconds:.1f} ms, {trial.loss:.1f} lost", err=True)
     search.write(out)
+    lower = search.lower_thresholds()
 
     original, best = search.trials[0], search.best
     trials = sorted(search.trials, key=lambda each: -each.milliseconds)
@@ -61,9 +62,12 @@ def optimize(
     echo(f"\n{_plot(trials, marks)}\n")
     against = "their labels" if data else "the original's own detections, which is not real mAP"
     echo(f"The loss is for {len(search.checked.samples)} photos, against {against}.")
-    echo("Times are the network's, on one core. o is the original, and * was chosen.")
+    echo("Times leave out decoding, and are for one core. o is the original, and * was chosen.")
     if best.network.card.width != original.network.card.width:
         echo("A smaller size holds only for photos like these: it misses small objects first.")
+    if lower:
+        changes = ", or ".join(f"{old} to {new:.2f}" for old, new in lower.items())
+        echo(f"Its scores are lower. For as many boxes, lower a confidence of {changes}.")
     echo(f"Wrote {out}: {_form(best)}. To serve it:")
     echo(f"  lookonce serve --model {out} --device {best.device}")
 

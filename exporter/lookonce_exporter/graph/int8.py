@@ -18,6 +18,8 @@ from lookonce_models.errors import ModelError
 from lookonce_models.loading import graphs
 from lookonce_models.utils.arrays import Tensors
 
+log = logging.getLogger("lookonce")
+
 
 class Normalisation(NamedTuple):
     """How a graph turns its uint8 pixels into what its first convolution reads."""
@@ -50,7 +52,9 @@ def to_int8(
 
     feeds = [{name: np.stack([each[name]] * batch) for name in each} for each in inputs]
     rounding.equalise(model, feeds)
+    log.info("Correcting the biases")
     rounding.correct_biases(model, feeds, exact)
+    log.info("Measuring the range of each layer")
     with tempfile.TemporaryDirectory() as folder:
         source, target = Path(folder, "fp32.onnx"), Path(folder, "int8.onnx")
         onnx.save(model, source)

@@ -1,5 +1,6 @@
 """Turn an ONNX file's graph into int8, with more or fewer of its sensitive layers left in float."""
 
+import logging
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
@@ -23,6 +24,8 @@ BLOCKS = 12
 # The shares of the layers that are worth trying in float.
 SHARES_IN_FLOAT = (0, 1 / 12, 1 / 4, 1 / 2)
 CHECKED_INPUTS = 6
+
+log = logging.getLogger("lookonce")
 
 
 class Quantiser:
@@ -58,9 +61,9 @@ class Quantiser:
     def _form(self, share: float) -> onnx.ModelProto:
         if share not in self._forms:
             batch, normalise = self.card.fixed_batch or 1, self._normalisation(share)
-            self._forms[share] = int8.to_int8(
-                self._model, self._inputs, batch, normalise, self._in_float(share)
-            )
+            in_float = self._in_float(share)
+            log.info("Quantising, with %.0f%% of the layers in float", 100 * share)
+            self._forms[share] = int8.to_int8(self._model, self._inputs, batch, normalise, in_float)
         return self._forms[share]
 
     def _in_float(self, share: float) -> set[str]:
@@ -76,6 +79,7 @@ class Quantiser:
             blocks[max(layer - 1, 0) * BLOCKS // layers[-1]].add(node.name)
 
         def harm(block: set[str]) -> float:
+            log.info("Trying block %d of %d alone in int8", blocks.index(block) + 1, BLOCKS)
             return self.change_in(
                 int8.without_rounding(self._form(0), lambda writer, _: writer.name not in block)
             )

@@ -26,8 +26,8 @@ from lookonce_models.utils.arrays import Tensors
 CONVERTER = "openvino.tools.ovc"
 # Of cameras, as width and height, from the most common.
 COMMON_PROPORTIONS = ((16, 9), (4, 3), (3, 2), (3, 4), (2, 3), (9, 16))
-# OpenVINO shares nothing between the copies that it compiles. The last two are as for YOLOv8n.
-MAX_BYTES_OF_SHAPES, BYTES_OF_CODE, BYTES_A_PIXEL = 500_000_000, 12_000_000, 25
+# OpenVINO shares nothing between its compiled copies. The last two are YOLOv8n's, on two cores.
+MAX_BYTES_OF_SHAPES, BYTES_OF_CODE, BYTES_A_PIXEL = 500_000_000, 20_000_000, 35
 
 Shape = tuple[int, ...]
 
@@ -73,7 +73,7 @@ class OpenVinoBackend(Backend):
         self.concurrency = placement.cores or usable_cores()
         self.max_batch = card.fixed_batch or placement.max_batch or MAX_BATCH
         self._card, self._exact, self._rows = card, exact, card.fixed_batch or 1
-        self._fixed_shapes = fixed_shapes(source, card, self.concurrency)
+        self._fixed_shapes = fixed_shapes(source, card)
         self._core = runtime().Core()
         with _reporting():
             self._model = self._core.read_model(source)
@@ -138,16 +138,15 @@ class OpenVinoBackend(Backend):
         return free
 
 
-def fixed_shapes(source: Source, card: Card, cores: int) -> list[tuple[int, int]]:
+def fixed_shapes(source: Source, card: Card) -> list[tuple[int, int]]:
     """The rows and columns that a graph of free shape is compiled for, as far as memory allows."""
     if not card.strides:
         return []
     trimming = card.model_copy(update={"trims_padding": True})
     common = (input_shape(*each, trimming) for each in COMMON_PROPORTIONS)
     weights = len(source) if isinstance(source, bytes) else source.stat().st_size
-    # A shape has two copies: one with buffers for each core, and one for a lone image.
-    buffers = (cores + 1) * BYTES_A_PIXEL * card.height * card.width
-    count = MAX_BYTES_OF_SHAPES // (2 * (weights + BYTES_OF_CODE) + buffers)
+    copy = weights + BYTES_OF_CODE + BYTES_A_PIXEL * card.height * card.width
+    count = MAX_BYTES_OF_SHAPES // (2 * copy)  # One copy is for a lone image.
     return list(dict.fromkeys([(card.height, card.width), *common]))[:count]
 
 

@@ -69,6 +69,8 @@ class LazyMap:
         rows, columns, channels = self.features.shape
         if not layers:
             values = self.features.reshape(-1, channels)[cells]
+        elif not len(cells):
+            return np.empty((0, layers[-1].channels), np.float32)
         elif layers[-1].side == 1:
             values = layers[-1].run(self._after(layers[:-1], cells), np.arange(len(cells)))
         else:
