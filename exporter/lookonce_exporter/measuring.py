@@ -1,10 +1,11 @@
 """Measure a loaded model's speed, and how much of the original's accuracy it keeps."""
 
 import timeit
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from statistics import fmean
+from time import process_time
 
 import numpy as np
 
@@ -27,10 +28,6 @@ SURE, DOUBTFUL = 0.6, 0.05
 MIN_OBJECTS = 20
 
 
-def best_ms(work: Callable[[], object], repeats: int = 3) -> float:
-    return 1000 * min(timeit.repeat(work, number=1, repeat=repeats))
-
-
 def milliseconds(pipeline: Pipeline, photos: Sequence[Path]) -> float:
     """What a photo's network and boxes take on one core. A box's last layers may run with it."""
 
@@ -41,8 +38,10 @@ def milliseconds(pipeline: Pipeline, photos: Sequence[Path]) -> float:
     for photo in spread(photos, TIMED_PHOTOS):
         with naming(photo):
             task = pipeline.prepare(photo, Options())
-        times.append(best_ms(partial(answer, task), TIMED_RUNS))
-    return fmean(times)
+        # By CPU time, so that a machine whose load changes favours no form.
+        runs = timeit.repeat(partial(answer, task), timer=process_time, number=1, repeat=TIMED_RUNS)
+        times.append(min(runs))
+    return 1000 * fmean(times)
 
 
 def unscored(photos: Sequence[Path], dataset: Dataset | None) -> list[Path]:

@@ -1,7 +1,8 @@
 """Time a network in PyTorch, and in ONNX Runtime at each precision."""
 
 import tempfile
-from collections.abc import Iterator, Sequence
+import timeit
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import get_args
@@ -10,7 +11,6 @@ import numpy as np
 import torch
 
 from lookonce_exporter.export import Exporter
-from lookonce_exporter.measuring import best_ms
 from lookonce_exporter.networks import building
 from lookonce_models.backends.backend import Device
 from lookonce_models.card import Precision
@@ -20,6 +20,10 @@ from lookonce_models.loading.probes import probes
 
 BATCHES = (1, 4, 8)
 CALIBRATION_PHOTOS = 4
+
+
+def best_ms(work: Callable[[], object]) -> float:
+    return 1000 * min(timeit.repeat(work, number=1, repeat=3))
 
 
 def time_network(

@@ -62,7 +62,7 @@ def optimize(
     echo(f"\n{_plot(trials, marks)}\n")
     against = "their labels" if data else "the original's own detections, which is not real mAP"
     echo(f"The loss is for {len(search.checked.samples)} photos, against {against}.")
-    echo("Times leave out decoding, and are for one core. o is the original, and * was chosen.")
+    echo("Times are for one core, without reading the image. o is the original, and * was chosen.")
     if best.network.card.width != original.network.card.width:
         echo("A smaller size holds only for photos like these: it misses small objects first.")
     if lower:

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import onnx
@@ -79,6 +80,16 @@ def test_the_fastest_form_within_the_loss_is_written(model, folder, monkeypatch,
     search.write(out := model.with_name("fast.onnx"))
     card = Detector(out, device="cpu").card
     assert (card.width, card.precision) == form
+
+
+def test_it_says_by_how_much_to_lower_a_threshold(model, folder, monkeypatch):
+    search = search_of(model, folder)
+    assert search.lower_thresholds() == {}
+    search.trials.append(replace(search.trials[0], milliseconds=0))
+    assert search.lower_thresholds() == {}
+    scores = iter([np.array([0.9, 0.6, 0.3, 0.1]), np.array([0.8, 0.4, 0.24, 0.2])])
+    monkeypatch.setattr(measuring, "scores", lambda *_: next(scores))
+    assert search.lower_thresholds() == {0.5: 0.4}
 
 
 def test_it_checks_on_other_photos_than_it_calibrates_on(model, folder):

@@ -1,16 +1,23 @@
 """OpenVINO as the CPU's second runtime."""
 
+import os
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
+from threading import Event
+from time import sleep
 
+import numpy as np
 import pytest
 
 from lookonce import Detector
 from lookonce_client.options import Options
-from lookonce_models.backends import openvino
+from lookonce_models.backends import openvino, openvino_edits
 from lookonce_models.backends.openvino import OpenVinoBackend
 from lookonce_models.errors import DeviceError
 from lookonce_models.loading import runtimes
+from lookonce_models.loading.identify import Hints
+from lookonce_models.loading.loader import open_network
 from lookonce_server.process import workers
 from lookonce_server.settings import Settings
 from tests.graphs import brightness_model, tiny_yolo
@@ -65,7 +72,7 @@ def test_a_fixed_batch_is_filled_with_different_images(model, monkeypatch, astro
     ],
 )
 def test_auto_takes_it_only_if_it_is_faster_and_agrees(model, monkeypatch, trial, device, why):
-    monkeypatch.setattr(runtimes, "compare", lambda _: trial)
+    monkeypatch.setattr(runtimes, "compare", lambda *_: trial)
     detector = Detector(model)
     assert detector.backend.device == device
     assert why in detector.choice
@@ -98,6 +105,81 @@ def test_several_workers_are_given_one_choice(model):
     assert first.models == second.models
     assert first.models[0].device in ("cpu", "openvino")
     assert not first.tries_gpu
+
+
+def crash(*_):
+    os._exit(1)
+
+
+def test_a_trial_that_crashes_leaves_onnx_runtime(model, monkeypatch, caplog):
+    monkeypatch.setattr(workers, "_runtime_of", crash)
+    first, _ = workers.divide(Settings(models=(str(model),), workers=2), [])
+    assert first.models[0].device == "cpu"
+    assert "the process that tried OpenVINO crashed" in caplog.text
+
+
+def test_waiting_for_a_core_does_not_count_in_the_trial(model, monkeypatch):
+    network = open_network(model, Hints())
+    backend = OpenVinoBackend(network.source, network.card, runtimes.ONE_CORE)
+    monkeypatch.setattr(backend, "run", lambda inputs, run=backend.run: sleep(0.2) or run(inputs))
+    assert runtimes.compare(network, backend)[2] < 0.2
+
+
+@pytest.mark.parametrize(("megabytes", "count"), [(12, 5), (45, 3), (105, 1), (275, 0)])
+def test_a_larger_model_has_fewer_fixed_shapes(model, megabytes, count):
+    card, weights = open_network(model, Hints(640)).card, model.with_name("weights")
+    weights.touch()
+    os.truncate(weights, megabytes * 10**6)
+    commonest = [(640, 640), (352, 640), (480, 640), (416, 640), (640, 480)]
+    assert openvino.fixed_shapes(weights, card) == commonest[:count]
+
+
+def test_however_many_shapes_come_few_are_compiled_and_answers_stay(model, monkeypatch, cat):
+    pipeline, compiled = Detector(model, device="openvino", size=320, cores=2).pipeline, []
+
+    def compile_(shape, is_wide, compile_=pipeline.backend._compile):
+        compiled.append(shape[:2])
+        return compile_(shape, is_wide)
+
+    def answers(sizes, alone):
+        tasks = {size: pipeline.run(cat.resize(size), Options(), alone=alone) for size in sizes}
+        return {size: pipeline.detections(task).xyxy.tolist() for size, task in tasks.items()}
+
+    monkeypatch.setattr(pipeline.backend, "_compile", compile_)
+    sizes = [(320, rows) for rows in range(32, 320, 32)]
+    first = answers(sizes, alone=False)
+    assert compiled == [(-1, -1), (192, 320), (224, 320), (256, 320)]
+    assert answers(sizes[::-1], alone=True) == first
+
+
+def test_a_shape_that_is_being_compiled_holds_up_no_other(model, monkeypatch, cat):
+    pipeline, began, may_end = Detector(model, device="openvino").pipeline, Event(), Event()
+
+    def compile_(shape, is_wide, compile_=pipeline.backend._compile):
+        if not began.is_set():
+            began.set()
+            assert may_end.wait(30)
+        return compile_(shape, is_wide)
+
+    monkeypatch.setattr(pipeline.backend, "_compile", compile_)
+    with ThreadPoolExecutor() as threads:
+        first = threads.submit(pipeline.run, cat.resize((400, 300)), Options())
+        began.wait(30)
+        pipeline.run(cat.resize((300, 400)), Options())
+        may_end.set()
+        first.result()
+
+
+def test_the_cheaper_silu_is_within_a_thousandth_everywhere(model):
+    runtime, logits = openvino.runtime(), np.float32([*np.arange(-200, 200, 0.01), -1e30, 1e30])
+    steps = runtime.opset13
+    given = steps.parameter(logits.shape, np.float32)
+    graph = runtime.Model([steps.multiply(given, steps.sigmoid(given))], [given])
+    openvino_edits.speed_up(graph, steps)
+    assert "Sigmoid" not in {node.get_type_name() for node in graph.get_ordered_ops()}
+    compiled = runtime.Core().compile_model(graph, "CPU", {"EXECUTION_MODE_HINT": "ACCURACY"})
+    exact = logits * (1 + np.tanh(logits / 2)) / 2
+    np.testing.assert_allclose(compiled(logits)[0], exact, atol=0.001)
 
 
 def test_its_telemetry_is_never_imported(model):

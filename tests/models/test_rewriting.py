@@ -15,6 +15,8 @@ from lookonce_client.options import Options
 from lookonce_models.backends.backend import Placement
 from lookonce_models.backends.cpu import CpuBackend
 from lookonce_models.errors import OptionError
+from lookonce_models.imaging.decoding import DecodedImage
+from lookonce_models.imaging.fitting import fit, input_shape
 from lookonce_models.labels import COCO
 from lookonce_models.loading import cutting, graphs, probes, rewriting
 from lookonce_models.loading.identify import Hints, identify
@@ -71,6 +73,18 @@ def test_a_photo_keeps_its_proportions(shared, load, motorcycle, name):
     assert pixels.shape == {640: (448, 640, 3), 416: (288, 416, 3)}[detector.card.width]
     expected = original.findings(original.run(motorcycle, Options())).result()
     assert_same_object(detector.detect(motorcycle), expected)
+
+
+def test_a_sliver_of_an_image_gets_no_row_of_cells_and_nothing_is_cropped(load):
+    card = load("yolov8n").card
+    assert [input_shape(*each, card) for each in [(1920, 1080), (333, 500), (640, 490)]] == [
+        (352, 640), (640, 416), (480, 640),
+    ]  # fmt: skip
+    for width, height in np.random.default_rng(0).integers(100, 900, (100, 2)).tolist():
+        fitted = fit(DecodedImage(np.zeros((height, width, 3), np.uint8), width, height), card)
+        [pixels], (left, top, right, bottom) = fitted.tensors.values(), fitted.window
+        assert max(left, top, width - right, height - bottom) < 1e-6
+        assert (pixels == 0).any(axis=(0, 2) if width > height else (1, 2)).sum() >= 618
 
 
 def test_a_fixed_export_with_attention_takes_another_size(load, astronaut):
