@@ -45,6 +45,9 @@ class Card(_Version, frozen=True):
     trims_padding: bool = Field(
         False, description="Whether a letterbox is padded only to a multiple of `size_step`."
     )
+    fast_shapes: tuple[tuple[PositiveInt, PositiveInt], ...] = Field(
+        (), description="Rows and columns that it is padded to instead, if one is not much larger."
+    )
     input_type: Literal["uint8", "float32", "float16"] = Field(
         "uint8", description="uint8 is [N, H, W, 3], and floats are [N, channels, H, W]."
     )

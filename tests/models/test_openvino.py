@@ -131,7 +131,7 @@ def test_a_larger_model_has_fewer_fixed_shapes(model, megabytes, count):
     weights.touch()
     os.truncate(weights, megabytes * 10**6)
     commonest = [(640, 640), (352, 640), (480, 640), (416, 640), (640, 480)]
-    assert openvino.fixed_shapes(weights, card) == commonest[:count]
+    assert openvino.fixed_shapes(weights, card) == tuple(commonest[:count])
 
 
 def test_however_many_shapes_come_few_are_compiled_and_answers_stay(model, monkeypatch, cat):

@@ -9,14 +9,17 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import cv2
+import httpx
 import numpy as np
 import yaml
 
+from lookonce_client.parallel import in_order
 from lookonce_exporter.files import with_card
 from lookonce_loadtest import servers
 from lookonce_loadtest.benchmarks import common
 from lookonce_loadtest.benchmarks.peers import Comparison
 from lookonce_loadtest.peers import openvino_forms
+from lookonce_loadtest.plan import Plan
 from lookonce_models.backends.backend import usable_cores
 from lookonce_models.detector import Detector
 from lookonce_models.labels import COCO
@@ -72,7 +75,21 @@ def _over_http(
     }
     with ExitStack() as stack:
         running = [comparison.enter(stack, name, start, "raw") for name, start in starts.items()]
+        for each in running[: len(ours)]:
+            each.take_turn(partial(_send_every_shape, photos=comparison.photos))
         _print("Over HTTP", comparison.throughputs(running))
+
+
+def _send_every_shape(plan: Plan, photos: Mapping[str, tuple[bytes, ...]]) -> float:
+    """OpenVINO compiles for a shape when it first comes, alone and under load."""
+    images = [image for each in photos.values() for image in each]
+    with httpx.Client(trust_env=False, timeout=plan.timeout) as client:
+
+        def send(image: bytes) -> object:
+            return client.post(f"{plan.url}/detect", content=image).raise_for_status()
+
+        alone = [send(image) for image in images]
+        return len([*alone, *in_order(send, images * 2, plan.clients)])
 
 
 def _in_process(

@@ -53,8 +53,10 @@ class Backend(Protocol):
     device: Device = "cpu"
     # Whether it runs on the cores that decode. If not, it has a GPU, and batches pay.
     shares_cores: bool = True
-    # Whether batches may differ in height and width, at no cost.
+    # Whether batches may differ in height and width.
     has_free_shape: bool = False
+    # If so, any rows and columns at which it is faster than at others.
+    fast_shapes: tuple[tuple[int, int], ...] = ()
     cuda_graphs: bool = False
     concurrency: int
     max_batch: int

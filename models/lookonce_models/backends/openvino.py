@@ -73,7 +73,7 @@ class OpenVinoBackend(Backend):
         self.concurrency = placement.cores or usable_cores()
         self.max_batch = card.fixed_batch or placement.max_batch or MAX_BATCH
         self._card, self._exact, self._rows = card, exact, card.fixed_batch or 1
-        self._fixed_shapes = fixed_shapes(source, card)
+        self.fast_shapes = fixed_shapes(source, card)
         self._core = runtime().Core()
         with _reporting():
             self._model = self._core.read_model(source)
@@ -107,7 +107,7 @@ class OpenVinoBackend(Backend):
             free.put(request)
 
     def _free_requests(self, shape: Shape, is_wide: bool) -> "SimpleQueue[Any]":
-        if self.has_free_shape and shape[:2] not in self._fixed_shapes:
+        if self.has_free_shape and shape[:2] not in self.fast_shapes:
             shape = (-1, -1, shape[2])
         key = shape, is_wide
         with self._compiling.setdefault(key, Lock()), _reporting():
@@ -129,7 +129,7 @@ class OpenVinoBackend(Backend):
         model.reshape({self._card.inputs[0]: [self._rows, *shape]})
         has_bf16 = self._core.get_property("CPU", "INFERENCE_PRECISION_HINT") == runtime().Type.bf16
         is_bf16 = has_bf16 and not self._exact and self._card.precision != "int8"
-        if is_bf16 and shape[:2] in self._fixed_shapes:
+        if is_bf16 and shape[:2] in self.fast_shapes:
             speed_up(model, runtime().opset13)
         compiled = self._core.compile_model(model, "CPU", settings)
         free: SimpleQueue[Any] = SimpleQueue()
@@ -138,16 +138,16 @@ class OpenVinoBackend(Backend):
         return free
 
 
-def fixed_shapes(source: Source, card: Card) -> list[tuple[int, int]]:
+def fixed_shapes(source: Source, card: Card) -> tuple[tuple[int, int], ...]:
     """The rows and columns that a graph of free shape is compiled for, as far as memory allows."""
     if not card.strides:
-        return []
-    trimming = card.model_copy(update={"trims_padding": True})
+        return ()
+    trimming = card.model_copy(update={"trims_padding": True, "fast_shapes": ()})
     common = (input_shape(*each, trimming) for each in COMMON_PROPORTIONS)
     weights = len(source) if isinstance(source, bytes) else source.stat().st_size
     copy = weights + BYTES_OF_CODE + BYTES_A_PIXEL * card.height * card.width
     count = MAX_BYTES_OF_SHAPES // (2 * copy)  # One copy is for a lone image.
-    return list(dict.fromkeys([(card.height, card.width), *common]))[:count]
+    return tuple(dict.fromkeys([(card.height, card.width), *common]))[:count]
 
 
 @contextmanager

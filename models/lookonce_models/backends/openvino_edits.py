@@ -11,7 +11,7 @@ import numpy as np
 # exp(y) is exp(y / 32), which is nearly a parabola, squared five times.
 SQUARINGS = 5
 # Each takes 8 ms more to compile, and the largest few hold most of the values.
-MAX_EDITED_LAYERS = 32
+MAX_EDITED_LAYERS = 48
 
 
 def speed_up(model: Any, operators: Any) -> None:

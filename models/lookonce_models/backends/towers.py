@@ -88,7 +88,7 @@ class WithTowers(Backend):
         self._backend, self._towers = backend, towers
         self.provider, self.device = backend.provider, backend.device
         self.concurrency, self.max_batch = backend.concurrency, backend.max_batch
-        self.has_free_shape = backend.has_free_shape
+        self.has_free_shape, self.fast_shapes = backend.has_free_shape, backend.fast_shapes
 
     def run(self, inputs: Sequence[Tensors], *, alone: bool = False) -> list[Tensors]:
         return [completed(each, self._towers) for each in self._backend.run(inputs, alone=alone)]

@@ -1,6 +1,7 @@
 """Fit an image to a network's input."""
 
 from dataclasses import dataclass
+from math import prod
 
 import cv2
 import numpy as np
@@ -13,6 +14,8 @@ GREY = 114
 # An image is shrunk by up to this share more, if its short side then takes a row of cells less.
 # At 640, 16:9 becomes 352 rows for 384, and 3:2 becomes 416 for 448: 7 to 8% less work.
 MAX_OVERHANG = 1 / 30
+# A fast shape is worth this many times the pixels of another.
+MAX_PADDING = 1.25
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -46,7 +49,10 @@ def input_shape(width: int, height: int, card: Card) -> tuple[int, int]:
     """The rows and columns of the input that an image of this size becomes."""
     if card.trims_padding and (step := card.size_step):
         width, height = _scaled(width, height, card)
-        return height + -height % step, width + -width % step
+        rows, columns = height + -height % step, width + -width % step
+        larger = [each for each in card.fast_shapes if each[0] >= rows and each[1] >= columns]
+        near = [each for each in larger if prod(each) <= MAX_PADDING * rows * columns]
+        return min(near, key=prod, default=(rows, columns))
     return card.height, card.width
 
 

@@ -62,7 +62,8 @@ def proven(build: Build, network: Network, placement: Placement) -> tuple[Card, 
         is_known = card.strides or (card.input_type == "uint8" and not backend.shares_cores)
         is_free = not card.fixed_batch and backend.max_batch > 1
         if is_known or not is_free or _answers_each_row(backend, inputs, answers):
-            return network.changed(trims_padding=backend.has_free_shape).card, backend
+            padding = {"trims_padding": backend.has_free_shape, "fast_shapes": backend.fast_shapes}
+            return network.changed(**padding).card, backend
     del backend  # On a GPU, the next one needs its memory.
     log.info("%s takes one image at a time: its batches could not be proved right", network.path)
     return proven(build, network.changed(fixed_batch=1), placement)
