@@ -33,7 +33,7 @@ def _is_silu(node: Any) -> bool:
 def _silu(logits: Any, operators: Any) -> Any:
     """x / (1 + exp(-x)) to within 0.001, which is about what bf16 rounds away.
 
-    OpenVINO's own SiLU is a fifth of YOLO26n's time. This takes it from 15.6 ms to 13.5.
+    OpenVINO's own SiLU is a fifth of YOLO26n's time. This takes it from 14.8 ms to 13.2.
     """
     add, multiply, power = operators.add, operators.multiply, 2**SQUARINGS
     # Past this the parabola rises again, and exp(-x) is as good as 0.

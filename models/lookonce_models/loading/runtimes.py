@@ -14,7 +14,7 @@ from lookonce_models.loading.proving import Network, naming, proven
 from lookonce_models.postprocess.detections import Detections
 
 # A smaller gain may be noise, and is not worth OpenVINO's rounding and memory.
-MIN_SPEED_UP = 1.2
+MIN_SPEED_UP = 1.1
 ONE_CORE = Placement(cores=1, max_batch=1)
 
 # The last is the choice and its reason, in words.
