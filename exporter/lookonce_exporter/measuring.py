@@ -57,8 +57,8 @@ def mean_ap(pipeline: Pipeline, dataset: Dataset) -> float:
 
 
 def scores(pipeline: Pipeline, dataset: Dataset) -> Floats:
-    """The scores of the boxes that a user could be given in these images, from the highest."""
-    found = detect_all(dataset, pipeline, Options(confidence=DOUBTFUL), every_class=False)
+    """The scores of the boxes in these images, from the highest."""
+    found = detect_all(dataset, pipeline, Options(confidence=DOUBTFUL))
     return -np.sort(-np.concatenate([each.confidence for each in found]))
 
 
