@@ -10,11 +10,12 @@ from time import process_time
 import numpy as np
 
 from lookonce_client.options import Options
+from lookonce_client.parallel import in_order
 from lookonce_exporter.graph.calibration import spread
 from lookonce_models.datasets import Dataset, Sample
 from lookonce_models.datasets.sample import Entry, make_sample, naming
 from lookonce_models.errors import DatasetError
-from lookonce_models.evaluation.runner import detect_all
+from lookonce_models.evaluation.runner import Reader, detect_all
 from lookonce_models.evaluation.scores import score
 from lookonce_models.pipeline import Pipeline, Task
 from lookonce_models.postprocess.nms import suppress
@@ -57,9 +58,11 @@ def mean_ap(pipeline: Pipeline, dataset: Dataset) -> float:
 
 
 def scores(pipeline: Pipeline, dataset: Dataset) -> Floats:
-    """The scores of the boxes in these images, from the highest."""
-    found = detect_all(dataset, pipeline, Options(confidence=DOUBTFUL))
-    return -np.sort(-np.concatenate([each.confidence for each in found]))
+    """The scores of the boxes that a user could be given in these images, from the highest."""
+    reader, options = Reader(dataset.labels, pipeline), Options(confidence=DOUBTFUL)
+    run = partial(reader.run, options=options)
+    tasks = in_order(run, dataset.samples, pipeline.backend.concurrency)
+    return -np.sort(-np.concatenate([pipeline.detections(each).confidence for each in tasks]))
 
 
 def labelled_by(pipeline: Pipeline, photos: Sequence[Path]) -> Dataset:
