@@ -46,8 +46,11 @@ class Attempt(Generic[Value]):
         return Attempt(self.source, self.image, value)
 
     def result(self) -> Value:
-        with self.delivering() as value:
-            return value
+        """For a lone image. Its owner may go on to change it, so the result keeps a copy."""
+        if isinstance(self.value, LookonceError):
+            raise self._named(self.value)
+        with recent_images.keeping(self.value, detached(self.image)):
+            return self.value
 
     @contextmanager
     def delivering(self) -> Iterator[Value]:
@@ -69,12 +72,16 @@ class Attempt(Generic[Value]):
                 yield value
 
     def _named(self, error: LookonceError) -> LookonceError:
-        if self.source is not None and not _is_of_call(error):
-            name = f"image {self.source}" if isinstance(self.source, int) else self.source
-            error.source = self.source
-            if not str(error).startswith(f"cannot read {name}: "):
-                error.args = (f"{name}: {error}",)
-        return error
+        return error if self.source is None else named(error, self.source)
+
+
+def named(error: LookonceError, source: str | int) -> LookonceError:
+    """Make the error tell which input it is about, unless it is about the whole call."""
+    if not _is_of_call(error):
+        name, error.source = f"image {source}" if isinstance(source, int) else source, source
+        if not str(error).startswith(f"cannot read {name}: "):
+            error.args = (f"{name}: {error}",)
+    return error
 
 
 def _is_of_call(error: LookonceError) -> bool:

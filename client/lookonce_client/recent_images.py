@@ -1,7 +1,8 @@
 """Remember which image a result answers, so that it can be drawn on, cropped or shown.
 
-A path is kept for as long as its result. Any other image is kept while a loop is at its result,
-and then only as one of the last few, or a list of results would hold a whole video in memory.
+A path is kept for as long as its result, and counts while its file is unchanged. Any other image
+is kept while a loop is at its result, and then only as one of the last few, or a list of results
+would hold a whole video in memory.
 """
 
 import os
@@ -12,10 +13,11 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from lookonce_client.images import ImageLike
+from lookonce_client.stamps import Stamp, stamp_of
 
 MAX_IN_MEMORY = 4
 
-_images: dict[int, ImageLike] = {}
+_images: dict[int, ImageLike | tuple[Path, Stamp | None]] = {}
 _in_memory: deque[weakref.finalize] = deque()  # type: ignore[type-arg]
 
 
@@ -24,7 +26,7 @@ def keeping(result: object, image: ImageLike) -> Iterator[None]:
     """Whatever other threads detect meanwhile, the image stays for this block."""
     forget = weakref.finalize(result, _images.pop, id(result), None)
     if isinstance(image, str | os.PathLike):
-        _images[id(result)] = Path(image).absolute()
+        _images[id(result)] = (path := Path(image).absolute()), stamp_of(path)
         yield
         return
     _images[id(result)] = image
@@ -38,4 +40,7 @@ def keeping(result: object, image: ImageLike) -> Iterator[None]:
 
 
 def image_of(result: object) -> ImageLike | None:
-    return _images.get(id(result))
+    if not isinstance(kept := _images.get(id(result)), tuple):
+        return kept
+    path, stamp = kept
+    return path if stamp and stamp == stamp_of(path) else None

@@ -162,7 +162,8 @@ class Result(BaseModel):
     def _image(self, given: ImageLike | None = None) -> ImageLike:
         if (image := recent_images.image_of(self) if given is None else given) is None:
             raise OptionError(
-                f"only the latest {recent_images.MAX_IN_MEMORY} results keep their images; "
+                f"only the latest {recent_images.MAX_IN_MEMORY} results keep their images, and "
+                "those whose file has not changed; "
                 "take `pixels` from a result as it comes, and pass that to `draw` or `crops`"
             )
         return image

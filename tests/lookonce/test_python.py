@@ -7,6 +7,7 @@ import pickle
 import tomllib
 import weakref
 from itertools import count, islice, repeat
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -162,6 +163,35 @@ def test_a_result_has_its_own_frame_whatever_else_is_detected(finder, free_model
     with pytest.raises(OptionError, match="only the latest 4"):
         results[0].draw()
     assert len(results[0].crops(frames[0])) == 3
+
+
+def test_a_result_keeps_its_picture_when_the_caller_changes_or_closes_the_image(finder, tmp_path):
+    frame = np.full((48, 64, 3), 200, np.uint8)
+    (loaded := Image.fromarray(frame).copy()).save(tmp_path / "a.png")
+    with Image.open(tmp_path / "a.png") as opened:
+        results = [finder.detect(image) for image in (frame, loaded, opened)]
+    frame[:] = 0
+    loaded.thumbnail((8, 8))
+    for result in results:
+        assert np.array_equal(result.pixels, np.full((48, 64, 3), 200))
+
+
+@pytest.mark.parametrize("change", [Image.new("RGB", (64, 48), "red").save, Path.unlink])
+def test_a_result_never_shows_a_later_file_of_the_same_name(finder, tmp_path, change):
+    Image.new("RGB", (8, 8)).save(path := tmp_path / "a.png")
+    result = finder.detect(path)
+    assert result.draw().size == (8, 8)
+    change(path)
+    assert result._repr_jpeg_() is None
+    with pytest.raises(OptionError, match="whose file has not changed"):
+        result.crops()
+
+
+def test_a_videos_error_names_it(finder, tmp_path):
+    with pytest.raises(ImageError) as raised:
+        list(finder.stream(path := str(tmp_path / "a.mp4")))
+    assert str(raised.value) == f"{path}: cannot be opened: there is no such file"
+    assert raised.value.source == path
 
 
 def test_the_four_latest_results_have_a_picture(finder, tmp_path):

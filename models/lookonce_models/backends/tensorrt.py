@@ -16,6 +16,7 @@ import onnxruntime
 from filelock import FileLock
 from onnxruntime import InferenceSession
 
+from lookonce_client.stamps import Stamp, stamp_of
 from lookonce_models.backends import cuda_runtime, sessions
 from lookonce_models.backends.backend import Source
 from lookonce_models.card import Card
@@ -46,7 +47,7 @@ class Engines:
 
     def __init__(self, source: Source) -> None:
         self._source = source
-        self._stamps: dict[Path, tuple[int, ...]] = {}
+        self._stamps: dict[Path, Stamp | None] = {}
         self._digest = self._hash()
 
     def session(self, card: Card, gpu: int, capture: bool, batch: int) -> InferenceSession:
@@ -84,7 +85,7 @@ class Engines:
             yield folder
             # An engine of new weights must never be kept under the hash of the old.
             for path, stamp in self._stamps.items():
-                if _stamp(path) != stamp:
+                if stamp_of(path) != stamp:
                     raise DeviceError(f"{path} changed while its engines were built")
             finished.touch()
 
@@ -102,10 +103,5 @@ class Engines:
         return digest.hexdigest()[:16]
 
     def _read(self, path: Path) -> bytes:
-        self._stamps[path] = _stamp(path)
+        self._stamps[path] = stamp_of(path)
         return path.read_bytes()
-
-
-def _stamp(path: Path) -> tuple[int, ...]:
-    status = path.stat()
-    return status.st_ino, status.st_size, status.st_mtime_ns

@@ -9,10 +9,11 @@ from threading import Event
 from time import monotonic
 
 from lookonce_client import recent_images
+from lookonce_client.attempts import named
 from lookonce_client.options import Query, StreamQuery
 from lookonce_client.parallel import in_order
 from lookonce_client.results import StreamResult
-from lookonce_models.errors import CameraLostError
+from lookonce_models.errors import CameraLostError, LookonceError
 from lookonce_models.findings import Find, Findings
 from lookonce_models.utils.arrays import Pixels
 from lookonce_models.video.camera import Camera
@@ -41,12 +42,18 @@ def follow(
 ) -> Generator[StreamResult, None, None]:
     """The results for a video file or a camera, whichever the source is."""
     location = locate(source)
-    video = Video(location) if fetch_picture(location) is None else None
-    answers = follow_source(public_name(location), location, video, find, query, threads, stop, fps)
-    with closing(answers):
-        for _, pixels, result in answers:
-            with recent_images.keeping(result, pixels):
-                yield result
+    name = public_name(location)
+    try:
+        # This first request also raises if a URL is wrong, where a camera would keep trying.
+        video = Video(location) if fetch_picture(location) is None else None
+        answers = follow_source(name, location, video, find, query, threads, stop, fps)
+        with closing(answers):
+            for _, pixels, result in answers:
+                with recent_images.keeping(result, pixels):
+                    yield result
+    except LookonceError as error:
+        named(error, name)
+        raise
 
 
 def follow_source(
