@@ -28,7 +28,8 @@ RUN apt-get update && apt-get install --yes --no-install-recommends tini \
 USER 10001
 # Inside a container, what is exposed is decided by how its port is published.
 ENV PATH=/opt/lookonce/bin:$PATH LOOKONCE_HOST=0.0.0.0 LOOKONCE_PORT=8000
-ENV XDG_CACHE_HOME=/cache LOOKONCE_DATA_DIR=/data
+# LOOKONCE_DATA_DIR would win over a `data_dir` in the configuration file.
+ENV XDG_CACHE_HOME=/cache XDG_DATA_HOME=/data
 EXPOSE 8000
 # The first start on TensorRT builds its engines. A server that is ready sooner is healthy sooner.
 HEALTHCHECK --interval=15s --timeout=5s --start-period=60m \

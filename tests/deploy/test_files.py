@@ -48,7 +48,8 @@ def test_compose_gives_prometheus_the_key(monkeypatch):
 
 
 def test_each_server_in_compose_has_its_own_volume_for_the_images_data_folder():
-    [folder] = re.findall(r"LOOKONCE_DATA_DIR=(\S+)", dockerfile := DOCKERFILE.read_text())
+    [folder] = re.findall(r"XDG_DATA_HOME=(\S+)", dockerfile := DOCKERFILE.read_text())
+    assert "LOOKONCE_DATA_DIR=" not in dockerfile  # It would override the configuration's.
     assert re.search(rf"install --directory --owner lookonce .*{folder}\b", dockerfile)
     config = json.loads(output("docker-compose", "--profile", "gpu", "config", "--format", "json"))
     mounts = [volume for each in config["services"].values() for volume in each["volumes"]]
