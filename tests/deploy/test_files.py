@@ -6,11 +6,13 @@ import subprocess
 import httpx
 import kubernetes_validate
 import numpy as np
+import pytest
 import yaml
 
 from lookonce_loadtest import servers
 from lookonce_loadtest.plan import Plan
 from lookonce_loadtest.run import run_load
+from tests.cameras.receiving import Hook
 from tests.support import ROOT, eventually, program
 from tests.videos import write_video
 
@@ -96,10 +98,17 @@ def test_the_alert_rules_pass_promtool_and_fire():
     assert "SUCCESS" in output("promtool", "test", "rules", "tests/deploy/alerts_test.yml")
 
 
-def test_every_dashboard_query_returns_data(rig, jpeg, cat, tmp_path):
+@pytest.fixture
+def hook():
+    with Hook(lambda _: 200) as hook:
+        yield hook
+
+
+def test_every_dashboard_query_returns_data(hook, rig, jpeg, cat, tmp_path):
     clip = write_video(tmp_path / "a.mp4", [np.asarray(cat)[:128, :128]] * 250)
     regions = {"zones": {"a": [[0, 0], [1, 0], [1, 1]]}, "lines": {"b": [[0, 0], [1, 1]]}}
-    server = rig(cameras={"door": {"url": str(clip), **regions}}, api_key="k")
+    cameras = {"door": {"url": str(clip), **regions}}
+    server = rig(cameras=cameras, notify={"webhook": hook.url}, api_key="k")
     config = yaml.safe_load((PROMETHEUS / "prometheus.yml").read_text())
     as_from_dns = {"__meta_dns_name": "lookonce-gpu"}
     target = {"targets": [server.url.removeprefix("http://")], "labels": as_from_dns}
