@@ -8,6 +8,7 @@ from hashlib import sha256
 from pathlib import Path
 
 from lookonce_client.options import Query
+from lookonce_client.stamps import Stamp, stamp_of
 from lookonce_models import embedded
 from lookonce_models.backends.backend import Placement, usable_cores
 from lookonce_models.errors import (
@@ -28,7 +29,7 @@ from lookonce_server.inference.watchdog import Watchdog
 from lookonce_server.metrics import Metrics
 from lookonce_server.settings import ModelSettings, Settings
 
-Version = tuple[int, int, int] | None
+Version = Stamp | None
 # A white pixel, to try a backend with.
 PROBE = b"GIF87a\1\0\1\0\x80\0\0\xff\xff\xff\0\0\0,\0\0\0\0\1\0\1\0\0\2\2D\1\0;"
 
@@ -61,7 +62,7 @@ class ModelRegistry:
         # While a model is built for a GPU, every batch waits for it.
         self.is_blocking_batches = False
         self.has_lost_gpu = False
-        versions = [_version(model.source) for model in settings.models]
+        versions = [stamp_of(Path(model.source)) for model in settings.models]
         pipelines = [load_at_start(settings, model) for model in settings.models]
         names = names or _names(settings.models, [each.card.name for each in pipelines])
         models = zip(names, settings.models, versions, pipelines, strict=True)
@@ -110,7 +111,7 @@ class ModelRegistry:
 
     async def reload_changed(self) -> None:
         for entry in self._entries.values():
-            version = _version(entry.model.source)
+            version = stamp_of(Path(entry.model.source))
             # A file that has changed since the last look may still be being copied.
             if version and version == entry.seen and version != entry.tried:
                 entry.tried = version
@@ -169,14 +170,6 @@ def _names(models: Sequence[ModelSettings], on_cards: Sequence[str]) -> list[str
     if repeated := [name for name in names if names.count(name) > 1]:
         raise ModelError(f"two models are named {repeated[0]}; rename a file, or give one a name")
     return names
-
-
-def _version(source: str) -> Version:
-    try:
-        status = Path(source).stat()
-    except OSError:
-        return None
-    return status.st_ino, status.st_size, status.st_mtime_ns
 
 
 def load_model(settings: Settings, model: ModelSettings, workers: int | None = None) -> Pipeline:
