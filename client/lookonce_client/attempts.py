@@ -10,7 +10,7 @@ import numpy as np
 
 from lookonce_client import recent_images
 from lookonce_client.errors import LookonceError, OptionError, drop_traceback
-from lookonce_client.images import ImageLike, detached
+from lookonce_client.images import ImageLike, detached, file_bytes
 
 Value = TypeVar("Value")
 Next = TypeVar("Next")
@@ -23,7 +23,7 @@ class Attempt(Generic[Value]):
 
     # Its path, or else its index. A lone image that has no path needs neither.
     source: str | int | None
-    image: ImageLike
+    image: recent_images.Kept
     value: Value | LookonceError
 
     def then(self, step: Callable[[Value], Next]) -> "Attempt[Next]":
@@ -49,7 +49,8 @@ class Attempt(Generic[Value]):
         """For a lone image. Its owner may go on to change it, so the result keeps a copy."""
         if isinstance(self.value, LookonceError):
             raise self._named(self.value)
-        with recent_images.keeping(self.value, detached(self.image)):
+        image = self.image if isinstance(self.image, tuple) else detached(self.image)
+        with recent_images.keeping(self.value, image):
             return self.value
 
     @contextmanager
@@ -89,9 +90,12 @@ def _is_of_call(error: LookonceError) -> bool:
 
 
 def begin(image: ImageLike, take: Take = detached, index: int | None = None) -> Attempt[ImageLike]:
-    """`take` gives the image in the form that is kept."""
+    """`take` gives the image in the form that is kept. A file is read now, as it may be reused."""
     source = _path_of(image) or index
     try:
+        if isinstance(image, str | os.PathLike):
+            data = file_bytes(image)
+            return Attempt(source, recent_images.stamped(image), data)
         return Attempt(source, taken := take(image), taken)
     except LookonceError as error:
         return Attempt(source, b"", error)

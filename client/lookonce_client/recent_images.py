@@ -17,19 +17,25 @@ from lookonce_client.stamps import Stamp, stamp_of
 
 MAX_IN_MEMORY = 4
 
-_images: dict[int, ImageLike | tuple[Path, Stamp | None]] = {}
+Kept = ImageLike | tuple[Path, Stamp | None]
+
+_images: dict[int, Kept] = {}
 _in_memory: deque[weakref.finalize] = deque()  # type: ignore[type-arg]
 
 
+def stamped(path: str | os.PathLike[str]) -> Kept:
+    """How to keep a file as it is now."""
+    return (absolute := Path(path).absolute()), stamp_of(absolute)
+
+
 @contextmanager
-def keeping(result: object, image: ImageLike) -> Iterator[None]:
+def keeping(result: object, image: Kept) -> Iterator[None]:
     """Whatever other threads detect meanwhile, the image stays for this block."""
     forget = weakref.finalize(result, _images.pop, id(result), None)
-    if isinstance(image, str | os.PathLike):
-        _images[id(result)] = (path := Path(image).absolute()), stamp_of(path)
+    _images[id(result)] = image
+    if isinstance(image, tuple):
         yield
         return
-    _images[id(result)] = image
     try:
         yield
     finally:

@@ -94,9 +94,8 @@ class Detector:
         """While one batch runs, the cores decode the next."""
         prepare = partial(self.pipeline.prepare, options=options)
         tasks = in_order(lambda each: each.then(prepare), attempts, usable_cores())
-        for batch in in_order(
-            self._infer, in_groups(tasks, self.backend.max_batch), self.backend.concurrency
-        ):
+        batches = in_groups(tasks, self.backend.max_batch)
+        for batch in in_order(self._infer, batches, self.backend.concurrency):
             yield from (each.then(self.pipeline.findings).then(Findings.result) for each in batch)
 
     def _infer(self, batch: list[Attempt[Task]]) -> list[Attempt[Task]]:

@@ -187,6 +187,18 @@ def test_a_result_never_shows_a_later_file_of_the_same_name(finder, tmp_path, ch
         result.crops()
 
 
+def test_one_file_may_be_written_anew_for_each_image(finder, tmp_path):
+    def images():
+        for side in range(16, 48):
+            Image.new("RGB", (side, side)).save(tmp_path / "frame.png")
+            yield tmp_path / "frame.png"
+
+    results = list(finder.detect_many(images()))
+    assert [each.image.width for each in results] == list(range(16, 48))
+    with pytest.raises(OptionError, match="whose file has not changed"):
+        results[-2].crops()
+
+
 def test_a_videos_error_names_it(finder, tmp_path):
     with pytest.raises(ImageError) as raised:
         list(finder.stream(path := str(tmp_path / "a.mp4")))
