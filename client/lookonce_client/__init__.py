@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from lookonce_client.clients import AsyncClient, Client
 
 __all__ = ["AsyncClient", "Box", "Client", "Detection", "LookonceError", "Result"]
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 
 def __getattr__(name: str) -> object:

@@ -19,7 +19,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: lookonce
-          image: lookonce:0.2.0
+          image: lookonce:0.3.0
           ports:
             - {name: http, containerPort: 8000}
           env:
