@@ -44,6 +44,11 @@ def test_only_its_zone_and_its_classes_raise_it():
     assert alerts([[INSIDE]] * 5, zone="yard", classes=["y"]) == []
 
 
+def test_a_rule_with_no_region_has_the_whole_picture_looked_at():
+    assert Scene(query_with({"zone": "yard"}, lines={})).options.focus
+    assert not Scene(query_with({}, lines={})).options.focus
+
+
 def test_a_group_is_one_alert_and_whoever_outstays_the_cooldown_is_another():
     assert alerts([[INSIDE, ANOTHER]] * 50, zone="yard", cooldown=3) == [(0.2, 1)]
     views = [[INSIDE]] * 5 + [[INSIDE, ANOTHER]] * 45

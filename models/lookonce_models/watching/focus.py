@@ -6,6 +6,7 @@ import numpy as np
 
 from lookonce_client.options import StreamQuery
 from lookonce_models.utils.arrays import Flags, Floats
+from lookonce_models.watching.alerts import QueryWithRules
 
 # Room around them, as a share of the picture, in which an object is found before it arrives.
 MARGIN = 0.25
@@ -21,8 +22,10 @@ WHOLE = "0,0,1,1"
 def focus_of(query: StreamQuery, objects: Iterable[Floats] = ()) -> str:
     """A value of the `focus` option, with these boxes in view. Without regions, there is none."""
     regions = (*query.zones.values(), *query.lines.values())
-    # A grid's cells are drawn over the whole picture.
-    if query.focus or query.grid or not regions:
+    rules = query.rules.values() if isinstance(query, QueryWithRules) else ()
+    # A grid's cells are drawn over the whole picture, and a rule with no region is about all of it.
+    needs_all = query.grid or any(not (rule.zone or rule.line) for rule in rules)
+    if query.focus or needs_all or not regions:
         return query.focus
     xs, ys = zip(*(point for region in regions for point in region.points), strict=True)
     on_feet = query.anchor == "bottom"
