@@ -136,3 +136,20 @@ def test_a_sensitive_layer_is_left_in_float(model, folder):
     quantiser = Quantiser(find_network(model, Hints()), sorted(folder.iterdir()))
     whole, spared = (quantiser.change_in(quantiser.for_onnx_runtime(each)) for each in (0, 1 / 12))
     assert spared < whole / 2
+
+
+@pytest.mark.parametrize("activation", [["Relu"], ["Clip", "zero", "one"]])
+def test_an_activation_is_not_lost_with_the_rounding_that_did_its_work(model, folder, activation):
+    loaded = onnx.load(model)
+    graph, (operator, *bounds) = loaded.graph, activation
+    for name, value in (("zero", 0), ("one", 1)):
+        graph.initializer.append(numpy_helper.from_array(np.float32(value), name))
+    for index, node in reversed(list(enumerate(graph.node))):
+        if (name := node.output[0]).startswith("features"):
+            node.output[0] = f"{name}/raw"
+            graph.node.insert(index + 1, make_node(operator, [*node.output, *bounds], [name]))
+    onnx.save(loaded, model)
+
+    quantiser = Quantiser(find_network(model, Hints()), sorted(folder.iterdir()))
+    rounded = quantiser.change_in(quantiser.for_onnx_runtime(0))
+    assert quantiser.change_in(quantiser.for_openvino(0)) < 1.5 * rounded

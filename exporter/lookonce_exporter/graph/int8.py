@@ -100,10 +100,15 @@ def _feed_pixels_directly(graph: onnx.GraphProto, normalised: str) -> None:
 
 
 def without_rounding(
-    quantised: onnx.ModelProto, is_spared: Callable[[onnx.NodeProto, onnx.NodeProto], bool]
+    quantised: onnx.ModelProto,
+    original: onnx.ModelProto,
+    is_spared: Callable[[onnx.NodeProto, onnx.NodeProto], bool],
 ) -> onnx.ModelProto:
     """A copy, in which a node reads another's result unrounded if `is_spared(writer, reader)`."""
     model = copy.deepcopy(quantised)
+    # The quantiser drops each Relu and Clip, and leaves its work to the range of the rounding.
+    _restore_relus(model.graph, original.graph)
+    clipped = {node.output[0] for node in original.graph.node if node.op_type == "Clip"}
     makers = graphs.makers(model.graph)
     for reader in model.graph.node:
         for index, name in enumerate(reader.input):
@@ -111,16 +116,25 @@ def without_rounding(
                 rounder = makers.get(makers[name].input[0])
                 if rounder and rounder.op_type == "QuantizeLinear":
                     writer = makers.get(rounder.input[0])
-                    if writer and is_spared(writer, reader):
+                    if writer and rounder.input[0] not in clipped and is_spared(writer, reader):
                         reader.input[index] = rounder.input[0]
     graphs.prune(model.graph)
     return model
 
 
-def for_openvino(quantised: onnx.ModelProto) -> onnx.ModelProto:
+def _restore_relus(graph: onnx.GraphProto, original: onnx.GraphProto) -> None:
+    relus = {node.output[0]: node for node in original.node if node.op_type == "Relu"}
+    for place, node in reversed(list(enumerate(graph.node))):
+        if node.op_type != "Relu" and (relu := relus.get(node.output[0])):
+            node.output[0] = f"{relu.output[0]}/signed"
+            graph.node.insert(place + 1, relu)
+            graph.node[place + 1].input[0] = node.output[0]
+
+
+def for_openvino(quantised: onnx.ModelProto, original: onnx.ModelProto) -> onnx.ModelProto:
     """Round only what convolutions read, so that OpenVINO can join each with its activation.
 
     That takes YOLO26n at 512 from 10.0 ms to 6.4. ONNX Runtime needs every step rounded.
     """
     passes_on = ("Conv", "Concat", "Split", "MaxPool", "Resize")
-    return without_rounding(quantised, lambda _, reader: reader.op_type not in passes_on)
+    return without_rounding(quantised, original, lambda _, reader: reader.op_type not in passes_on)

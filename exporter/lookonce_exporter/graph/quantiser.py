@@ -52,7 +52,7 @@ class Quantiser:
         return model
 
     def for_openvino(self, share_in_float: float) -> onnx.ModelProto:
-        return int8.for_openvino(self._form(share_in_float))
+        return int8.for_openvino(self._form(share_in_float), self._model)
 
     def change_in(self, model: onnx.ModelProto) -> float:
         """The share by which this form changes the detections in some of the photos."""
@@ -81,7 +81,9 @@ class Quantiser:
         def harm(block: set[str]) -> float:
             log.info("Trying block %d of %d alone in int8", blocks.index(block) + 1, BLOCKS)
             return self.change_in(
-                int8.without_rounding(self._form(0), lambda writer, _: writer.name not in block)
+                int8.without_rounding(
+                    self._form(0), self._model, lambda writer, _: writer.name not in block
+                )
             )
 
         return sorted(filter(None, blocks), key=harm, reverse=True)
