@@ -13,6 +13,7 @@ import pytest
 from lookonce import Detector
 from lookonce_client.options import Options
 from lookonce_models.backends import openvino, openvino_edits
+from lookonce_models.backends.backend import Placement
 from lookonce_models.backends.openvino import OpenVinoBackend
 from lookonce_models.errors import DeviceError
 from lookonce_models.loading import runtimes
@@ -20,7 +21,7 @@ from lookonce_models.loading.identify import Hints
 from lookonce_models.loading.loader import open_network
 from lookonce_server.process import workers
 from lookonce_server.settings import Settings
-from tests.graphs import brightness_model, tiny_yolo
+from tests.graphs import brightness_model, constant_model, tiny_yolo
 from tests.support import assert_same_object, lacking
 
 
@@ -78,13 +79,28 @@ def test_auto_takes_it_only_if_it_is_faster_and_agrees(model, monkeypatch, trial
     assert why in detector.choice
 
 
-def test_other_answers_are_noticed(model, monkeypatch):
+@pytest.mark.parametrize("in_fp32_too", [False, True])
+def test_other_answers_are_never_served(model, monkeypatch, in_fp32_too):
     def run(self, inputs, run=OpenVinoBackend.run, **options):
-        return [{name: -each for name, each in row.items()} for row in run(self, inputs)]
+        sign = 1 if self._exact and not in_fp32_too else -1
+        return [{name: sign * each for name, each in row.items()} for row in run(self, inputs)]
 
     assert "kept to fp32" not in Detector(model, device="openvino").choice
     monkeypatch.setattr(OpenVinoBackend, "run", run)
-    assert "kept to fp32" in Detector(model, device="openvino").choice
+    monkeypatch.setattr(runtimes, "MIN_SPEED_UP", 0)
+    assert Detector(model).backend.device == "cpu"
+    if in_fp32_too:
+        with pytest.raises(DeviceError, match=r"could not be shown to agree.*device `cpu`"):
+            Detector(model, device="openvino")
+    else:
+        assert "kept to fp32" in Detector(model, device="openvino").choice
+
+
+def test_with_no_boxes_to_compare_float_is_served_and_int8_is_not(model):
+    network = open_network(constant_model(model, (1, 6, 84)), Hints())
+    assert "kept to fp32" in runtimes.on_cpu(network, Placement("openvino"))[2]
+    with pytest.raises(DeviceError, match="could not be shown to agree"):
+        runtimes.on_cpu(network.changed(precision="int8"), Placement("openvino"))
 
 
 def test_the_embedded_model_has_no_trial(model, monkeypatch):
@@ -148,8 +164,9 @@ def test_however_many_shapes_come_few_are_compiled_and_answers_stay(model, monke
     monkeypatch.setattr(pipeline.backend, "_compile", compile_)
     sizes = [(320, rows) for rows in range(32, 320, 32)]
     first = answers(sizes, alone=False)
-    assert compiled == [(-1, -1), (192, 320), (224, 320), (256, 320)]
+    assert compiled[::2] == compiled[1::2] == [(-1, -1), (192, 320), (224, 320), (256, 320)]
     assert answers(sizes[::-1], alone=True) == first
+    assert len(compiled) == 8
 
 
 def test_a_shape_that_is_being_compiled_holds_up_no_other(model, monkeypatch, cat):
@@ -203,6 +220,7 @@ def test_two_threads_can_import_it_at_once(model):
 import sys
 sys.modules["openvino_telemetry"] = None
 from concurrent.futures import ThreadPoolExecutor
+from lookonce_models.backends.backend import Placement
 from lookonce_models.backends.openvino import runtime
 list(ThreadPoolExecutor(2).map(lambda _: runtime().Core, range(2)))
 """

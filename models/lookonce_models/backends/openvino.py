@@ -77,14 +77,10 @@ class OpenVinoBackend(Backend):
         self._core = runtime().Core()
         with _reporting():
             self._model = self._core.read_model(source)
-        self._requests: dict[tuple[Shape, bool], SimpleQueue[Any]] = {}
+        # By shape, and then by whether they take several cores.
+        self._requests: dict[Shape, dict[bool, SimpleQueue[Any]]] = {}
         # One lock for each, so that a batch waits for no shape but its own.
-        self._compiling: dict[tuple[Shape, bool], Lock] = {}
-        if self.has_free_shape:
-            # Start-up needs both, and side by side they take half the time.
-            with ThreadPoolExecutor() as threads:
-                requests_for = partial(self._free_requests, (card.height, card.width, 3))
-                list(threads.map(requests_for, {False, self.concurrency > 1}))
+        self._compiling: dict[Shape, Lock] = {}
 
     def run(self, inputs: Sequence[Tensors], *, alone: bool = False) -> list[Tensors]:
         is_wide = alone and self.concurrency > 1
@@ -93,7 +89,7 @@ class OpenVinoBackend(Backend):
 
     def _run_group(self, inputs: Sequence[Tensors], is_wide: bool) -> list[Tensors]:
         """One input, or as many as the graph's fixed batch holds."""
-        free = self._free_requests(inputs[0][self._card.inputs[0]].shape, is_wide)
+        free = self._requests_for(inputs[0][self._card.inputs[0]].shape)[is_wide]
         request = free.get()
         try:
             rows = [*inputs, *[inputs[0]] * (self._rows - len(inputs))]
@@ -106,14 +102,17 @@ class OpenVinoBackend(Backend):
         finally:
             free.put(request)
 
-    def _free_requests(self, shape: Shape, is_wide: bool) -> "SimpleQueue[Any]":
+    def _requests_for(self, shape: Shape) -> "dict[bool, SimpleQueue[Any]]":
         if self.has_free_shape and shape[:2] not in self.fast_shapes:
             shape = (-1, -1, shape[2])
-        key = shape, is_wide
-        with self._compiling.setdefault(key, Lock()), _reporting():
-            if key not in self._requests:
-                self._requests[key] = self._compile(*key)
-        return self._requests[key]
+        with self._compiling.setdefault(shape, Lock()), _reporting():
+            if shape not in self._requests:
+                # Side by side, so that a camera waits once, and not again when another joins it.
+                widths = {False, self.concurrency > 1}
+                with ThreadPoolExecutor() as threads:
+                    compiled = threads.map(partial(self._compile, shape), widths)
+                    self._requests[shape] = dict(zip(widths, compiled, strict=True))
+        return self._requests[shape]
 
     def _compile(self, shape: Shape, is_wide: bool) -> "SimpleQueue[Any]":
         streams = 1 if is_wide else self.concurrency

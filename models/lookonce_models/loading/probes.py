@@ -64,13 +64,17 @@ def errors(wanted: Detections, among: Detections) -> Floats:
     return np.nan_to_num(shares, nan=1)
 
 
-def agree(actual: Sequence[Detections], expected: Sequence[Detections]) -> bool:
-    """Whether each side's best boxes are the other's but for rounding. False if there are none."""
+def agree(
+    actual: Sequence[Detections],
+    expected: Sequence[Detections],
+    max_error: float = MAX_ROUNDING_ERROR,
+) -> bool | None:
+    """Whether each side's best boxes are the other's but for rounding. None if there are none."""
     shares = []
     for ours, theirs in zip([*actual, *expected], [*expected, *actual], strict=True):
         wanted = best(ours)
         shares += errors(wanted[wanted.confidence != 0], theirs).tolist()
-    return bool(shares) and fmean(shares) <= MAX_ROUNDING_ERROR
+    return fmean(shares) <= max_error if shares else None
 
 
 def _log_scores(found: Detections) -> Floats:

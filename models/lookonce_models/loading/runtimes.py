@@ -9,12 +9,14 @@ from lookonce_models.backends.cpu import CpuBackend
 from lookonce_models.backends.openvino import OpenVinoBackend
 from lookonce_models.card import Card
 from lookonce_models.errors import DeviceError, ModelError
-from lookonce_models.loading.probes import agree, candidates, probes
+from lookonce_models.loading.probes import MAX_ROUNDING_ERROR, agree, candidates, probes
 from lookonce_models.loading.proving import Network, naming, proven
 from lookonce_models.postprocess.detections import Detections
 
 # A smaller gain may be noise, and is not worth OpenVINO's rounding and memory.
 MIN_SPEED_UP = 1.1
+# A larger mean error than this is a fault. By rounding int8 differently, YOLO26n had up to 0.1.
+MAX_INT8_ERROR = 0.25
 ONE_CORE = Placement(cores=1, max_batch=1)
 
 # The last is the choice and its reason, in words.
@@ -49,19 +51,28 @@ def _on_the_faster(network: Network, placement: Placement) -> Choice:
 
 
 def _on_openvino(network: Network, placement: Placement) -> Choice:
-    """OpenVINO in any case, but kept to float32 unless its faster arithmetic detects the same."""
+    """OpenVINO, kept to float32 unless its faster arithmetic detects the same."""
     try:
         card, backend = proven(OpenVinoBackend, network, placement)
         if compare(network, backend)[0]:
             return card, backend, "OpenVINO"
         card, backend = proven(partial(OpenVinoBackend, exact=True), network, placement)
+        agrees = compare(network, backend, MAX_INT8_ERROR)[0]
+        # With no boxes to compare, float32 can be trusted, but runtimes differ in their int8.
+        if agrees is False or (agrees is None and card.precision == "int8"):
+            raise DeviceError(
+                f"its detections with {network.path} could not be shown to agree with "
+                "ONNX Runtime's; use the device `cpu`"
+            )
     except DeviceError as error:
         raise DeviceError(f"OpenVINO is unavailable: {error}") from error
     why = "OpenVINO, kept to fp32, because its detections could not be shown to agree"
     return card, backend, why
 
 
-def compare(network: Network, openvino: Backend) -> tuple[bool, float, float]:
+def compare(
+    network: Network, openvino: Backend, max_error: float = MAX_ROUNDING_ERROR
+) -> tuple[bool | None, float, float]:
     """Whether the two agree, and the seconds that ONNX Runtime and OpenVINO take on one core."""
     card, backends = network.card, [network.on(CpuBackend, ONE_CORE), openvino]
     answers: dict[Backend, list[Detections]] = {backend: [] for backend in backends}
@@ -74,4 +85,4 @@ def compare(network: Network, openvino: Backend) -> tuple[bool, float, float]:
             seconds[backend] = min(seconds[backend], process_time() - began)
             answers[backend].append(candidates(outputs, card))
     ours, theirs = seconds.values()
-    return agree(*answers.values()), ours, theirs
+    return agree(*answers.values(), max_error=max_error), ours, theirs
