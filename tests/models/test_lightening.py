@@ -80,3 +80,15 @@ def test_a_tower_ends_at_a_layer_that_is_not_plain(network):
             node.op_type = "Tanh"
     light = lightening.lightened(replace(network, source=model.SerializeToString()))
     assert [len(each) for each in light.towers.values()] == [2, 3, 3]
+
+
+def test_a_narrow_tower_stays_in_the_graph(shared):
+    network = open_network(shared / "reference/onnx/yolo26n.onnx", Hints())
+    light = lightening.lightened(network)
+    assert (light is network, light.towers) == (False, {})
+
+
+def test_towers_hide_no_fast_shape(light):
+    backend = CpuBackend(light.source, light.card, ONE_CORE)
+    backend.fast_shapes = ((32, 64),)
+    assert towers.WithTowers(backend, light.towers).fast_shapes == ((32, 64),)

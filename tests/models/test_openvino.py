@@ -16,6 +16,7 @@ from lookonce_models.backends import openvino, openvino_edits
 from lookonce_models.backends.backend import Placement
 from lookonce_models.backends.openvino import OpenVinoBackend
 from lookonce_models.errors import DeviceError
+from lookonce_models.imaging.fitting import input_shape
 from lookonce_models.loading import runtimes
 from lookonce_models.loading.identify import Hints
 from lookonce_models.loading.loader import open_network
@@ -225,3 +226,46 @@ from lookonce_models.backends.openvino import runtime
 list(ThreadPoolExecutor(2).map(lambda _: runtime().Core, range(2)))
 """
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_only_a_gate_on_its_own_input_is_taken_for_a_silu(model):
+    steps = openvino.runtime().opset13
+    given = steps.parameter([4], np.float32)
+    gated = steps.multiply(given, steps.sigmoid(steps.negative(given)))
+    graph = openvino.runtime().Model([gated], [given])
+    openvino_edits.speed_up(graph, steps)
+    assert "Sigmoid" in {node.get_type_name() for node in graph.get_ordered_ops()}
+
+
+@pytest.mark.parametrize(
+    ("exact", "precision", "size", "is_edited"),
+    [
+        (False, "fp32", 128, True),
+        (True, "fp32", 128, False),
+        (False, "int8", 128, False),
+        (False, "fp32", 32, False),
+    ],
+)
+def test_the_edits_are_only_for_a_fixed_shape_in_bf16(
+    model, monkeypatch, exact, precision, size, is_edited
+):
+    network, edits = open_network(model, Hints()).changed(precision=precision), []
+    runtime = openvino.runtime()
+    monkeypatch.setattr(runtime.Core, "get_property", lambda *_: runtime.Type.bf16)
+    monkeypatch.setattr(openvino, "speed_up", lambda *given: edits.append(given))
+    backend = OpenVinoBackend(network.source, network.card, runtimes.ONE_CORE, exact)
+    backend.run([{network.card.inputs[0]: np.zeros((size, size, 3), np.uint8)}])
+    assert bool(edits) == is_edited
+
+
+def test_an_image_is_padded_to_the_least_fast_shape_that_holds_it_and_is_near(model):
+    card = open_network(model, Hints(640)).card
+    shapes = openvino.fixed_shapes(model, card)
+    card = card.model_copy(update={"trims_padding": True, "fast_shapes": shapes})
+    padded = {
+        (640, 384): (416, 640),
+        (576, 640): (640, 640),
+        (640, 256): (256, 640),
+        (64, 640): (640, 64),
+    }
+    assert {size: input_shape(*size, card) for size in padded} == padded
