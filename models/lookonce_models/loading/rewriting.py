@@ -58,19 +58,23 @@ def _rewrite(path: Path, card: Card) -> tuple[onnx.ModelProto, Card]:
     card = card.model_copy(update={"input_type": "float32", "precision": "fp32"})
     original = model.SerializeToString()
     cutting.cut(model, card)
+    source, outputs = model.SerializeToString(), tuple(each.name for each in model.graph.output)
+    del model  # Protobuf keeps every copy that the edits made of the weights.
     expected = _outputs(plain_session(original), card)
 
-    session = plain_session(model.SerializeToString())
+    session = plain_session(source)
     fields = {"inputs": (cutting.PIXELS,), "input_type": "uint8", "colours": "rgb", "white": 255}
-    fields |= {"outputs": tuple(each.name for each in model.graph.output), "fixed_batch": None}
+    fields |= {"outputs": outputs, "fixed_batch": None}
     cut = card.model_copy(update=fields | {"head": family_of(card).cut_head})
     actual = _outputs(session, cut)
     cut = _with_grids(cut, actual[0], expected[0][card.outputs[0]])
 
     for ours, theirs in zip(actual, expected, strict=True):
         _check_same(candidates(ours, cut), candidates(theirs, card))
+    cut = _with_proven_shapes(session, cut)
+    del session
     _check_decoding(graphs.read(original), card, cut, actual[0])
-    return model, _with_proven_shapes(session, cut)
+    return graphs.read(source), cut
 
 
 def _outputs(session: InferenceSession, card: Card) -> list[Tensors]:
