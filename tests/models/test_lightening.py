@@ -92,3 +92,9 @@ def test_towers_hide_no_fast_shape(light):
     backend = CpuBackend(light.source, light.card, ONE_CORE)
     backend.fast_shapes = ((32, 64),)
     assert towers.WithTowers(backend, light.towers).fast_shapes == ((32, 64),)
+
+
+def test_an_int8_graph_is_left_as_it_is(network, monkeypatch):
+    monkeypatch.delattr(lightening, "lightened")
+    _, backend, _ = runtimes.on_cpu(network.changed(precision="int8"), ONE_CORE)
+    assert isinstance(backend, CpuBackend)

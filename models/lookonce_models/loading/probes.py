@@ -67,6 +67,7 @@ def errors(wanted: Detections, among: Detections) -> Floats:
 def agree(
     actual: Sequence[Detections],
     expected: Sequence[Detections],
+    *,
     max_error: float = MAX_ROUNDING_ERROR,
 ) -> bool | None:
     """Whether each side's best boxes are the other's but for rounding. None if there are none."""

@@ -15,7 +15,7 @@ from lookonce_models.postprocess.detections import Detections
 
 # A smaller gain may be noise, and is not worth OpenVINO's rounding and memory.
 MIN_SPEED_UP = 1.1
-# A larger mean error than this is a fault. By rounding int8 differently, YOLO26n had up to 0.1.
+# A larger mean error than this is a fault. By rounding int8 differently, YOLO26n had 0.08.
 MAX_INT8_ERROR = 0.25
 ONE_CORE = Placement(cores=1, max_batch=1)
 
@@ -85,4 +85,5 @@ def compare(
             seconds[backend] = min(seconds[backend], process_time() - began)
             answers[backend].append(candidates(outputs, card))
     ours, theirs = seconds.values()
-    return agree(*answers.values(), max_error=max_error), ours, theirs
+    expected, actual = answers.values()
+    return agree(actual, expected, max_error=max_error), ours, theirs
