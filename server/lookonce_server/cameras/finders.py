@@ -7,14 +7,17 @@ from time import monotonic
 from typing import Protocol
 
 from lookonce_client.clients import AsyncClient
+from lookonce_client.options import Options
 from lookonce_models.errors import LookonceError, UnauthorizedError, UnavailableError
 from lookonce_models.findings import Findings
 from lookonce_models.video.causes import cause_of
 from lookonce_models.video.reading import Frame
 from lookonce_models.watching.classes import SECONDS_BETWEEN_LABEL_CHECKS, with_labels
+from lookonce_models.watching.focus import WHOLE
 from lookonce_models.watching.scene import Scene
 from lookonce_server.cameras.settings import CameraSettings
 from lookonce_server.cameras.turns import Turns
+from lookonce_server.inference.batcher import Batcher
 from lookonce_server.inference.registry import ModelRegistry
 
 SECONDS_TO_ANSWER = 5.0
@@ -31,6 +34,7 @@ class LocalFinder(Finder):
     def __init__(self, camera: CameraSettings, registry: ModelRegistry, turns: Turns) -> None:
         self._camera, self._registry, self._turns = registry.name_classes(camera), registry, turns
         self._revision = ""
+        self._warmed: object = None
 
     async def prepare(self, scene: Scene) -> None:
         if self._revision != self._registry.revision:
@@ -40,7 +44,16 @@ class LocalFinder(Finder):
     async def find(self, frame: Frame, scene: Scene) -> Findings:
         async with self._turns.take(scene.is_urgent):
             batcher = self._registry.choose(scene.options)
+            await self._warm(batcher, frame, scene.options)
             return await batcher.submit(frame.pixels, scene.options, is_frame=True)
+
+    async def _warm(self, batcher: Batcher, frame: Frame, options: Options) -> None:
+        """Have the whole picture's shape compiled now: the focus widens just as objects cross."""
+        pipeline = batcher.pipeline
+        if options.focus and pipeline.card.fast_shapes and self._warmed is not pipeline.identity:
+            whole = options.model_copy(update={"focus": WHOLE})
+            await batcher.submit(frame.pixels, whole, is_frame=True)
+            self._warmed = pipeline.identity
 
 
 class RemoteFinder(Finder):
