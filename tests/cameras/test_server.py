@@ -50,7 +50,7 @@ def test_an_rtsp_camera_is_counted_lost_and_found_again(serve, rtsp, there_and_b
     door = {"url": f"{rtsp}/door?pwd={SECRET}", "classes": ["person"], **REGIONS}
     server = serve(cameras={"door": door}, cores=16)
     with httpx.Client(base_url=server.url, timeout=60) as http:
-        eventually(lambda: "404" in (cameras(http)["door"]["detail"] or ""))
+        eventually(lambda: "nothing at that path" in (cameras(http)["door"]["detail"] or ""))
         with http.stream("GET", "/events") as reply:
             lines = reply.iter_lines()
             for rounds in (1, 2):
@@ -109,7 +109,12 @@ def test_each_kind_of_http_camera_works_and_bad_ones_harm_no_other(serve, http_c
         assert "Camera flaky is down" not in watching.log.read_text()
         labels = {name: found[name]["detections"][0]["label"] for name in good}
         assert labels == dict.fromkeys(good, "motorbike") | {"remote": "car"}
-        causes = ["JPEG", "404 Not Found", "refused", "its server failed: no answer"]
+        causes = [
+            "JPEG",
+            "at that path (404)",
+            "nothing answers",
+            "its server failed: nothing answers",
+        ]
         for name, cause in zip(bad, causes, strict=True):
             assert (found[name]["up"], cause in found[name]["detail"]) == (False, True), found[name]
 

@@ -51,7 +51,8 @@ class Network:
 def proven(build: Build, network: Network, placement: Placement) -> tuple[Card, Backend]:
     """A warm backend, and the card, whose batch is fixed at 1 if larger ones prove wrong."""
     card = network.card
-    backend, inputs = network.on(build, placement), probes(card)
+    backend = network.on(build, placement)
+    inputs = probes(card)[: 1 if card.strides else None]  # A rewritten graph has had them all.
     with naming(network.path):
         answers = [backend.run([each], alone=True)[0] for each in inputs]
         for outputs in answers:
