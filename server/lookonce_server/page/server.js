@@ -5,6 +5,8 @@ import { createStore } from "./store.js";
 const HEARTBEAT_MS = 1000;
 const SLOW_MS = 3000;
 const PATIENCE_MS = 20_000;
+// A reply's date can be as old as the wait for it, so a smaller difference between the clocks says nothing.
+const LEAST_SKEW_MS = 30_000;
 const NO_ANSWER = "The server does not answer. Check that it is running; this page keeps trying.";
 // What a proxy says when the server behind it is gone.
 const BAD_GATEWAY = [502, 503, 504];
@@ -16,10 +18,13 @@ const { state: server, update } = createStore({
   models: [],
   // It changes with the models.
   revision: "",
+  // How far its clock is ahead of this device's, in milliseconds.
+  skew: 0,
 });
 
 export { server };
 export const isLinked = () => server.link.kind === "open";
+export const serverTime = () => Date.now() + server.skew;
 export const sleep = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
 export const apiKey = () => sessionStorage.getItem("lookonce-key") ?? "";
 
@@ -34,6 +39,9 @@ export class Fault extends Error {
     this.status = status;
   }
 }
+
+// For a request that is not tried again, and whose fault stays on the page after the server is back.
+export const whyItFailed = ({ message }) => (message === NO_ANSWER ? "The server did not answer." : message);
 
 export const asBlob = (response) => response.blob();
 export const asBitmap = async (response) => createImageBitmap(await response.blob());
@@ -86,7 +94,9 @@ async function beat() {
   const [signal, began] = [AbortSignal.timeout(PATIENCE_MS), performance.now()];
   const slow = setTimeout(() => update({ isSlow: true }), SLOW_MS);
   try {
-    const revision = await request("healthz", { signal, read: ({ headers }) => headers.get("X-Models-Revision") });
+    const headers = await request("healthz", { signal, read: (response) => response.headers });
+    const [revision, skew] = [headers.get("X-Models-Revision"), Date.parse(headers.get("Date")) - Date.now()];
+    if (Math.abs(skew - server.skew) > LEAST_SKEW_MS) update({ skew });
     const { models } = revision === server.revision && isLinked() ? server : await request("models", { signal });
     if (JSON.stringify(models) !== JSON.stringify(server.models)) update({ models });
     update({ revision, isSlow: performance.now() - began > SLOW_MS });

@@ -3,7 +3,7 @@
 import { byId } from "../dom.js";
 import { inAndOut, number } from "../words.js";
 import { shareInWords } from "./counts.js";
-import { clockOf, dayOf, weekdayOf } from "./times.js";
+import { MILLISECONDS_IN, clockOf, clocksChangeIn, dayOf, offsetOf, wallTimeOf, weekdayOf } from "./times.js";
 
 const MARGIN = { top: 10, bottom: 24, left: 44 };
 const PIXELS_FOR_A_LABEL = 60;
@@ -60,17 +60,21 @@ function draw() {
   ]);
   const step = LABEL_STEPS[by].find((each) => each * slot >= PIXELS_FOR_A_LABEL) ?? periods.length;
   const isOneDay = by === "minute" || (by === "hour" && periods.length <= 25);
-  const labels = periods.map(({ start }, index) => {
-    const hasRoom = index % step === 0 && leftOf(index + 0.5) + PIXELS_FOR_A_LABEL / 3 < chart.clientWidth;
-    const text = () => (isOneDay || (by === "hour" && step < 24 && index % 24) ? clockOf(start) : dayOf(start));
-    return hasRoom && shape("text", { class: "time", x: leftOf(index + 0.5), y: floor + 16 }, text());
+  // Counted on the clock, which skips or repeats an hour twice a year.
+  const sinceFirstMidnight = ({ start }) => Math.floor((wallTimeOf(start) - Date.parse(periods[0].start.slice(0, 10))) / MILLISECONDS_IN[by]);
+  const labels = periods.map(sinceFirstMidnight).map((count, index, counts) => {
+    const [{ start }, x] = [periods[index], leftOf(index + 0.5)];
+    const hasRoom = count % step === 0 && count !== counts[index - 1] && x + PIXELS_FOR_A_LABEL / 3 < chart.clientWidth;
+    const isTime = isOneDay || (by === "hour" && count % 24);
+    return hasRoom && shape("text", { class: "time", x, y: floor + 16 }, isTime ? clockOf(start) : dayOf(start));
   });
   byId("plot").replaceChildren(...scale, ...[...bars, ...labels].filter(Boolean));
   byId("reading").textContent = periods[pointedAt] ? inWords(periods[pointedAt]) : "";
 }
 
 function inWords(period) {
-  const when = `${weekdayOf(period.start)}${by === "day" ? "" : `, the ${by} from ${clockOf(period.start)}`}`;
+  const clock = `${clockOf(period.start)}${clocksChangeIn(periods) ? ` (UTC${offsetOf(period.start)})` : ""}`;
+  const when = `${weekdayOf(period.start)}${by === "day" ? "" : `, the ${by} from ${clock}`}`;
   if (!(period.watched || period.in || period.out)) return `${when}: not watched`;
   return `${when}: ${inAndOut(period)}${period.watched < 1 ? `, ${shareInWords(period.watched)} watched` : ""}`;
 }

@@ -2,18 +2,18 @@
 
 import { address } from "../address.js";
 import { byId, element, offer, say } from "../dom.js";
-import { asBlob, request, withQuery } from "../server.js";
+import { asBlob, request, serverTime, whyItFailed, withQuery } from "../server.js";
+import { listOf } from "../shapes/shapes.js";
 import { createStore } from "../store.js";
 import { number } from "../words.js";
 import { showChart } from "./chart.js";
 import { shareInWords, sumOf } from "./counts.js";
 import { poll } from "./polling.js";
 import { openCamera } from "./state.js";
-import { clockOf, daysAgo, timezone, weekdayOf } from "./times.js";
+import { MILLISECONDS_IN, clockOf, clocksChangeIn, daysAgo, timezone, weekdayOf } from "./times.js";
 
-const MINUTE_MS = 60_000;
 const [OFTEN_MS, SELDOM_MS] = [2000, 15_000];
-const anHourAgo = () => new Date((Math.floor(Date.now() / MINUTE_MS) - 60) * MINUTE_MS).toISOString();
+const anHourAgo = () => new Date(serverTime() - MILLISECONDS_IN.hour).toISOString();
 
 // The first of `steps` is the usual one.
 const PERIODS = {
@@ -45,6 +45,7 @@ watch(
   },
 );
 
+watch(() => [address.camera], () => update({ csvFault: "" }));
 watch(() => [report.fault || chosen.csvFault], (fault) => say(byId("counts-fault"), fault));
 
 watch(
@@ -53,7 +54,7 @@ watch(
     const rows = value?.rows ?? [];
     byId("report").hidden = !rows.length;
     byId("csv").disabled = !rows.length;
-    say(byId("period"), rows.length ? periodInWords(rows) : value ? "Nothing is counted until the camera has a zone or a line." : "Loading…");
+    say(byId("period"), rows.length ? periodInWords(rows) : value ? whyEmpty() : "Loading…");
     if (!rows.length) return;
     const regions = new Map([...Map.groupBy(rows, regionOf)].toSorted(([, [a]], [, [b]]) => a.kind.localeCompare(b.kind)));
     byId("totals").replaceChildren(...[...regions].flatMap(tableRows));
@@ -64,10 +65,12 @@ watch(
   },
 );
 
+const whyEmpty = () => (listOf(openCamera().shapes).length ? "No counts are stored." : "Nothing is counted until the camera has a zone or a line.");
+
 function periodInWords(rows) {
   const [[{ start }], day] = [rows, weekdayOf(report.at)];
   const end = query().to ? "24:00" : `${day === weekdayOf(start) ? "" : `${day}, `}${clockOf(report.at)}`;
-  return `${weekdayOf(start)}, ${clockOf(start)} to ${end} (${timezone()})`;
+  return `${weekdayOf(start)}, ${clockOf(start)} to ${end} (${timezone()})${clocksChangeIn(rows) ? ", across a change of the clocks" : ""}`;
 }
 
 // Of one region. Each period lasts until the next begins, and the last may still be under way.
@@ -98,8 +101,8 @@ async function download() {
     element("a", { href, download: `${asked.camera}-${asked.from.slice(0, 10)}-by-${asked.by}.csv` }).click();
     URL.revokeObjectURL(href);
     update({ csvFault: "" });
-  } catch ({ message }) {
-    update({ csvFault: message });
+  } catch (fault) {
+    update({ csvFault: `Not downloaded. ${whyItFailed(fault)}` });
   }
 }
 

@@ -36,7 +36,7 @@ function addPages(section, types, limit, newRow) {
       const events = value?.events ?? [];
       // At midnight a time gets its day.
       keepChildren(list, events.map((event) => [event.id, timeOf(event)]), (index) => newRow(events[index]));
-      say(note, fault || (events.length ? "" : value ? "None so far." : "Loading…"));
+      say(note, fault || (events.length ? "" : value ? "None are stored." : "Loading…"));
       [newer.disabled, older.disabled] = [!state.trail.length, !value?.next];
       older.parentElement.hidden = newer.disabled && older.disabled;
     },

@@ -27,7 +27,7 @@ watch(
   (fault, value) => {
     const age = value && !isFresh(listing) ? `What you see is from ${momentOf(listing.at)}.` : "";
     const notices = [
-      `${fault || (age && "The server is slow to answer.")} ${age}`.trim(),
+      `${fault || (age && "Waiting for the server.")} ${age}`.trim(),
       value?.store_fault && `${capitalised(value.store_fault)}.`,
       value?.config_fault && `The configuration file was refused, and the one before it is still in use: ${value.config_fault}.`,
     ];

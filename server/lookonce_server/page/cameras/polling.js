@@ -1,6 +1,6 @@
 // Keeps a copy of what one of the server's routes says.
 
-import { isLinked, request, sleep } from "../server.js";
+import { isLinked, request, serverTime, sleep } from "../server.js";
 import { createStore, watch } from "../store.js";
 
 const PATIENCE_MS = 60_000;
@@ -20,7 +20,7 @@ export function poll(select, plan) {
     // The link has a notice of its own.
     if (!isLinked()) return update({ fault: "" });
     if (!asked.every(Boolean)) return;
-    const [{ path, pause }, at] = [plan(...asked), Date.now()];
+    const [{ path, pause }, at] = [plan(...asked), serverTime()];
     if (!document.hidden) {
       const answer = request(path, { signal: AbortSignal.any([signal, AbortSignal.timeout(PATIENCE_MS)]) });
       const news = await answer.then((value) => ({ value, at, fault: "" }), ({ message }) => ({ fault: message }));

@@ -2,7 +2,7 @@
 
 import { address, askBeforeLeaving } from "../address.js";
 import { byId, say } from "../dom.js";
-import { request } from "../server.js";
+import { apiKey, request, whyItFailed } from "../server.js";
 import { addPanel } from "../shapes/panel-view.js";
 import { byName, entryOf, isAmong, listOf } from "../shapes/shapes.js";
 import { createStore } from "../store.js";
@@ -22,6 +22,8 @@ const mayDrop = () => !editor.isUnsaved || confirm(`Drop your unsaved changes to
 const needsYaml = () => editor.isChanged && (!openCamera()?.can_save || CANNOT_WRITE.includes(saving.fault?.status));
 
 askBeforeLeaving(mayDrop);
+
+watch(() => [editor.isChanged], (isChanged) => isChanged || update({ fault: null }));
 
 watch(
   () => [address.camera],
@@ -57,10 +59,19 @@ watch(
 
 function outcomeInWords() {
   const { fault, isSaved } = saving;
-  if (!editor.isChanged) return isSaved ? "Saved." : "";
-  if (!openCamera()?.can_save) return `The server has no file that it can save this camera to. ${PASTE}`;
-  return fault ? `Not saved. ${fault.message} ${needsYaml() ? PASTE : ""}` : "";
+  if (!editor.isChanged) return isSaved && !editor.isUnsaved ? "Saved." : "";
+  const clashes = editor.state.clashes.filter((shape) => !isAmong(editor.state.shapes, shape)).map(({ name }) => name);
+  const sentences = [
+    openCamera()?.can_save ? fault && `Not saved. ${whyItFailed(fault)}` : whyUnsavable(),
+    needsYaml() && PASTE,
+    clashes.length && `The file has a newer ${clashes.join(" and ")}, which your changes would replace.`,
+  ];
+  return sentences.filter(Boolean).join(" ");
 }
+
+// The server does not say which of the two it lacks.
+const whyUnsavable = () =>
+  `To save, the server needs this camera in a file that it can write${apiKey() ? "" : ", and an API key unless it is on loopback with no proxy"}.`;
 
 async function save() {
   const name = address.camera;

@@ -1,10 +1,11 @@
 // The shapes that a user is working on, and all that can be done to them.
 
 import { createStore } from "../store.js";
-import { isAmong, namesake, newShape, problemOf, rebased } from "./shapes.js";
+import { isAmong, isPlacedAmong, namesake, newShape, problemOf, rebased } from "./shapes.js";
 
 // `draft` is the shape that is being drawn, and `selected` is an index of `shapes`.
-const BLANK = { shapes: [], draft: null, selected: -1, saved: [], history: [] };
+// `clashes` are the saved shapes that someone else has moved or added while the user changed their namesakes.
+const BLANK = { shapes: [], draft: null, selected: -1, saved: [], clashes: [], history: [] };
 
 export class Editor {
   #gesture = null;
@@ -49,7 +50,8 @@ export class Editor {
     const [{ state, selection }, before] = [this, this.state.saved];
     const shapes = rebased(state.shapes, before, saved);
     const history = state.history.map((step) => ({ ...step, shapes: rebased(step.shapes, before, saved), selected: -1 }));
-    this.update({ saved, shapes, selected: shapes.indexOf(selection && namesake(shapes, selection)) });
+    const clashes = saved.filter((shape) => (!isPlacedAmong(before, shape) || namesake(state.clashes, shape)) && !isPlacedAmong(shapes, shape));
+    this.update({ saved, shapes, clashes, selected: shapes.indexOf(selection && namesake(shapes, selection)) });
     this.update({ history: this.isUnsaved ? history : [] });
   }
 

@@ -22,6 +22,7 @@ export const entryOf = (reply, { kind, name }) => new Map(Object.entries(reply?.
 
 export const namesake = (shapes, { kind, name }) => shapes.find((each) => each.kind === kind && each.name === name);
 export const isAmong = (shapes, shape) => JSON.stringify(namesake(shapes, shape)) === JSON.stringify(shape);
+export const isPlacedAmong = (shapes, shape) => String(namesake(shapes, shape)?.points) === String(shape.points);
 
 export function newShape(kind, shapes) {
   let count = 1;
@@ -42,7 +43,8 @@ export function problemOf(shape, shapes) {
 
 // The user has made `shapes` of `before`. These are the same changes, made to `after`.
 export function rebased(shapes, before, after) {
-  const kept = shapes.flatMap((shape) => (isAmong(before, shape) ? (namesake(after, shape) ?? []) : shape));
+  const withNewClasses = (shape) => ({ ...shape, classes: (namesake(before, shape) && namesake(after, shape))?.classes ?? shape.classes });
+  const kept = shapes.flatMap((shape) => (isAmong(before, shape) ? (namesake(after, shape) ?? []) : withNewClasses(shape)));
   return [...kept, ...after.filter((shape) => !namesake(before, shape) && !namesake(shapes, shape))];
 }
 
