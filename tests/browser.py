@@ -9,14 +9,20 @@ from tests.support import encoded, program
 from tests.videos import pixels_of
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
+# The address bar's popups take 0.7 s of a core for each window. The flag replaces Playwright's own
+# list, which has the last three.
+UNWANTED = (
+    "WebUIOmniboxPopup,WebUIOmniboxAimPopup,SpareRendererForSitePerProcess,"
+    "AvoidUnnecessaryBeforeUnloadCheckSync,HttpsUpgrades,PaintHolding"
+)
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def clip(shared, tmp_path_factory):
-    """A few seconds in which one person stands in view, as Chromium's fake camera takes them."""
+    """A second in which one person stands in view, as Chromium's fake camera takes them."""
     path = tmp_path_factory.mktemp("camera") / "clip.mjpeg"
     frames = pixels_of(shared / "video/one-by-one-person-detection.mp4")
-    path.write_bytes(b"".join(map(encoded, islice(frames, 70, 100))))
+    path.write_bytes(b"".join(encoded(each[::2, ::2]) for each in islice(frames, 70, 100)))
     return path
 
 
@@ -26,7 +32,8 @@ def browser(clip):
     alias = "--host-resolver-rules=MAP insecure.test 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(
-            executable_path=program("chromium"), args=[*QUIET, *camera, alias]
+            executable_path=program("chromium"),
+            args=[*QUIET, f"--disable-features={UNWANTED}", *camera, alias],
         )
 
 

@@ -22,12 +22,17 @@ pen.fillText = function (text, x, y, most) {
   fillText.call(this, text, x, y, most);
 };
 """
+# The page pauses for a second or two before it asks the server again.
+SHORT_PAUSES = """
+const wait = setTimeout;
+window.setTimeout = (then, delay) => wait(then, [1000, 2000].includes(delay) ? delay / 4 : delay);
+"""
 expect.set_options(timeout=30_000)
 
 
 @pytest.fixture
 def page(page):
-    page.add_init_script(SPY)
+    page.add_init_script(SPY + SHORT_PAUSES)
     page.context.grant_permissions(["camera"])
     return page
 

@@ -36,11 +36,16 @@ def expect_live(page):
     expect(page.locator("#notice")).to_be_hidden()
 
 
+def skip_time_until(page, locator, text):
+    """The page needs `clock.install`."""
+    eventually(lambda: text in locator.text_content() or page.clock.fast_forward(1000))
+
+
 def spot(page, x, y):
     """Where these fractions of the picture are in the window."""
-    overlay = page.locator(".overlay:visible")
-    overlay.scroll_into_view_if_needed()
-    box = overlay.bounding_box()
+    box = page.locator(".overlay:visible").evaluate(
+        "it => (it.scrollIntoView({ block: 'nearest' }), it.getBoundingClientRect().toJSON())"
+    )
     return box["x"] + x * box["width"], box["y"] + y * box["height"]
 
 
@@ -52,6 +57,11 @@ def draw(page, kind, *points):
     press(page, f"Draw a {kind}")
     for point in points:
         page.mouse.click(*spot(page, *point))
+
+
+def open_camera(page, url, name="door"):
+    page.goto(f"{url}/#cameras/{name}")
+    expect(page.locator("#camera-name")).to_have_text(name)
 
 
 def drag(page, start, end):

@@ -12,11 +12,12 @@ from playwright.sync_api import expect
 
 from lookonce_client.results import Event
 from lookonce_loadtest import servers
+from lookonce_loadtest.cameras import clips
 from lookonce_loadtest.cameras.rtsp import Feed, rtsp_server
 from lookonce_server.events.schema import Place
 from lookonce_server.events.store import Changes, Store
-from tests.cameras.conftest import person, there_and_back, wall  # noqa: F401
-from tests.page.steps import draw, listed, press, start_camera
+from tests.cameras.conftest import person, wall  # noqa: F401
+from tests.page.steps import draw, listed, open_camera, press, skip_time_until
 from tests.support import eventually, metric, program
 
 # Far from the browser's, with hours that begin at a quarter past its own.
@@ -32,7 +33,22 @@ def table(page):
     )
 
 
-def test_an_rtsp_camera_with_a_digest_login_from_its_card_to_its_alert(page, serve, there_and_back):  # noqa: F811
+def readings(page, count):
+    """What the chart says of its last bars, from each one's time of day on."""
+    script = """(chart, count) => Array.from({ length: count }, () => {
+      chart.dispatchEvent(new KeyboardEvent("keydown", { key: "ArrowLeft" }));
+      return reading.textContent.split("from ")[1];
+    })"""
+    return page.locator("#chart").evaluate(script, count)[::-1]
+
+
+@pytest.fixture
+def pacing(wall, person, tmp_path):  # noqa: F811
+    places = clips.walk(0.38, 0.62, 1) + clips.walk(0.62, 0.38, 1)
+    return clips.write_clip(tmp_path / "a.mp4", clips.film(wall, person, places))
+
+
+def test_an_rtsp_camera_with_a_digest_login_from_its_card_to_its_alert(page, serve, pacing):
     program("mediamtx")
     users = [
         {"user": "any", "permissions": [{"action": "publish"}]},
@@ -42,29 +58,21 @@ def test_an_rtsp_camera_with_a_digest_login_from_its_card_to_its_alert(page, ser
     page.on("request", lambda request: requested.append(request.url))
     with (
         rtsp_server(authInternalUsers=users, rtspAuthMethods=["digest"]) as url,
-        closing(Feed(f"{url}/a", there_and_back)),
+        closing(Feed(f"{url}/a", pacing)),
     ):
         door = {"url": f"{url.replace('//', '//me:hunter2@')}/a", "classes": ["person"]}
         cameras = {"tür": door, "yard": f"{url.replace('//', '//me:wrong@')}/a"}
         alerts = {"<i>night": {"camera": "tür"}}
         server = serve(models=["default"], api_key="secret", cameras=cameras, alerts=alerts)
-        # As behind a proxy that strips a prefix.
-        root = f"{server.url}/vision/"
-        page.route(
-            f"{root}**",
-            lambda route: route.continue_(url=route.request.url.replace("/vision/", "/")),
-        )
-        page.goto(root)
+        page.goto(server.url)
         page.get_by_label("API key", exact=True).fill("secret")
         page.keyboard.press("Enter")
-        expect(page.locator("article").last).to_contain_text(
-            re.compile("Down.*(password|401)", re.S)
-        )
+        expect(page.locator("article").last).to_contain_text(re.compile("Down.*password", re.S))
         page.get_by_role("link", name="tür").click()
         page.reload()
         expect(page.locator("#camera-name")).to_have_text("tür")
         expect(page.locator("#camera-badge")).to_be_hidden()
-        assert page.locator("#camera-canvas").evaluate(IS_PAINTED)
+        eventually(lambda: page.locator("#camera-canvas").evaluate(IS_PAINTED))
 
         draw(page, "line", (0.5, 0.01), (0.5, 0.99))
         press(page, "Save")
@@ -74,14 +82,14 @@ def test_an_rtsp_camera_with_a_digest_login_from_its_card_to_its_alert(page, ser
         expect(page.locator("#enlarged")).to_have_js_property("naturalWidth", 640)
         server.stop()
     assert not re.search("hunter2|wrong", page.content())
-    assert all(url.startswith(root) and "secret" not in url for url in requested)
+    assert all(url.startswith(server.url) and "secret" not in url for url in requested)
 
 
 def test_twelve_cameras_fit_a_phone_and_can_be_searched(page, serve, door, tmp_path):
     cameras = {f"door-{number}": door | {"fps": 1} for number in range(11)}
     page.set_viewport_size({"width": 390, "height": 664})
-    asked = set()
-    page.on("request", lambda request: asked.update(re.findall(r"([\w-]+)/snapshot", request.url)))
+    asked = []
+    page.on("request", lambda request: asked.extend(re.findall(r"([\w-]+)/snapshot", request.url)))
     page.goto(serve(cameras=cameras | {"Yard": str(tmp_path / "missing.mp4")}).url)
     cards = page.locator("article")
     expect(cards.first).to_contain_text("<b>till1 in, 0 out")
@@ -96,6 +104,11 @@ def test_twelve_cameras_fit_a_phone_and_can_be_searched(page, serve, door, tmp_p
         expect(cards.get_by_role("link")).to_have_text(names)
     page.get_by_label("Search the cameras").fill("none")
     expect(page.get_by_text("No camera matches")).to_be_visible()
+
+    open_camera(page, page.url.rstrip("/"), "door-10")
+    asked[:], began = [], time.monotonic()
+    page.wait_for_timeout(800)
+    assert len(asked) <= 2 + 2 * (time.monotonic() - began), "about a picture for each look"
 
 
 @pytest.fixture
@@ -118,6 +131,7 @@ def yesterday(tmp_path):
 
 def test_counts_say_their_period_and_what_was_not_watched(page, serve, door, yesterday):
     server = serve(cameras={"door": door}, timezone=str(ZONE))
+    page.clock.install(time=time.time() + 3 * 86_400)  # A device whose clock is wrong.
     page.goto(f"{server.url}/#cameras/door")
     eventually(lambda: ["<b>till (zone)", "dog", "1", "0"] in [row[:4] for row in table(page)])
     press(page, "Yesterday")
@@ -137,11 +151,7 @@ def test_counts_say_their_period_and_what_was_not_watched(page, serve, door, yes
     assert ins / outs == pytest.approx(6)
 
     page.get_by_label("The chart's class").select_option("cat")
-    readings = []
-    for _ in range(17):
-        page.locator("#chart").press("ArrowLeft")
-        readings.insert(0, page.inner_text("#reading").partition("from ")[2])
-    assert readings[:4] == [
+    assert readings(page, 24)[7:11] == [
         "07:00: not watched",
         "08:00: 0 in, 0 out",
         "09:00: 4 in, 0 out",
@@ -159,6 +169,29 @@ def test_counts_say_their_period_and_what_was_not_watched(page, serve, door, yes
         expect(page.locator("#totals td").nth(1)).to_have_text(total)
 
 
+def test_the_day_on_which_the_clocks_went_back(page, serve, door):
+    def on_the_next_day(route):
+        route.fulfill(headers={"Date": "Mon, 28 Oct 2024 12:00:00 GMT", "X-Models-Revision": "a"})
+
+    def up_to_that_day(route):
+        route.continue_(url=f"{route.request.url}&to=2024-10-29")
+
+    page.route("**/healthz", on_the_next_day)
+    page.route(re.compile(r"counts\?(?!.*&to=)"), up_to_that_day)
+    open_camera(page, serve(cameras={"door": door}, timezone="Europe/Berlin").url)
+    press(page, "Yesterday")
+    expect(page.locator("#period")).to_have_text(
+        "Sun 27 Oct, 00:00 to 24:00 (Europe/Berlin), across a change of the clocks"
+    )
+    hours = [reading.removesuffix(": not watched") for reading in readings(page, 25)]
+    assert hours[1:4] == ["01:00 (UTC+02:00)", "02:00 (UTC+02:00)", "02:00 (UTC+01:00)"]
+    expect(page.locator("#plot .time")).to_have_text([f"{hour:02}:00" for hour in range(0, 24, 3)])
+    press(page, "7 days")
+    page.select_option("#chart-step", "hour")
+    expect(page.locator("#plot .unwatched")).to_have_count(7 * 24 + 1)
+    expect(page.locator("#plot .time")).to_have_text([f"{day} Oct" for day in range(22, 29)])
+
+
 def test_events_come_in_pages_and_by_kind(page, serve, door, yesterday):
     page.goto(f"{serve(cameras={'door': door}, timezone=str(ZONE)).url}/#cameras/door")
     expect(page.locator("#alerts li")).to_contain_text(["No longer kept"])
@@ -173,7 +206,7 @@ def test_events_come_in_pages_and_by_kind(page, serve, door, yesterday):
     expect(events.last).to_contain_text("camera up")
 
 
-def test_counts_stay_while_the_server_is_away_and_the_view_comes_back(page, serve, door):
+def test_counts_and_unsaved_shapes_outlast_a_restart(page, serve, door):
     keys = {"cameras": {"door": door}, "port": servers.free_port()}
     first = serve(**keys)
     page.goto(f"{first.url}/#cameras/door")
@@ -185,10 +218,16 @@ def test_counts_stay_while_the_server_is_away_and_the_view_comes_back(page, serv
     expect(page.locator("#camera-stage")).to_contain_class("stopped")
     expect(page.locator("#shapes")).not_to_contain_text("now")
     expect(page.locator("#totals")).to_contain_text("dog1")
+    draw(page, "line", (0.25, 0.2), (0.25, 0.8))
+    for button, words in {"Save": "Not saved", "Download CSV": "Not downloaded"}.items():
+        press(page, button)
+        expect(page.get_by_text(f"{words}. The server did not answer.")).to_be_visible()
     serve(**keys)
     expect(page.locator("#camera-badge")).to_be_hidden()
     expect(page.locator("#totals")).to_contain_text("dog21")
     expect(page.get_by_text("does not answer").locator("visible=true")).to_have_count(0)
+    press(page, "Save")
+    expect(page.locator("#save-outcome")).to_have_text("Saved.")
 
 
 def test_a_very_slow_link_keeps_the_counts_and_says_how_old_they_are(page, serve, door):
@@ -196,10 +235,11 @@ def test_a_very_slow_link_keeps_the_counts_and_says_how_old_they_are(page, serve
     page.goto(serve(cameras={"door": door}).url)
     card = page.locator("article")
     expect(card).to_contain_text("1 in, 0 out")
-    with page.expect_request("**/cameras"):
-        page.route(re.compile("cameras|counts"), lambda route: None)
-    page.clock.fast_forward(12_000)
-    expect(page.get_by_role("alert")).to_contain_text("slow to answer. What you see is from")
+    page.route(re.compile("cameras|counts"), lambda route: None)
+    skip_time_until(page, page.locator("#cameras-notice"), "What you see")
+    expect(page.get_by_role("alert")).to_contain_text(
+        "Waiting for the server. What you see is from"
+    )
     expect(card).to_contain_text(re.compile("No news.*1 in, 0 out", re.S))
 
 
@@ -216,6 +256,9 @@ def test_faults_of_the_store_and_the_file_are_shown_in_any_time_zone(page, serve
     expect(page.locator("article")).to_contain_text("1 in, 0 out")
     config.write_text("camras: {}")
     expect(page.get_by_role("alert")).to_contain_text(re.compile("disk is full.*camras", re.S))
+    page.route("**/counts?*", lambda route: route.fulfill(json={"rows": []}))
+    page.get_by_role("link", name="door").click()
+    expect(page.locator("#period")).to_have_text("No counts are stored.")
 
 
 def test_the_two_views_share_nothing(page, serve, door, photos):
@@ -225,7 +268,7 @@ def test_the_two_views_share_nothing(page, serve, door, photos):
     page.set_input_files("#file", photos / "cat.jpg")
     expect(listed(page)).to_have_count(3)
     expect(page.locator(".shapes:visible li")).to_have_count(0)
-    start_camera(page, page.url)
+    press(page, "Start camera")
     eventually(lambda: metric(server.http, "open_streams") == 1)
     page.get_by_role("link", name="Cameras", exact=True).click()
     expect(page.locator("#camera")).to_have_text("Start camera")

@@ -2,37 +2,32 @@ import re
 import signal
 import time
 
-import pytest
 from playwright.sync_api import expect
 
-from lookonce_loadtest import servers
 from lookonce_server.http.access import SiteGuard
-from tests.page.steps import expect_live, expect_stopped, open_photo, start_camera
+from tests.page.steps import expect_live, expect_stopped, open_photo, skip_time_until, start_camera
 
 
-def test_a_server_that_is_frozen_and_then_ended(page, free_model):
-    with servers.lookonce("--model", free_model, "--device", "cpu") as server:
-        start_camera(page, server.url)
-        expect_live(page)
-        server.signal_all(signal.SIGSTOP)
-        expect(page.get_by_role("status")).to_have_text("Slow to answer")
+def test_a_frozen_server(page, server):
+    page.clock.install(time=time.time())
+    start_camera(page, server.url)
+    expect_live(page)
+    server.signal_all(signal.SIGSTOP)
+    try:
+        skip_time_until(page, page.locator("#status"), "Slow to answer")
+        skip_time_until(page, page.locator("#notice"), "stopped answering frames")
         expect_stopped(page)
+    finally:
         server.signal_all(signal.SIGCONT)
-        expect_live(page)
-        expect(page.get_by_role("status")).to_have_text("Connected")
-        server.signal_all(signal.SIGKILL)
-        expect(page.get_by_role("status")).to_have_text("Reconnecting")
-        expect(page.get_by_role("alert")).to_contain_text("does not answer")
-        expect_stopped(page)
+    expect_live(page)
+    expect(page.get_by_role("status")).to_have_text("Connected")
 
 
-@pytest.mark.parametrize(
-    ("status", "words"), [(502, "The server does not answer"), (404, "proxy .* answered 404")]
-)
-def test_a_proxy_is_blamed_only_for_its_own_faults(page, server, status, words):
-    page.route("**/healthz", lambda route: route.fulfill(status=status, body="<h1>nginx</h1>"))
+def test_a_proxy_is_blamed_only_for_its_own_faults(page, server):
     page.goto(server.url)
-    expect(page.get_by_role("alert")).to_contain_text(re.compile(words))
+    for status, words in {502: "The server does not answer", 404: "server answered 404"}.items():
+        page.route("**/healthz", lambda route, _, status=status: route.fulfill(status=status))
+        expect(page.get_by_role("alert")).to_contain_text(words)
 
 
 def test_servers_with_the_same_models_have_the_same_revision(rig):
@@ -44,14 +39,16 @@ def test_servers_with_the_same_models_have_the_same_revision(rig):
 
 
 def test_a_silent_stream_is_replaced(page, rig):
+    server = rig()
+    server.gate.clear()
+    page.clock.install(time=time.time())
     sockets = []
-    page.route_web_socket(
-        "**/stream",
-        lambda socket: sockets.append(socket) or (len(sockets) > 1 and socket.connect_to_server()),
-    )
-    start_camera(page, rig().url)
-    expect(page.get_by_role("alert")).to_contain_text("stopped answering frames")
+    page.on("websocket", lambda socket: sockets.append(socket))
+    start_camera(page, server.url)
+    skip_time_until(page, page.locator("#notice"), "stopped answering frames")
+    server.gate.set()
     expect_live(page)
+    assert len(sockets) > 1
 
 
 def test_a_full_server_gives_advice_until_there_is_room(page, rig):
@@ -80,24 +77,15 @@ def test_a_refused_handshake_points_at_the_proxy(page, rig, monkeypatch):
 def test_a_slow_server_shows_its_rate_and_what_was_dropped(page, rig):
     server = rig()
     run, backend = server._run, server.batcher.pipeline.backend
-    backend.run = lambda *given, **options: time.sleep(1.2) or run(*given, **options)
+    backend.run = lambda *given, **options: time.sleep(0.3) or run(*given, **options)
     start_camera(page, server.url)
-    expect(page.locator("#fps")).to_contain_text("0.")
-    assert int(page.inner_text("#dropped")) > 0
-
-
-def test_the_api_reference_needs_no_other_host(page, server):
-    requested = []
-    page.on("request", lambda request: requested.append(request.url))
-    page.goto(f"{server.url}/docs#/default/detect")
-    expect(page.locator("body")).to_contain_text("did you mean confidence?")
-    assert all(url.startswith((server.url, "data:")) for url in requested)
-    paths = page.request.get(f"{server.url}/openapi.json").json()["paths"].values()
-    names = {operation["operationId"] for path in paths for operation in path.values()}
-    assert {"detect", "list_models", "get_health", "list_cameras"} <= names
+    expect(page.locator("#fps")).to_have_text(re.compile(r"^[0-3]\.\d$"))
+    expect(page.locator("#dropped")).to_have_text(re.compile("^[1-9]"))
 
 
 def test_the_api_reference_opens_beside_the_page_and_sends_its_json(page, server, photos):
+    requested = []
+    page.context.on("request", lambda request: requested.append(request.url))
     open_photo(page, server.url, photos / "cat.jpg")
     with page.expect_popup() as opened:
         page.get_by_role("link", name="API").click()
@@ -108,4 +96,9 @@ def test_the_api_reference_opens_beside_the_page_and_sends_its_json(page, server
     with docs.expect_response("**/detect*") as reply:
         docs.get_by_role("button", name="Execute").click()
     assert reply.value.json()["image"] == {"width": 1, "height": 1}
+    expect(docs.locator("body")).to_contain_text("did you mean confidence?")
+    assert all(url.startswith((server.url, "data:", "blob:")) for url in requested)
+    paths = page.request.get(f"{server.url}/openapi.json").json()["paths"].values()
+    names = {operation["operationId"] for path in paths for operation in path.values()}
+    assert {"detect", "list_models", "get_health", "list_cameras"} <= names
     expect_live(page)

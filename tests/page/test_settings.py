@@ -56,7 +56,7 @@ def test_many_classes_can_be_searched_and_stay_under_the_pointer(page, rig, phot
     expect(listed(page)).to_have_text(["person"])
 
 
-def test_a_phone_shows_the_picture_its_objects_and_the_slider_together(page, server, shared):
+def test_a_phone_shows_picture_objects_and_slider_in_its_own_theme(page, server, shared):
     page.set_viewport_size({"width": 390, "height": 664})
     open_photo(page, server.url, shared / "photos/dog.jpg")
     expect_live(page)
@@ -72,7 +72,7 @@ def test_a_phone_shows_the_picture_its_objects_and_the_slider_together(page, ser
     targets = page.locator(
         "button, select, summary, a, [type=range], label:has([type=checkbox])"
     ).locator("visible=true")
-    assert min(each.bounding_box()["height"] for each in targets.all()) >= 44
+    assert min(targets.evaluate_all("all => all.map((each) => each.offsetHeight)")) >= 44
 
     slide_to(page, 0.05)
     drawn_texts(page, lambda texts: len(texts) > 3)
@@ -81,9 +81,6 @@ def test_a_phone_shows_the_picture_its_objects_and_the_slider_together(page, ser
     ):
         assert abs(y - other_y) > 21 or x + width < other_x or other_x + other_width < x
 
-
-def test_the_theme_is_the_systems(page, server):
-    page.goto(server.url)
     for scheme, colour in {"light": "rgb(244, 246, 249)", "dark": "rgb(12, 16, 22)"}.items():
         page.emulate_media(color_scheme=scheme)
         expect(page.locator("body")).to_have_css("background-color", colour)

@@ -14,18 +14,17 @@ from tests.page.steps import (
     draw,
     expect_live,
     offered_yaml,
-    open_photo,
     press,
     rounded,
     spot,
-    start_camera,
 )
 
 
 @pytest.fixture
 def page(page, server, photos):
-    open_photo(page, server.url, photos / "cat.jpg")
+    page.goto(server.url)
     page.select_option("#models", "free")
+    page.set_input_files("#file", photos / "cat.jpg")
     expect_live(page)
     return page
 
@@ -39,7 +38,7 @@ def rows(page):
     return page.locator(".shapes:visible li")
 
 
-def test_a_zone_counts_at_once_and_its_yaml_is_a_configuration(page):
+def test_shapes_count_at_once_and_their_yaml_is_a_configuration(page):
     page.context.grant_permissions(["clipboard-read", "clipboard-write"])
     draw(page, "zone", (0.01, 0.7), (0.42, 0.7), (0.42, 0.99), (0.01, 0.99), (0.01, 0.7))
     expect(rows(page)).to_have_text(["zone11 dog now"])
@@ -52,16 +51,8 @@ def test_a_zone_counts_at_once_and_its_yaml_is_a_configuration(page):
     [camera] = Settings(**copied).cameras.values()
     assert rounded(camera.zones["zone1"].points) == [[0, 0.7], [0.42, 0.7], [0.42, 1], [0, 1]]
     assert rounded(camera.lines[name].points) == [[0.5, 0], [0.5, 1]]
-
-
-def test_shapes_count_in_a_video(page, server):
-    start_camera(page, server.url)
-    page.select_option("#models", "free")
-    expect_live(page)
-    draw(page, "zone", (0.01, 0.7), (0.42, 0.7), (0.42, 0.99), (0.01, 0.99))
-    press(page, "Finish")
-    draw(page, "line", (0.5, 0.01), (0.5, 0.99))
-    expect(rows(page)).to_have_text(["zone11 dog now", "line10 in, 0 out so far"])
+    press(page, "Start camera")
+    expect(rows(page)).to_have_text(["zone11 dog now", f"{name}0 in, 0 out so far"])
 
 
 def test_each_change_by_mouse_is_one_step_to_undo(page):
@@ -129,22 +120,16 @@ def test_a_finger_moves_only_a_shape_that_it_has_selected(page):
     assert shapes_of(page) == {"line1": [[0.7, 0.4], [0.2, 0.8]]}
 
 
-@pytest.mark.parametrize(
-    ("points", "words"),
-    [
-        ([(0.2, 0.5), (0.8, 0.5)], "Pick each corner"),
-        ([(0.2, 0.5), (0.5, 0.5), (0.8, 0.5)], "lie on one line"),
-        ([(0.2, 0.2), (0.8, 0.8), (0.8, 0.2), (0.2, 0.8), (0.2, 0.2)], "edges of zone1 cross"),
-    ],
-)
-def test_an_invalid_zone_cannot_be_finished(page, points, words):
-    draw(page, "zone", *points)
-    expect(page.locator(".draft-bar:visible")).to_contain_text(words)
-    expect(page.get_by_role("button", name="Finish")).to_be_disabled()
-    expect(rows(page)).to_have_count(0)
-
-
-def test_no_yaml_is_offered_while_a_name_is_empty_or_taken(page):
+def test_no_invalid_zone_is_finished_and_no_invalid_name_offered(page):
+    for words, points in {
+        "Pick each corner": [(0.2, 0.5), (0.8, 0.5)],
+        "lie on one line": [(0.2, 0.5), (0.5, 0.5), (0.8, 0.5)],
+        "edges of zone1 cross": [(0.2, 0.2), (0.8, 0.8), (0.8, 0.2), (0.2, 0.8), (0.2, 0.2)],
+    }.items():
+        draw(page, "zone", *points)
+        expect(page.locator(".draft-bar:visible")).to_contain_text(words)
+        expect(page.get_by_role("button", name="Finish")).to_be_disabled()
+        page.keyboard.press("Escape")
     draw(page, "line", (0.2, 0.2), (0.2, 0.8))
     draw(page, "line", (0.6, 0.2), (0.6, 0.8))
     for name, words in {" ": "A line needs a name.", "line1": "Two lines are named line1."}.items():

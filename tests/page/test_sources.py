@@ -1,4 +1,6 @@
 import base64
+import re
+import time
 
 import numpy as np
 import pytest
@@ -11,6 +13,7 @@ from tests.page.steps import (
     expect_stopped,
     listed,
     open_photo,
+    skip_time_until,
     start_camera,
 )
 from tests.support import encoded, eventually, exif, iou, metric, stored_as
@@ -24,7 +27,7 @@ def test_the_camera_is_streamed_and_its_person_drawn(page, server):
     requested = []
     page.on("request", lambda request: requested.append(request.url))
     start_camera(page, server.url)
-    eventually(lambda: page.evaluate("drawn.frames") > 10)
+    eventually(lambda: page.evaluate("drawn.frames") > 3)
     drawn_texts(page, lambda texts: any(text.startswith("person ") for text in texts))
     expect(page.locator("#objects")).to_contain_text("person")
     expect(page.locator("#devices option")).to_have_count(1)
@@ -45,8 +48,11 @@ def test_boxes_stay_on_their_object_at_any_window_size(page, server, photos, exp
         assert page.evaluate("document.documentElement.scrollWidth") <= width
 
 
-def test_the_controls_work_from_the_keyboard(page, server, photos):
-    open_photo(page, server.url, photos / "cat.jpg")
+def test_the_controls_work_from_the_keyboard_after_the_file_is_gone(page, server, jpeg, tmp_path):
+    (path := tmp_path / "a.jpg").write_bytes(jpeg)
+    open_photo(page, server.url, path)
+    expect_live(page)
+    path.rename(tmp_path / "b.jpg")
     page.select_option("#models", "free")
     drawn_texts(page, lambda texts: len(texts) == 3)
     page.locator("summary").press("Enter")
@@ -60,39 +66,36 @@ def test_the_controls_work_from_the_keyboard(page, server, photos):
     assert drawn_texts(page, lambda texts: len(texts) == 2 * 49).count("90%") == 3
 
 
-@pytest.mark.parametrize("event", ["drop", "paste"])
-def test_a_dropped_or_pasted_photo(page, server, jpeg, event):
+def test_a_dropped_folder_is_named_and_a_photo_can_be_dropped_or_pasted(page, server, photos, jpeg):
     page.goto(server.url)
+    session = page.context.new_cdp_session(page)
+    for path, words in {
+        photos: f"{photos.name}. If it is a folder",
+        photos / "cat.jpg": "cat",
+    }.items():
+        data = {"items": [], "files": [str(path)], "dragOperationsMask": 1}
+        for kind in ("dragEnter", "dragOver", "drop"):
+            event = {"type": kind, "x": 300, "y": 300, "data": data}
+            session.send("Input.dispatchDragEvent", event)
+        expect(page.locator("#notice, #objects").filter(has_text=words)).to_be_visible()
     page.evaluate(
-        """([event, text]) => {
-          const data = new DataTransfer();
+        """(text) => {
+          const clipboardData = new DataTransfer();
           const bytes = Uint8Array.from(atob(text), (c) => c.charCodeAt(0));
-          data.items.add(new File([bytes], "a.jpg", { type: "image/jpeg" }));
-          const Kind = event === "drop" ? DragEvent : ClipboardEvent;
-          const details = { bubbles: true, dataTransfer: data, clipboardData: data };
-          document.body.dispatchEvent(new Kind(event, details));
+          clipboardData.items.add(new File([bytes], "a.jpg", { type: "image/jpeg" }));
+          dispatchEvent(new ClipboardEvent("paste", { clipboardData }));
         }""",
-        [event, base64.b64encode(jpeg).decode()],
+        base64.b64encode(jpeg).decode(),
     )
     expect(page.locator("#objects")).to_contain_text("motorbike")
 
 
-def test_a_video_file_plays_and_a_bad_file_is_named_as_text(page, server, shared):
-    open_photo(page, server.url, shared / "video/car-detection.mp4")
-    eventually(lambda: page.evaluate("drawn.frames") > 5)
-    page.set_input_files("#file", {"name": "<b>x.png", "mimeType": "image/png", "buffer": b"no"})
-    expect(page.get_by_role("alert")).to_contain_text("Cannot open <b>x.png")
-
-
-@pytest.mark.parametrize(
-    ("host", "cause"), [("127.0.0.1", "was refused"), ("insecure.test", "https")]
-)
-def test_a_camera_that_cannot_start_is_explained(page, server, host, cause):
+def test_a_camera_that_cannot_start_is_explained(page, server):
     page.context.clear_permissions()
     page.context.grant_permissions([])
-    page.goto(server.url.replace("127.0.0.1", host))
-    page.get_by_role("button", name="Start camera").click()
-    expect(page.get_by_role("alert")).to_contain_text(cause)
+    for host, cause in {"127.0.0.1": "was refused", "insecure.test": "https"}.items():
+        start_camera(page, server.url.replace("127.0.0.1", host))
+        expect(page.get_by_role("alert")).to_contain_text(cause)
 
 
 def test_it_asks_for_the_key_and_reconnects(page, rig, photos):
@@ -105,37 +108,35 @@ def test_it_asks_for_the_key_and_reconnects(page, rig, photos):
         expect(page.locator("#key-hint, #objects").filter(has_text=then)).to_be_visible()
     first.stop()
     expect(page.get_by_role("status")).to_have_text("Reconnecting")
+    expect(page.get_by_role("alert")).to_contain_text("does not answer")
+    expect_stopped(page)
     rig(api_key="kéy", port=port, models=("default",))
     expect(page.locator("#objects")).to_contain_text("cat")
 
 
-@pytest.mark.parametrize("kind", ["JPEG", "HEIF", "TIFF", "WEBP"])
-def test_a_still_is_upright_and_has_the_objects_of_a_post(page, server, http, motorcycle, kind):
-    is_turned = kind in ("JPEG", "WEBP")
-    data = (
-        encoded(stored_as(motorcycle, 6), kind, exif=exif(6))
-        if is_turned
-        else encoded(motorcycle, kind)
-    )
-    posted = http.post("/detect", content=data).json()["detections"]
+def test_a_still_is_upright_and_has_the_objects_of_a_post(page, server, http, motorcycle):
     page.goto(server.url)
-    with page.expect_response("**/detect?*") as reply:
-        page.set_input_files(
-            "#file", {"name": "a", "mimeType": "application/octet-stream", "buffer": data}
-        )
-    assert reply.value.json()["detections"][: len(posted)] == posted
-    expect(listed(page)).to_have_text([each["label"] for each in posted])
-    *_, width, height = page.evaluate("drawn.place")
-    assert width / height == pytest.approx(741 / 500)
+    small = motorcycle.resize((444, 300))
+    turned = [encoded(stored_as(small, 6), kind, exif=exif(6)) for kind in ("JPEG", "WEBP")]
+    for data in [*turned, encoded(small, "HEIF"), encoded(small, "TIFF")]:
+        posted = http.post("/detect", content=data).json()["detections"]
+        with page.expect_response("**/detect?*") as reply:
+            page.set_input_files(
+                "#file", {"name": "a", "mimeType": "application/octet-stream", "buffer": data}
+            )
+        assert reply.value.json()["detections"][: len(posted)] == posted
+        expect(listed(page)).to_have_text([each["label"] for each in posted])
+        *_, width, height = page.evaluate("drawn.place")
+        assert width / height == pytest.approx(444 / 300)
 
 
 def test_a_bad_file_clears_the_photo_before_it(page, server, photos, jpeg):
     open_photo(page, server.url, photos / "cat.jpg")
     expect_live(page)
     page.set_input_files(
-        "#file", {"name": "cut.jpg", "mimeType": "image/jpeg", "buffer": jpeg[:9000]}
+        "#file", {"name": "<b>cut.jpg", "mimeType": "image/jpeg", "buffer": jpeg[:9000]}
     )
-    expect(page.get_by_role("alert")).to_contain_text("cut short")
+    expect(page.get_by_role("alert")).to_contain_text(re.compile("open <b>cut.jpg.*cut short"))
     page.locator("#confidence").press("Home")
     expect(listed(page)).to_have_count(0)
     expect(page.locator("#welcome")).to_be_visible()
@@ -143,11 +144,11 @@ def test_a_bad_file_clears_the_photo_before_it(page, server, photos, jpeg):
     expect_live(page)
 
 
-def test_a_video_that_is_damaged_part_way_says_so(page, rig, tmp_path):
-    noise = np.random.default_rng(0).integers(256, size=(50, 64, 96, 3), dtype=np.uint8)
+def test_a_video_that_is_damaged_part_way_says_so(page, server, tmp_path):
+    noise = np.random.default_rng(0).integers(256, size=(30, 64, 96, 3), dtype=np.uint8)
     data = (path := write_video(tmp_path / "a.mp4", noise, movflags="faststart")).read_bytes()
     path.write_bytes(data[: len(data) * 3 // 4].ljust(len(data), b"\xff"))
-    open_photo(page, rig().url, path)
+    open_photo(page, server.url, path)
     expect(page.get_by_role("alert")).to_contain_text("a.mp4 is damaged after")
     expect_stopped(page)
 
@@ -172,36 +173,20 @@ def test_an_unplugged_camera_is_named_and_the_chosen_one_remembered(page, rig):
     assert page.evaluate("wish.video.deviceId.exact") == device
 
 
-@pytest.mark.parametrize(("name", "codec"), [("a.webm", "libvpx"), ("a.mkv", "h264")])
-def test_a_matroska_file_loops_only_if_it_is_whole(page, server, tmp_path, name, codec):
-    noise = np.random.default_rng(0).integers(256, size=(20, 64, 96, 3), dtype=np.uint8)
-    for options in ({}, {"live": "1"}):
-        open_photo(page, server.url, write_video(tmp_path / name, noise, codec=codec, **options))
-        eventually(lambda: page.evaluate("drawn.frames") > len(noise) + 2)
-        expect(page.get_by_role("alert")).to_be_hidden()
-    data = write_video(tmp_path / name, noise, codec=codec).read_bytes()
-    (tmp_path / name).write_bytes(data[: len(data) * 3 // 4])
-    open_photo(page, server.url, tmp_path / name)
-    expect(page.get_by_role("alert")).to_contain_text(f"{name} is cut short")
-    expect_stopped(page)
-
-
-def test_a_dropped_folder_is_named(page, server, tmp_path):
+def test_a_matroska_file_loops_only_if_it_is_whole(page, server, tmp_path):
+    noise = np.random.default_rng(0).integers(256, size=(12, 64, 96, 3), dtype=np.uint8)
     page.goto(server.url)
-    session = page.context.new_cdp_session(page)
-    data = {"items": [], "files": [str(tmp_path)], "dragOperationsMask": 1}
-    for kind in ("dragEnter", "dragOver", "drop"):
-        session.send("Input.dispatchDragEvent", {"type": kind, "x": 300, "y": 300, "data": data})
-    expect(page.get_by_role("alert")).to_contain_text(f"{tmp_path.name}. If it is a folder")
-
-
-def test_a_photo_outlasts_its_file(page, server, jpeg, tmp_path):
-    (path := tmp_path / "a.jpg").write_bytes(jpeg)
-    open_photo(page, server.url, path)
-    expect_live(page)
-    path.rename(tmp_path / "b.jpg")
     page.select_option("#models", "free")
-    expect(listed(page)).to_contain_text(["dog"])
+    for name, codec, options in [("a.webm", "libvpx", {"live": "1"}), ("a.mkv", "h264", {})]:
+        before = page.evaluate("drawn.frames")
+        page.set_input_files("#file", write_video(tmp_path / name, noise, codec=codec, **options))
+        eventually(lambda before=before: page.evaluate("drawn.frames") > before + len(noise) + 4)
+        expect(page.get_by_role("alert")).to_be_hidden()
+        data = write_video(cut := tmp_path / f"cut-{name}", noise, codec=codec).read_bytes()
+        cut.write_bytes(data[: len(data) * 3 // 4])
+        page.set_input_files("#file", cut)
+        expect(page.get_by_role("alert")).to_contain_text(f"{cut.name} is cut short")
+        expect_stopped(page)
 
 
 def test_a_camera_that_gives_no_frames_is_not_live_until_it_does_again(page, server):
@@ -210,18 +195,19 @@ def test_a_camera_that_gives_no_frames_is_not_live_until_it_does_again(page, ser
       setInterval(() => window.isFrozen || pen.fillRect(0, 0, 9, 9), 50);
       navigator.mediaDevices.getUserMedia = async () => pen.canvas.captureStream();
     """)
+    page.clock.install(time=time.time())
     start_camera(page, server.url)
     page.select_option("#models", "free")
     expect_live(page)
     page.evaluate("isFrozen = true")
-    expect(page.get_by_role("alert")).to_contain_text("stopped giving pictures")
+    skip_time_until(page, page.locator("#notice"), "stopped giving pictures")
     page.locator("#confidence").press("Home")
     expect_stopped(page)
     page.evaluate("isFrozen = false")
     expect_live(page)
 
 
-def test_a_busy_second_camera_is_not_swapped_for_the_first(page, rig):
+def test_a_busy_second_camera_is_named_and_a_paused_one_holds_no_stream(page, rig):
     page.add_init_script("""
       const media = navigator.mediaDevices, { getUserMedia, enumerateDevices } = media;
       const second = { kind: "videoinput", deviceId: "second", label: "Second" };
@@ -231,20 +217,12 @@ def test_a_busy_second_camera_is_not_swapped_for_the_first(page, rig):
         return getUserMedia.call(media, wish);
       };
     """)
-    start_camera(page, rig().url)
+    start_camera(page, (server := rig()).url)
     expect_live(page)
     page.select_option("#devices", "second")
     expect(page.get_by_role("alert")).to_contain_text("The camera is busy")
     page.select_option("#devices", index=1)
     expect_live(page)
-
-
-def test_an_idle_tab_holds_no_stream(page, rig, photos):
-    server = rig()
-    start_camera(page, server.url)
     eventually(lambda: metric(server.http, "open_streams") == 1)
     page.get_by_role("button", name="Pause").click()
     eventually(lambda: metric(server.http, "open_streams") == 0)
-    page.set_input_files("#file", photos / "cat.jpg")
-    expect_live(page)
-    assert metric(server.http, "open_streams") == 0

@@ -32,6 +32,7 @@ watch(
     byId("camera-status").dataset.state = kind;
     say(byId("camera-reason"), reason && `${capitalised(reason)}.`);
     byId("camera-parts").hidden = !camera && !isUnsaved;
+    for (const id of ["counts", "alerts", "history"]) byId(id).hidden = !camera;
     byId("camera-stage").classList.toggle("stopped", !isLive);
     say(byId("camera-badge"), isLive ? "" : picture ? `Picture from ${momentOf(picture.at)}` : "No picture yet");
   },

@@ -19,6 +19,7 @@ const UNTRIED = { isSaving: false, fault: null, isSaved: false };
 const { state: saving, update, watch } = createStore({ ...UNTRIED });
 
 const mayDrop = () => !editor.isUnsaved || confirm(`Drop your unsaved changes to ${address.camera}?`);
+const clashes = () => editor.state.clashes.filter((shape) => !isAmong(editor.state.shapes, shape)).map(({ name }) => name).join(" and ");
 const needsYaml = () => editor.isChanged && (!openCamera()?.can_save || CANNOT_WRITE.includes(saving.fault?.status));
 
 askBeforeLeaving(mayDrop);
@@ -50,8 +51,7 @@ watch(
   ({ isSaving }) => [isSaving, editor.isChanged, Boolean(editor.state.draft || editor.problem), openCamera()?.can_save, outcomeInWords()],
   (isSaving, isChanged, isUnfinished, canSave, outcome) => {
     byId("saving").hidden = !isChanged;
-    Object.assign(byId("save"), { hidden: !canSave, disabled: isSaving || isUnfinished });
-    say(byId("save"), isSaving ? "Saving…" : "Save");
+    Object.assign(byId("save"), { hidden: !canSave, disabled: isSaving || isUnfinished, textContent: isSaving ? "Saving…" : "Save" });
     say(byId("save-outcome"), outcome);
     byId("save-outcome").classList.toggle("warning", isChanged);
   },
@@ -60,11 +60,10 @@ watch(
 function outcomeInWords() {
   const { fault, isSaved } = saving;
   if (!editor.isChanged) return isSaved && !editor.isUnsaved ? "Saved." : "";
-  const clashes = editor.state.clashes.filter((shape) => !isAmong(editor.state.shapes, shape)).map(({ name }) => name);
   const sentences = [
     openCamera()?.can_save ? fault && `Not saved. ${whyItFailed(fault)}` : whyUnsavable(),
     needsYaml() && PASTE,
-    clashes.length && `The file has a newer ${clashes.join(" and ")}, which your changes would replace.`,
+    clashes() && `The file has a newer ${clashes()}, which your changes would replace.`,
   ];
   return sentences.filter(Boolean).join(" ");
 }
@@ -74,11 +73,11 @@ const whyUnsavable = () =>
   `To save, the server needs this camera in a file that it can write${apiKey() ? "" : ", and an API key unless it is on loopback with no proxy"}.`;
 
 async function save() {
-  const name = address.camera;
+  const [name, warnedOf] = [address.camera, clashes()];
   update({ ...UNTRIED, isSaving: true });
-  // Whatever has just changed in the file is then kept.
+  // Whatever has just changed in the file is then kept, or warned of.
   await listing.refresh();
-  if (name !== address.camera) return;
+  if (name !== address.camera || (clashes() && clashes() !== warnedOf)) return update(UNTRIED);
   const options = { method: "PUT", headers: { "Content-Type": "application/json" }, body: JSON.stringify(byName(editor.state.shapes)) };
   const fault = await request(`cameras/${encodeURIComponent(name)}/shapes`, options).then(() => null, (refusal) => refusal);
   await listing.refresh();

@@ -33,7 +33,8 @@ export function addOverlay(editor, stage, pictureOf) {
     ({ shapes, selected, draft }) => [shapes, selected, draft],
     (shapes, selected, draft) => {
       const corners = shapes.flatMap(({ name, points }, index) => points.map((point, corner) => ({ name, point, index, corner })));
-      const made = keepChildren(handles, corners.map(({ index, corner }) => [index, corner]), (at) => newHandle(corners[at]));
+      // With the name, a handle that is in use never passes to another shape.
+      const made = keepChildren(handles, corners.map(({ index, corner, name }) => [index, corner, name]), (at) => newHandle(corners[at]));
       corners.forEach(({ name, point, index, corner }, at) => {
         put(made[at], `Corner ${corner + 1} of ${name}`, point);
         made[at].classList.toggle("selected", index === selected);

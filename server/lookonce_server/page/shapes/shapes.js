@@ -43,8 +43,12 @@ export function problemOf(shape, shapes) {
 
 // The user has made `shapes` of `before`. These are the same changes, made to `after`.
 export function rebased(shapes, before, after) {
-  const withNewClasses = (shape) => ({ ...shape, classes: (namesake(before, shape) && namesake(after, shape))?.classes ?? shape.classes });
-  const kept = shapes.flatMap((shape) => (isAmong(before, shape) ? (namesake(after, shape) ?? []) : withNewClasses(shape)));
+  const kept = shapes.flatMap((shape) => {
+    const [old, newer] = [namesake(before, shape), namesake(after, shape)];
+    if (isAmong(before, shape)) return newer ?? [];
+    // Classes are changed only in the file.
+    return newer && String(old?.classes) === String(shape.classes) ? { ...shape, classes: newer.classes } : shape;
+  });
   return [...kept, ...after.filter((shape) => !namesake(before, shape) && !namesake(shapes, shape))];
 }
 
