@@ -6,6 +6,7 @@ from playwright.sync_api import expect
 
 from lookonce_server.http.access import SiteGuard
 from tests.page.steps import expect_live, expect_stopped, open_photo, skip_time_until, start_camera
+from tests.support import eventually
 
 
 def test_a_frozen_server(page, server):
@@ -15,7 +16,7 @@ def test_a_frozen_server(page, server):
     server.signal_all(signal.SIGSTOP)
     try:
         skip_time_until(page, page.locator("#status"), "Slow to answer")
-        skip_time_until(page, page.locator("#notice"), "stopped answering frames")
+        skip_time_until(page, page.locator("#badge"), "Stopped")
         expect_stopped(page)
     finally:
         server.signal_all(signal.SIGCONT)
@@ -45,6 +46,7 @@ def test_a_silent_stream_is_replaced(page, rig):
     sockets = []
     page.on("websocket", lambda socket: sockets.append(socket))
     start_camera(page, server.url)
+    eventually(lambda: server.batches)
     skip_time_until(page, page.locator("#notice"), "stopped answering frames")
     server.gate.set()
     expect_live(page)

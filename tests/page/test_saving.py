@@ -31,7 +31,7 @@ def test_save_keeps_classes_and_what_changed_in_the_file_meanwhile(page, serve, 
     # The page learns of it only when Save is pressed.
     held = []
     page.route("**/cameras", lambda route: held.append(route), times=1)
-    eventually(lambda: page.title() and held)
+    eventually(lambda: page.title() and held)  # Playwright runs its handlers only during a call.
     config.write_text(yaml.dump({"cameras": {"door": door | changes}}))
     eventually(lambda: "kerb" in server.http.get("/cameras").text)
     press(page, "Save")
