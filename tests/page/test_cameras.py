@@ -246,14 +246,17 @@ def test_a_very_slow_link_keeps_the_counts_and_says_how_old_they_are(page, serve
 def test_faults_of_the_store_and_the_file_are_shown_in_any_time_zone(page, serve, door, config):
     def with_faults(route):
         changes = {"store_fault": "the disk is full", "timezone": "local"}
-        route.fulfill(json=server.http.get("/cameras").json() | changes)
+        listing = server.http.get("/cameras").json() | changes
+        listing["cameras"][0] |= {"up": False, "detail": None}
+        route.fulfill(json=listing)
 
     server = serve(cameras={"door": door})
     page.route("**/cameras", with_faults)
     page.goto(f"{server.url}/#cameras/%")
     expect(page.locator("#camera-status")).to_have_text("Not found")
     page.get_by_label("All cameras").click()
-    expect(page.locator("article")).to_contain_text("1 in, 0 out")
+    expect(page.locator("article")).to_contain_text(re.compile("Connecting.*1 in, 0 out", re.S))
+    expect(page.locator("#list-title")).to_have_text("1 camera")
     config.write_text("camras: {}")
     expect(page.get_by_role("alert")).to_contain_text(re.compile("disk is full.*camras", re.S))
     page.route("**/counts?*", lambda route: route.fulfill(json={"rows": []}))
