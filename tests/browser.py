@@ -33,7 +33,7 @@ def browser(clip):
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(
             executable_path=program("chromium"),
-            args=[*QUIET, f"--disable-features={UNWANTED}", *camera, alias],
+            args=[*QUIET, "--disable-gpu", f"--disable-features={UNWANTED}", *camera, alias],
         )
 
 

@@ -3,6 +3,7 @@ import pytest
 import yaml
 from playwright.sync_api import expect
 
+from lookonce_server import service
 from lookonce_server.process.configuration import read_settings
 from tests.videos import write_video
 
@@ -28,6 +29,11 @@ const wait = setTimeout;
 window.setTimeout = (then, delay) => wait(then, [1000, 2000].includes(delay) ? delay / 4 : delay);
 """
 expect.set_options(timeout=30_000)
+
+
+@pytest.fixture(autouse=True)
+def quick_reloading(monkeypatch):
+    monkeypatch.setattr(service, "SECONDS_BETWEEN_TICKS", 0.2)
 
 
 @pytest.fixture

@@ -85,11 +85,12 @@ def test_an_rtsp_camera_with_a_digest_login_from_its_card_to_its_alert(page, ser
     assert all(url.startswith(server.url) and "secret" not in url for url in requested)
 
 
-def test_twelve_cameras_fit_a_phone_and_can_be_searched(page, serve, door, tmp_path):
+def test_twelve_cameras_on_a_phone_with_a_link_that_turns_slow(page, serve, door, tmp_path):
     cameras = {f"door-{number}": door | {"fps": 1} for number in range(11)}
     page.set_viewport_size({"width": 390, "height": 664})
     asked = []
     page.on("request", lambda request: asked.extend(re.findall(r"([\w-]+)/snapshot", request.url)))
+    page.clock.install(time=time.time())
     page.goto(serve(cameras=cameras | {"Yard": str(tmp_path / "missing.mp4")}).url)
     cards = page.locator("article")
     expect(cards.first).to_contain_text("<b>till1 in, 0 out")
@@ -109,6 +110,15 @@ def test_twelve_cameras_fit_a_phone_and_can_be_searched(page, serve, door, tmp_p
     asked[:], began = [], time.monotonic()
     page.wait_for_timeout(800)
     assert len(asked) <= 2 + 2 * (time.monotonic() - began), "about a picture for each look"
+
+    page.get_by_label("All cameras").click()
+    page.get_by_label("Search the cameras").fill("")
+    page.route(re.compile("cameras|counts"), lambda route: None)
+    skip_time_until(page, page.locator("#cameras-notice"), "What you see")
+    expect(page.get_by_role("alert")).to_contain_text(
+        "Waiting for the server. What you see is from"
+    )
+    expect(cards.first).to_contain_text(re.compile("No news.*1 in, 0 out", re.S))
 
 
 @pytest.fixture
@@ -228,19 +238,6 @@ def test_counts_and_unsaved_shapes_outlast_a_restart(page, serve, door):
     expect(page.get_by_text("does not answer").locator("visible=true")).to_have_count(0)
     press(page, "Save")
     expect(page.locator("#save-outcome")).to_have_text("Saved.")
-
-
-def test_a_very_slow_link_keeps_the_counts_and_says_how_old_they_are(page, serve, door):
-    page.clock.install(time=time.time())
-    page.goto(serve(cameras={"door": door}).url)
-    card = page.locator("article")
-    expect(card).to_contain_text("1 in, 0 out")
-    page.route(re.compile("cameras|counts"), lambda route: None)
-    skip_time_until(page, page.locator("#cameras-notice"), "What you see")
-    expect(page.get_by_role("alert")).to_contain_text(
-        "Waiting for the server. What you see is from"
-    )
-    expect(card).to_contain_text(re.compile("No news.*1 in, 0 out", re.S))
 
 
 def test_faults_of_the_store_and_the_file_are_shown_in_any_time_zone(page, serve, door, config):

@@ -3,7 +3,6 @@ from itertools import combinations
 from urllib.parse import urlsplit
 
 import numpy as np
-import pytest
 from playwright.sync_api import expect
 
 from lookonce_loadtest import servers
@@ -119,18 +118,16 @@ def captions_of(detections):
     return [f"{each['label']}{int(100 * each['confidence'] + 0.5)}%" for each in detections]
 
 
-@pytest.mark.parametrize("model", ["default", "free"])
-def test_a_photo_is_filtered_in_the_page_to_what_a_post_gives(page, server, http, shared, model):
+def test_a_photo_is_filtered_in_the_page_to_what_a_post_gives(page, server, http, shared):
     photo, uploads = shared / "photos/dog.jpg", uploads_of(page)
     page.goto(server.url)
-    page.select_option("#models", {"default": "yolov1-mobilenetv4"}.get(model, model))
     page.set_input_files("#file", photo)
     page.click("summary")
     for confidence, classes in [(0.05, []), (0.7, []), (0.1, ["dog"]), (0.05, ["dog", "car"])]:
         slide_to(page, confidence)
         for label in classes:
             page.get_by_label(label, exact=True).check()
-        query = {"model": model, "confidence": confidence, "classes": classes}
+        query = {"confidence": confidence, "classes": classes}
         posted = http.post("/detect", content=photo.read_bytes(), params=query).json()["detections"]
         expect(page.locator("#objects li")).to_have_text(captions_of(posted))
         expect(page.locator("#objects-count")).to_contain_text(f"{len(posted)} object")

@@ -130,7 +130,9 @@ def test_a_still_is_upright_and_has_the_objects_of_a_post(page, server, http, mo
         assert width / height == pytest.approx(444 / 300)
 
 
-def test_a_bad_file_clears_the_photo_before_it(page, server, photos, jpeg):
+def test_a_bad_photo_or_video_is_named_and_clears_the_old_boxes(
+    page, server, photos, jpeg, tmp_path
+):
     open_photo(page, server.url, photos / "cat.jpg")
     expect_live(page)
     page.set_input_files(
@@ -143,12 +145,10 @@ def test_a_bad_file_clears_the_photo_before_it(page, server, photos, jpeg):
     page.set_input_files("#file", photos / "cat.jpg")
     expect_live(page)
 
-
-def test_a_video_that_is_damaged_part_way_says_so(page, server, tmp_path):
     noise = np.random.default_rng(0).integers(256, size=(30, 64, 96, 3), dtype=np.uint8)
     data = (path := write_video(tmp_path / "a.mp4", noise, movflags="faststart")).read_bytes()
     path.write_bytes(data[: len(data) * 3 // 4].ljust(len(data), b"\xff"))
-    open_photo(page, server.url, path)
+    page.set_input_files("#file", path)
     expect(page.get_by_role("alert")).to_contain_text("a.mp4 is damaged after")
     expect_stopped(page)
 
