@@ -133,6 +133,7 @@ def yesterday(tmp_path):
         for id, (label, way) in enumerate(crossings, 1)
     ]
     alert = Event(id=20, time=times[1] + 20, camera="door", type="alert", rule="old", label="cat")
+    (tmp_path / "data").mkdir()
     with closing(Store(tmp_path / "data")) as store:
         watched = {(Place("door", "line", "gate"), times[0]): times[2]}
         store.write(Changes([*events, alert], watched=watched))
