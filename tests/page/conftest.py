@@ -3,6 +3,7 @@ import pytest
 import yaml
 from playwright.sync_api import expect
 
+from lookonce_server import service
 from lookonce_server.process.configuration import read_settings
 from tests.videos import write_video
 
@@ -22,12 +23,22 @@ pen.fillText = function (text, x, y, most) {
   fillText.call(this, text, x, y, most);
 };
 """
+# The page pauses for a second or two before it asks the server again.
+SHORT_PAUSES = """
+const wait = setTimeout;
+window.setTimeout = (then, delay) => wait(then, [1000, 2000].includes(delay) ? delay / 4 : delay);
+"""
 expect.set_options(timeout=30_000)
+
+
+@pytest.fixture(autouse=True)
+def quick_reloading(monkeypatch):
+    monkeypatch.setattr(service, "SECONDS_BETWEEN_TICKS", 0.2)
 
 
 @pytest.fixture
 def page(page):
-    page.add_init_script(SPY)
+    page.add_init_script(SPY + SHORT_PAUSES)
     page.context.grant_permissions(["camera"])
     return page
 

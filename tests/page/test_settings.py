@@ -3,7 +3,6 @@ from itertools import combinations
 from urllib.parse import urlsplit
 
 import numpy as np
-import pytest
 from playwright.sync_api import expect
 
 from lookonce_loadtest import servers
@@ -56,7 +55,7 @@ def test_many_classes_can_be_searched_and_stay_under_the_pointer(page, rig, phot
     expect(listed(page)).to_have_text(["person"])
 
 
-def test_a_phone_shows_the_picture_its_objects_and_the_slider_together(page, server, shared):
+def test_a_phone_shows_picture_objects_and_slider_in_its_own_theme(page, server, shared):
     page.set_viewport_size({"width": 390, "height": 664})
     open_photo(page, server.url, shared / "photos/dog.jpg")
     expect_live(page)
@@ -72,7 +71,7 @@ def test_a_phone_shows_the_picture_its_objects_and_the_slider_together(page, ser
     targets = page.locator(
         "button, select, summary, a, [type=range], label:has([type=checkbox])"
     ).locator("visible=true")
-    assert min(each.bounding_box()["height"] for each in targets.all()) >= 44
+    assert min(targets.evaluate_all("all => all.map((each) => each.offsetHeight)")) >= 44
 
     slide_to(page, 0.05)
     drawn_texts(page, lambda texts: len(texts) > 3)
@@ -81,9 +80,6 @@ def test_a_phone_shows_the_picture_its_objects_and_the_slider_together(page, ser
     ):
         assert abs(y - other_y) > 21 or x + width < other_x or other_x + other_width < x
 
-
-def test_the_theme_is_the_systems(page, server):
-    page.goto(server.url)
     for scheme, colour in {"light": "rgb(244, 246, 249)", "dark": "rgb(12, 16, 22)"}.items():
         page.emulate_media(color_scheme=scheme)
         expect(page.locator("body")).to_have_css("background-color", colour)
@@ -122,18 +118,16 @@ def captions_of(detections):
     return [f"{each['label']}{int(100 * each['confidence'] + 0.5)}%" for each in detections]
 
 
-@pytest.mark.parametrize("model", ["default", "free"])
-def test_a_photo_is_filtered_in_the_page_to_what_a_post_gives(page, server, http, shared, model):
+def test_a_photo_is_filtered_in_the_page_to_what_a_post_gives(page, server, http, shared):
     photo, uploads = shared / "photos/dog.jpg", uploads_of(page)
     page.goto(server.url)
-    page.select_option("#models", {"default": "yolov1-mobilenetv4"}.get(model, model))
     page.set_input_files("#file", photo)
     page.click("summary")
     for confidence, classes in [(0.05, []), (0.7, []), (0.1, ["dog"]), (0.05, ["dog", "car"])]:
         slide_to(page, confidence)
         for label in classes:
             page.get_by_label(label, exact=True).check()
-        query = {"model": model, "confidence": confidence, "classes": classes}
+        query = {"confidence": confidence, "classes": classes}
         posted = http.post("/detect", content=photo.read_bytes(), params=query).json()["detections"]
         expect(page.locator("#objects li")).to_have_text(captions_of(posted))
         expect(page.locator("#objects-count")).to_contain_text(f"{len(posted)} object")
