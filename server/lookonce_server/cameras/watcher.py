@@ -22,7 +22,7 @@ from lookonce_server.cameras.finders import Finder
 from lookonce_server.cameras.settings import WatchedCamera
 from lookonce_server.events.log import EventLog
 from lookonce_server.events.schema import Place
-from lookonce_server.http.pictures import jpeg_of
+from lookonce_server.http.pictures import jpeg_of, picture_of
 
 # A camera with a low `fps` is still checked for faults this often.
 SECONDS_BETWEEN_CHECKS = 0.5
@@ -93,11 +93,11 @@ class Watcher:
         if self.is_up:
             self._publish_loss(reason)
 
-    def picture(self, *, boxes: bool) -> Callable[[], Image.Image] | None:
+    def picture(self, *, boxes: bool, longest: int | None) -> Callable[[], Image.Image] | None:
         """How to draw the newest frame, later and on any thread."""
         if not self.frame:
             return None
-        return partial(_picture, self.frame, self.scene.findings if boxes else None)
+        return partial(_picture, self.frame, self.scene.findings if boxes else None, longest)
 
     async def run(self, phase: float) -> None:
         """`phase`, from 0 to 1, spreads the cameras' looks over their interval."""
@@ -201,5 +201,5 @@ class Watcher:
             self._events.publish(self.name, event, picture if event.type == "alert" else None)
 
 
-def _picture(frame: Frame, findings: Findings | None) -> Image.Image:
-    return findings.result().draw(frame.pixels()) if findings else Image.fromarray(frame.pixels())
+def _picture(frame: Frame, findings: Findings | None, longest: int | None = None) -> Image.Image:
+    return picture_of(frame.pixels(), longest, findings)

@@ -50,9 +50,9 @@ async def get_snapshot(
     """The newest frame that was looked at."""
     service = Service.of(request)
     watcher = service.cameras.find(name)
-    if not (draw := watcher.picture(boxes=boxes)):
+    if not (draw := watcher.picture(boxes=boxes, longest=size)):
         raise UnavailableError(f"camera {name} is down: {watcher.fault or 'it is connecting'}")
-    return await jpeg_reply(draw, size, service.pictures)
+    return await jpeg_reply(draw, service.pictures)
 
 
 def _state_of(watcher: "Watcher", request: Request) -> CameraState:

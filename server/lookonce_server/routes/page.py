@@ -8,7 +8,7 @@ from PIL import Image
 
 from lookonce_models.imaging.decoding import decode
 from lookonce_server.http.access import check_key
-from lookonce_server.http.pictures import jpeg_reply
+from lookonce_server.http.pictures import jpeg_reply, picture_of
 from lookonce_server.service import Service
 
 FOLDER = Path(__file__).parent.parent / "page"
@@ -51,6 +51,7 @@ async def picture(request: Request) -> Response:
     async with service.body_of(request) as body:
 
         def read() -> Image.Image:
-            return Image.fromarray(decode(body, SHOWN_PIXELS, service.settings.max_pixels).pixels)
+            decoded = decode(body, SHOWN_PIXELS, service.settings.max_pixels)
+            return picture_of(decoded.pixels, SHOWN_PIXELS)
 
-        return await jpeg_reply(read, SHOWN_PIXELS, service.pictures)
+        return await jpeg_reply(read, service.pictures)
