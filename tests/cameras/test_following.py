@@ -166,6 +166,16 @@ def test_saved_shapes_are_in_the_file_and_in_use_and_totals_go_on(file, start):
     assert state(http)["door"]["totals"]["zones"]["all"]["dog"] == {"in": 2, "out": 1}
 
 
+def test_a_put_never_replaces_shapes_that_no_client_could_have_seen(file, start, monkeypatch):
+    monkeypatch.setattr(service, "SECONDS_BETWEEN_TICKS", 3600)
+    http = start()
+    edit(file, "all:", "renamed:")
+    refused = http.put("/cameras/door/shapes", json=SHAPES)
+    assert (refused.status_code, "renamed" in file.read_text()) == (409, True)
+    assert list(state(http)["door"]["shapes"]["zones"]) == ["renamed"]
+    assert http.put("/cameras/door/shapes", json=SHAPES).is_success
+
+
 def test_a_put_can_change_shapes_and_nothing_else(file, start):
     edit(file, "door:", "door: &door")
     edit(file, "  yard:", "  twin: *door\n  yard:")

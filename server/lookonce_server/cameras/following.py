@@ -62,11 +62,11 @@ class Follower:
 
     async def save_shapes(self, camera: str, shapes: Shapes) -> None:
         """The file is written only if it then differs in nothing but these shapes."""
-        if not self._path or camera not in self._cameras.settings.cameras:
-            raise ConflictError(f"camera {camera} is not under `cameras` in a configuration file")
-        if not self.can_write(camera):  # A rename would replace even a file that is read-only.
-            raise ConflictError("the configuration file, or its folder, cannot be written")
         async with self._changing:
+            if not self._path or camera not in self._cameras.settings.cameras:
+                raise ConflictError(f"camera {camera} is not under `cameras` in a file")
+            if not self.can_write(camera):  # A rename would replace even a file that is read-only.
+                raise ConflictError("the configuration file, or its folder, cannot be written")
             try:
                 old = await asyncio.to_thread(read_text, self._path)
                 before = await self._read(old)
@@ -75,6 +75,9 @@ class Follower:
                 raise ConflictError(f"mend the configuration file first: {error}") from None
             if camera not in before.cameras:
                 raise ConflictError(f"camera {camera} is no longer in the configuration file")
+            if _shapes_of(before, camera) != _shapes_of(self._cameras.settings, camera):
+                await self._apply(before)  # So that the client can see what it would replace.
+                raise ConflictError("its shapes have just changed in the file; look, and try again")
             after, new = await self._with_shapes(before, old, camera, shapes)
             self._check(after)
             await self._write(self._path, new)
@@ -87,8 +90,7 @@ class Follower:
         regions = (*shapes.zones.values(), *shapes.lines.values())
         if any("$" in label for region in regions for label in region.classes):
             raise OptionError("classes: in the file, a `$` would stand for a variable")
-        camera = before.cameras[name]
-        old = camera.model_dump(mode="json", include={"zones", "lines"})
+        camera, old = before.cameras[name], _shapes_of(before, name)
         text = await asyncio.to_thread(with_shapes, text, name, old, shapes.model_dump(mode="json"))
         after = await self._read(text)
         cameras = before.cameras | {name: camera.model_copy(update=dict(shapes))}
@@ -124,3 +126,7 @@ class Follower:
         for name in FLAG_OF.keys() - FOLLOWED:
             if getattr(read, name) != getattr(first, name):
                 log.warning("The change to `%s` needs a restart", FLAG_OF[name])
+
+
+def _shapes_of(settings: Settings, camera: str) -> dict[str, object]:
+    return settings.cameras[camera].model_dump(mode="json", include={"zones", "lines"})
