@@ -20,6 +20,7 @@ from lookonce_models.video.camera import Camera
 from lookonce_models.video.reading import Video
 from lookonce_models.video.web import fetch_picture
 from tests.support import encoded, eventually, program
+from tests.videos import write_video
 
 
 def encode(path, codec="h264", settings="", count=120, **options):
@@ -211,3 +212,12 @@ def test_on_windows_a_server_with_mqtt_has_a_loop_that_can_watch_a_socket(rig, m
     config = rig(notify={"mqtt": "mqtt://127.0.0.1:1"}).server.config
     with closing(config.get_loop_factory()()) as loop:
         assert type(loop).__name__.endswith("SelectorEventLoop")
+
+
+def test_a_file_that_starts_again_says_when(tmp_path):
+    with Camera(
+        write_video(tmp_path / "a.mp4", [np.zeros((64, 64, 3), np.uint8)] * 5), 5
+    ) as camera:
+        first = eventually(lambda: camera.look(1)).time
+        assert camera.began_at <= first
+        eventually(lambda: camera.look(1) and camera.began_at > first)

@@ -164,6 +164,16 @@ def test_an_object_exits_a_zone_under_the_label_with_which_it_entered():
     assert [each.label for reply in replies for each in reply.events if each.zone] == ["x", "x"]
 
 
+@pytest.mark.parametrize("unseen", [0, 2])
+def test_the_jump_of_a_file_that_starts_again_is_no_crossing(unseen):
+    scene, places = Scene(StreamQuery(lines=GATE)), [*range(400, 601, 50)]
+    for number, x in enumerate([*places, *[None] * unseen, 430, *places]):
+        if number == len(places):
+            scene.begin_again(number / 5)
+        scene.observe(frame((0, x, 800, 0.9)) if x else frame(), number / 5)
+    assert scene.lines == {"gate": {"in": 2, "out": 0}}
+
+
 def test_a_zone_that_changes_is_exited_and_others_are_not():
     scene = Scene(StreamQuery(zones={"a": TILL["till"], "b": TILL["till"]}))
     for number in range(4):

@@ -52,6 +52,9 @@ class Camera:
         self.fault: str | None = None
         self._untold_loss: CameraLostError | None = None
         self.received = 0
+        # The time of the first look since it connected, or since its file started again.
+        self.began_at = 0.0
+        self._decode: object = None
         self._pending: Pending | None = None
         self._arrival, self._closed = threading.Condition(), threading.Event()
 
@@ -73,7 +76,11 @@ class Camera:
                 self._untold_loss = None
                 raise loss
             pending, self._pending = self._pending, None
-        return pending.decode(pending.parts, pending.time) if pending else None
+        if not pending:
+            return None
+        if pending.decode != self._decode:
+            self._decode, self.began_at = pending.decode, pending.time
+        return pending.decode(pending.parts, pending.time)
 
     def _keep_receiving(self) -> None:
         wait = FIRST_WAIT

@@ -57,7 +57,9 @@ class Scene:
         self._announced: dict[int, Track] = {}
         self._events: list[Event] = []
         self._alerts = Alerts()
-        self._observed_at = self._moved_at = -math.inf
+        # The tracks that have not been seen since a file started again.
+        self._jumped: set[int] = set()
+        self._observed_at = self._moved_at = self._began_at = -math.inf
         # The last frame's confident boxes, also those that `select` left out.
         self._sure_xyxy: Floats = np.zeros((0, 4), np.float32)
         self.change(query)
@@ -166,6 +168,11 @@ class Scene:
         self.findings, self.pace = None, Pace(self.pace.wanted)
         self._end_tracks(time)
 
+    def begin_again(self, time: float) -> None:
+        """A file has jumped back to its start. What has jumped over a line has not crossed it."""
+        if time != self._began_at:
+            self._began_at, self._jumped = time, set(self._announced)
+
     def take_events(self) -> list[Event]:
         events, self._events = self._events, []
         return events
@@ -256,6 +263,10 @@ class Scene:
 
     def _move(self, track_id: int, track: Track, time: float) -> None:
         position = self._position(track_id, track, track.xyxy)
+        if track_id in self._jumped and track.seen_at == time:
+            self._jumped.remove(track_id)
+            for line in self._lines.values():
+                line.forget(track_id)
         for name, line in self._lines.items():
             if direction := line.move(position):
                 self._note("crossed", track, time, line=name, direction=direction)

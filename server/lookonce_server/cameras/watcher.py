@@ -142,6 +142,7 @@ class Watcher:
         )
         if frame is None:
             return False
+        self.scene.begin_again(self.camera.began_at)
         if can_skip and self.is_up:
             self.scene.hold(frame.time)
         else:
