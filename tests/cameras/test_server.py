@@ -51,6 +51,7 @@ def test_an_rtsp_camera_is_counted_lost_and_found_again(serve, rtsp, there_and_b
     server = serve(cameras={"door": door}, cores=16)
     with httpx.Client(base_url=server.url, timeout=60) as http:
         eventually(lambda: "nothing at that path" in (cameras(http)["door"]["detail"] or ""))
+        eventually(lambda: cameras(http)["door"]["events"])  # Its event is told once it is saved.
         with http.stream("GET", "/events") as reply:
             lines = reply.iter_lines()
             for rounds in (1, 2):
