@@ -125,7 +125,7 @@ class Pipeline:
             by_shape[tuple(tensor.shape for tensor in each.tensors.values())].append(each)
         outputs: dict[Input, Tensors] = {}
         for inputs in by_shape.values():
-            for batch in filter(None, in_groups(inputs, self.backend.max_batch)):
+            for batch in in_groups(inputs, self.backend.max_batch):
                 rows = self.backend.run([each.tensors for each in batch], alone=alone)
                 outputs.update(zip(batch, rows, strict=True))
         for task in tasks:

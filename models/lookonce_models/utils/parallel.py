@@ -13,7 +13,7 @@ SECONDS_TO_NOTICE = 0.1
 
 
 def in_groups(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
-    """Lists of up to `size` items. Those read before an error still come."""
+    """Lists of 1 to `size` items. Those read before an error still come."""
     group: list[Item] = []
     try:
         for item in items:
@@ -22,9 +22,11 @@ def in_groups(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
                 yield group
                 group = []
     except Exception:
-        yield group
+        if group:
+            yield group
         raise
-    yield group
+    if group:
+        yield group
 
 
 def interleaved(

@@ -17,7 +17,7 @@ ROWS_AT_ONCE = 50
 
 
 def as_json(rows: Iterable[Count], by: By, zone: ZoneInfo) -> bytes:
-    listed = b",".join(to_json(group)[1:-1] for group in _in_turns(rows) if group)
+    listed = b",".join(to_json(group)[1:-1] for group in _in_turns(rows))
     return b'{"by":%b,"tz":%b,"rows":[%b]}' % (to_json(by), to_json(str(zone)), listed)
 
 
