@@ -69,7 +69,8 @@ class Watcher:
     @property
     def zones(self) -> dict[str, dict[str, int]]:
         """What is in each now."""
-        return {name: self.scene.zones.get(name, {}) for name in self.settings.zones}
+        counts = self.scene.zones
+        return {name: counts.get(name, {}) for name in self.settings.zones}
 
     @property
     def totals(self) -> Totals:
